@@ -1,0 +1,334 @@
+import gzip
+import os
+import zipfile
+from pathlib import Path
+
+import duckdb
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import uproot
+
+from uqgof.data.files import check_writable, read_events, write_events
+from uqgof.errors import InputError
+
+VALUES = [[10.5, -1.25], [1234.5, 0.5], [7.0, 2.0]]
+EVENTS = pd.DataFrame(VALUES, columns=["pt", "eta"])
+PT, ETA = np.array(VALUES).T
+NAMED = [".npz", ".csv", ".parquet", ".h5", ".hdf5", ".root"]
+WRITABLE = [".npy", *NAMED]
+
+
+def same(frame, values, labels):
+    assert frame.columns.tolist() == labels
+    assert frame.to_numpy().tolist() == np.asarray(values).tolist()
+    assert (frame.dtypes == np.float64).all()
+    assert frame.index.tolist() == list(range(len(values)))
+
+
+def refused(path, *words, **options):
+    with pytest.raises(InputError) as caught:
+        read_events(path, **options)
+    message = str(caught.value)
+    assert message.startswith(f"{path}: ")
+    assert "\n" not in message
+    for word in words:
+        assert word in message.removeprefix(str(path))
+
+
+@pytest.fixture
+def csv(tmp_path):
+    def save(text):
+        path = tmp_path / "events.csv"
+        path.write_bytes(text.encode())
+        return path
+
+    return save
+
+
+@pytest.fixture
+def public():
+    if "UQGOF_TEST_DATA" not in os.environ:
+        pytest.skip("UQGOF_TEST_DATA is not set")
+    return Path(os.environ["UQGOF_TEST_DATA"])
+
+
+@pytest.mark.parametrize("suffix", WRITABLE)
+def test_values_round_trip_exactly_without_names(tmp_path, suffix):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(20, 12)) * 10.0 ** rng.integers(-300, 300, size=(20, 12))
+    values[0] = range(12)
+    path = tmp_path / f"events{suffix.upper()}"
+    write_events(path, pd.DataFrame(values))
+    same(read_events(path), values, list(range(12)))
+    same(read_events(path, [11, "2"]), values[:, [11, 2]], [11, 2])
+    refused(path, "0 to 11", columns=[12])
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("suffix", NAMED)
+def test_awkward_names_stay_text(tmp_path, suffix):
+    names = ["#n", "<script>", 'a"b', "=1+1", "'=2", "$x_1$", "p T, η", "file", "2011", "nan", "x*", "a/b", "[red]"]
+    values = np.arange(26.0).reshape(2, 13)
+    path = tmp_path / f"events{suffix}"
+    write_events(path, pd.DataFrame(values, columns=names))
+    same(read_events(path), values, names)
+    same(read_events(path, ["=1+1", 'a"b']), values[:, [3, 2]], ["=1+1", 'a"b'])
+
+
+@pytest.mark.parametrize("suffix", NAMED)
+def test_awkward_paths_are_literal(tmp_path, suffix):
+    folder = tmp_path / "pt=1" / "é, 'q' \"r\" a.root:b"
+    write_events(folder / f"a1x{suffix}", EVENTS * 2)
+    write_events(folder / f"a[1]*{suffix}", EVENTS)
+    same(read_events(folder / f"a[1]*{suffix}"), VALUES, ["pt", "eta"])
+
+
+def test_csv_header_holds_no_formula(tmp_path):
+    write_events(tmp_path / "a.csv", pd.DataFrame([[1, -2]], columns=["=1+1", "x"]))
+    assert (tmp_path / "a.csv").read_text() == "'=1+1,x\n1.0,-2.0\n"
+
+
+def test_npy_is_a_plain_array(tmp_path):
+    write_events(tmp_path / "a.npy", EVENTS)
+    assert np.load(tmp_path / "a.npy").tolist() == VALUES
+
+
+@pytest.mark.parametrize(("file", "names"), [("a.parquet", ["m", "M"]), ("a.root", ["x[2]", "y"])])
+def test_names_that_a_format_would_change_are_refused(tmp_path, file, names):
+    with pytest.raises(InputError, match="cannot keep the names"):
+        write_events(tmp_path / file, EVENTS.set_axis(names, axis="columns"))
+    assert not list(tmp_path.iterdir())
+
+
+def test_check_writable(tmp_path):
+    check_writable(tmp_path / "new" / "a.ROOT")
+    assert not list(tmp_path.iterdir())
+    (tmp_path / "file").touch()
+    (tmp_path / "folder.csv").mkdir()
+    for name, cause in [("a.xlsx", r"\.parquet"), ("file/a.csv", "not a folder"), ("folder.csv", "is a folder")]:
+        with pytest.raises(InputError, match=cause):
+            check_writable(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffpt,eta\r\n10.5,-1.25\r\n1234.5,0.5\n7,2",
+        "pt , eta \n10.5, −1.25\n1.2345D3, .5\n+7, 2.\n",
+        '"pt","eta"\n"10.5","-1.25"\n"1234.5","0.5"\n"7","2"\n',
+        "pt;eta\n10,5;-1,25\n1234,5;0,5\n7;2\n",
+        'pt,eta\n"10,5","-1,25"\n"1234,5","0,5"\n7,2\n',
+        "pt\teta\n10,5\t-1,25\n1234,5\t0,5\n7\t2\n",
+        "sep=|\npt|eta\n10.5|-1.25\n1234.5|0.5\n7|2\n",
+        "     pt    eta\n   10.5  -1.25 \n 1234.5\t 0.5\n      7      2\n",
+        "# made for a test\n# pt eta\n10.5 -1.25\n# second run\n1234.5 0.5\n7 2\n",
+        "# pt eta\n10.5,-1.25\n1234.5,0.5\n7,2\n",
+        "#pt,eta\n10.5,-1.25\n1234.5,0.5\n7,2\n",
+        "Run 2011\nDimuons,\npt,eta\n\n10.5,-1.25\n  \n1234.5,0.5\n7,2\n,\n,\n\n",
+        "pt,eta,\n10.5,-1.25,\n1234.5,0.5,\n7,2,\n",
+        "pt,eta\n10.5,-1.25,\n1234.5,0.5,\n7,2,\n",
+        ",pt,eta\n0,10.5,-1.25\n1,1234.5,0.5\n2,7,2\n",
+    ],
+)
+def test_text_as_people_save_it(csv, text):
+    same(read_events(csv(text)), VALUES, ["pt", "eta"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "10.5,-1.25\n1234.5,0.5\n7,2\n",
+        "10,5;-1,25\n1234,5;0,5\n7;2\n",
+        "10.5,-1.25,\n1234.5,0.5\n7,2\n",
+        "# three simulated events\n10.5 -1.25\n1234.5 0.5\n7 2\n",
+        pd.DataFrame(VALUES).to_csv(),
+    ],
+)
+def test_text_without_names(csv, text):
+    same(read_events(csv(text)), VALUES, [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b\n1,2\n3\n4,5\n", "line 3 does not split into 2"),
+        ("a,b\n1,2\n3,4,5\n6,7,8\n", "line 1 and the rows below"),
+        ("1,2\n3,4,5\n6,7,8\n", "line 1 does not split into 3"),
+        ("1,2,3\n4,5\n6,7\n", "line 1 does not split into 2"),
+        ("a,b\n1,2\n\nx,y,z\n4,5,6\n7,8,9\n", "line 1 and the rows below"),
+        ("x\n1,5\n2,5\n", "line 1 and the rows below"),
+        ("pt,eta\nGeV,\n1,2\n", "lines 1 and 2"),
+        ("0,1\n0.5,1.5\n", "column numbers or an event"),
+        ("a;b\n1,5;1.234\n", "'1.234' on line 2"),
+        ("a\tb\n1,234\t5\n", "'1,234' on line 2"),
+        ("a,b\n1_2,3\n", "'1_2' on line 2"),
+        ("a,b\n1,2\n#DIV/0!,3\n", "'#DIV/0!' on line 3"),
+        ("1,oops\n2,3\n", "'oops' on line 1"),
+        ("a,b\n" + "1,2\n" * 3000 + "a,b\n", "'a' on line 3002"),
+        ("a,b\n", "no events"),
+        ("a,a\n1,2\n", "several columns"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_doubtful_text_is_refused_even_when_rows_may_be_dropped(csv, text, cause):
+    refused(csv(text), cause, drop_invalid=True)
+
+
+def test_gzipped_text(tmp_path):
+    path = tmp_path / "a.DAT.GZ"
+    path.write_bytes(gzip.compress(b"# pt eta\n10.5 -1.25\n1234.5 0.5\n7 2\n"))
+    same(read_events(path), VALUES, ["pt", "eta"])
+    path.write_bytes(path.read_bytes()[:-10])
+    refused(path, "truncated")
+
+
+@pytest.mark.parametrize("row", ["3,", "3,nan", "3,-inf", "3,NA", "3,n/a", "3,#N/A", "3, "])
+def test_invalid_cells(csv, row):
+    path = csv(f"a,b\n\n1,2\n{row}\n5,6\n")
+    refused(path, "column 'b'", "row 2 (line 4)", "drop_invalid")
+    frame = read_events(path, drop_invalid=True)
+    same(frame, [[1, 2], [5, 6]], ["a", "b"])
+    assert frame.attrs["dropped_rows"] == 1
+    assert read_events(path, "a").attrs["dropped_rows"] == 0
+
+
+@pytest.mark.parametrize("text", ["a,b\n,\n1,2\n", "a\n1\n\n2\n", 'a\n""\n2\n', "a\tb\n1\t2\n\t\n3\t4\n"])
+def test_a_row_of_empty_cells_is_counted(csv, text):
+    assert read_events(csv(text), drop_invalid=True).attrs["dropped_rows"] == 1
+
+
+@pytest.mark.parametrize("suffix", NAMED)
+def test_invalid_values_in_every_format(tmp_path, suffix):
+    path = tmp_path / f"a{suffix}"
+    write_events(path, pd.DataFrame({"a": [1, 2, np.inf], "b": [1, np.nan, 3], "c": np.nan}))
+    refused(path, "column 'b'", "row 2", columns=["a", "b"])
+    refused(path, "column 'c'", "no row is complete", drop_invalid=True)
+    same(read_events(path, ["a", "b"], drop_invalid=True), [[1, 1]], ["a", "b"])
+
+
+def test_choosing_columns(csv):
+    path = csv("mass ,pt,PT,kind\n1,2,3,G\n")
+    same(read_events(path, ["PT", " Mass", "pt"]), [[3, 1, 2]], ["PT", "Mass", "pt"])
+    same(read_events(path, "mass"), [[1]], ["mass"])
+    refused(path, "'kind'", "`columns`")
+    refused(path, "nearest are 'mass'", columns="mas")
+    refused(path, "'pt', 'PT'", columns="Pt")
+    refused(path, "no column '0'", columns=[0])
+    refused(path, "twice", columns=["mass", "MASS"])
+    refused(path, "no columns", columns=[])
+    refused(path, "`key` does not apply", key="events")
+
+
+def test_npy_layouts(tmp_path):
+    path = tmp_path / "a.npy"
+    np.save(path, np.array([3, 4], dtype=">i2"))
+    same(read_events(path), [[3], [4]], [0])
+    np.save(path, np.array([(1.5, "a", (1, 2))], dtype=[("x", "f4"), ("tag", "U1"), ("pair", "f8", 2)]))
+    same(read_events(path, "x"), [[1.5]], ["x"])
+    refused(path, "'tag', 'pair'")
+    for array, cause in [(np.ones((2, 2, 2)), "(2, 2, 2)"), ([1j], "complex"), ([{}], "pickled"), ([], "no events")]:
+        np.save(path, array)
+        refused(path, cause)
+
+
+def test_npz_layouts(tmp_path):
+    path = tmp_path / "a.npz"
+    np.savez(path, pt=PT, eta=ETA, seed=1)
+    same(read_events(path), VALUES, ["pt", "eta"])
+    np.savez(path, PT, ETA)
+    same(read_events(path), VALUES, [0, 1])
+    np.savez_compressed(path, train=VALUES, test=EVENTS.to_records(index=False), notes={})
+    refused(path, "`key`", "'train', 'test'")
+    refused(path, "no table 'tran'", "'train'", key="tran")
+    same(read_events(path, key="train"), VALUES, [0, 1])
+    same(read_events(path, key="test"), VALUES, ["pt", "eta"])
+    np.savez(path, pt=PT, edges=[0, 1])
+    refused(path, "'pt' has 3", "'edges' has 2")
+    same(read_events(path, key="pt"), PT[:, None], ["pt"])
+
+
+def test_hdf5_layouts(tmp_path):
+    path = tmp_path / "a.h5"
+    with h5py.File(path, "w") as file:
+        file["run/jets/pt"], file["run/jets/eta"] = PT, ETA
+    same(read_events(path, ["pt", "eta"]), VALUES, ["pt", "eta"])
+    with h5py.File(path, "a") as file:
+        file["matrix"], file["compound"] = VALUES, EVENTS.to_records(index=False)
+    refused(path, "'compound', 'matrix', 'run/jets'")
+    same(read_events(path, key="matrix"), VALUES, [0, 1])
+    same(read_events(path, key="compound"), VALUES, ["pt", "eta"])
+    same(read_events(path, "pt", key="/run/jets"), PT[:, None], ["pt"])
+
+
+def test_hdf5_in_the_layout_of_pandas_is_refused(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.attrs["PYTABLES_FORMAT_VERSION"] = "2.1"
+        file["df/block0_values"] = VALUES
+        file["df"].attrs["pandas_type"] = "frame"
+    refused(tmp_path / "a.h5", "to_parquet")
+
+
+def test_parquet_types(tmp_path):
+    path = tmp_path / "a.parquet"
+    duckdb.sql(
+        "SELECT {'u': [1], 'v': 2} AS nested, 1.5::DECIMAL(4, 1) AS x, true AS flag, '7' AS tag, NULL::INT AS gap"
+    ).write_parquet(str(path))
+    same(read_events(path, ["flag", "x"]), [[1, 1.5]], ["flag", "x"])
+    refused(path, "'nested', 'tag'")
+    refused(path, "column 'gap'", columns="gap")
+    duckdb.sql("SELECT 1 AS x, 9 AS __index_level_0__").write_parquet(str(path))
+    same(read_events(path), [[1]], ["x"])
+
+
+@pytest.mark.parametrize("kind", ["mktree", "mkrntuple"])
+def test_root_layouts(tmp_path, kind):
+    path = tmp_path / "a.root"
+    with uproot.recreate(path) as file:
+        file["histogram"] = np.histogram(PT)
+        getattr(file, kind)("signal", {"pt": PT, "eta": ETA.astype("f4")})
+    same(read_events(path)[["pt", "eta"]], VALUES, ["pt", "eta"])
+    with uproot.update(path) as file:
+        getattr(file, kind)("folder/background", {"pt": PT, "pair": np.ones((3, 2))})
+    refused(path, "'signal', 'folder/background'")
+    refused(path, "'pair'", key="folder/background")
+    refused(path, "no column 'pt*2'", key="signal", columns="pt*2")
+    same(read_events(path, "pt", key="folder/background"), PT[:, None], ["pt"])
+
+
+@pytest.mark.parametrize("suffix", WRITABLE)
+def test_damaged_files(tmp_path, suffix):
+    path = tmp_path / f"a{suffix}"
+    refused(path, "no such file")
+    write_events(path, EVENTS)
+    whole = path.read_bytes()
+    path.write_bytes(whole[: {".csv": -5, ".root": 900}.get(suffix, len(whole) // 2)])
+    refused(path)
+    path.write_bytes(b"")
+    refused(path, "empty")
+    path.write_bytes(bytes(range(255, 0, -1)) * 4)
+    refused(path)
+
+
+def test_other_things_than_event_files(tmp_path):
+    refused(tmp_path, "folder")
+    zipfile.ZipFile(tmp_path / "a.xlsx", "w").close()
+    refused(tmp_path / "a.xlsx", "unknown file type", ".parquet")
+
+
+def test_public_text_files(public):
+    dimuons = read_events(public / "cms/MuRun2010B_0.csv", ["px1", "M"])
+    assert (len(dimuons), dimuons.iloc[0].tolist()) == (10_000, [3.81713, 2.73205])
+    refused(public / "cms/peakdata3.csv", "'Type1', 'Type2'")
+    assert read_events(public / "tension/w_mass_GeV.csv", "value").iloc[0, 0] == 80.3602
+    assert read_events(public / "tension/e906_stat_cov.csv").shape == (6, 6)
+
+
+def test_public_root_files(public):
+    assert read_events(public / "cms/uproot-Zmumu.root", "M").iloc[0, 0] == pytest.approx(82.4626915551)
+    refused(public / "cms/uproot-Zmumu.root", "'Type'")
+    muons = public / "cms/muons_rntuple.root"
+    assert read_events(muons, "nMuon")["nMuon"].tolist()[:4] == [2, 2, 1, 4]
+    refused(muons, "jagged", "'Muon_pt'", "'nMuon'", columns="Muon_pt")
+    refused(muons, "nearest are 'nMuon'", columns="nMuons")

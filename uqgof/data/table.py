@@ -1,0 +1,83 @@
+"""What every file format is reduced to: columns that can be listed first and loaded on demand."""
+
+import difflib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from uqgof.errors import InputError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Label = str | int
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    numeric: bool  # one real number per event
+    address: Label  # what the table's `load` knows this column by
+
+
+@dataclass(frozen=True)
+class Table:
+    """An open table. A file without names calls its columns "0", "1", ..., as pandas does on saving."""
+
+    columns: list[Column]
+    load: Callable[[list[Label]], pd.DataFrame]
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name.strip() for column in self.columns]
+
+    def select(self, wanted: Iterable[Label] | None) -> pd.DataFrame:
+        """Load the wanted columns, under the labels they were asked for by."""
+        names = self.names
+        asked = names if wanted is None else [str(label).strip() for label in wanted]
+        if not asked:
+            raise InputError("there are no columns to read")
+        columns = [self.columns[_position(name, names)] for name in asked]
+        if len(set(columns)) < len(columns):
+            raise InputError(f"the columns {listed(asked)} name one column twice")
+        if unusable := [column.name for column in columns if not column.numeric]:
+            raise InputError(
+                f"text or jagged columns cannot be used: {listed(unusable)}; choose with `columns` "
+                f"(numeric: {listed([column.name for column in self.columns if column.numeric])})"
+            )
+        labels = list(map(int, asked)) if names == numbered(len(names)) else asked
+        return self.load([column.address for column in columns]).set_axis(labels, axis="columns")
+
+
+def _position(name: str, names: list[str]) -> int:
+    folded = [other.casefold() for other in names]
+    pool, target = (names, name) if name in names else (folded, name.casefold())
+    matches = [i for i, other in enumerate(pool) if other == target]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise InputError(f"{name!r} fits several columns: {listed([names[i] for i in matches])}")
+    if names == numbered(len(names)):
+        raise InputError(f"no column {name!r}; the columns have no names and are numbered 0 to {len(names) - 1}")
+    if nearest := difflib.get_close_matches(target, folded):
+        raise InputError(f"no column {name!r}; the nearest are {listed([names[folded.index(n)] for n in nearest])}")
+    raise InputError(f"no column {name!r}; the columns are {listed(names)}")
+
+
+def numbered(count: int) -> list[str]:
+    return [str(i) for i in range(count)]
+
+
+def listed(names: Sequence[str], limit: int = 25) -> str:
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return (", ".join(map(repr, names[:limit])) or "none") + more
+
+
+def connect() -> "DuckDBPyConnection":
+    """A private DuckDB that never fetches an extension and prints nothing."""
+    import duckdb
+
+    database = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
+    return database.execute("SET enable_progress_bar = false")
