@@ -1,0 +1,100 @@
+"""Arrays, tensors and data frames in; checked events out."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uqgof.errors import InputError
+
+EventsLike: TypeAlias = Any  # an array, tensor, list or data frame of shape (N, D) or (N,)
+Columns: TypeAlias = tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
+class Events:
+    """Finite float64 values of shape (N, D), with the columns' names if they came with any."""
+
+    values: Tensor
+    columns: Columns
+
+    def in_order(self, columns: Columns, dimension: int) -> Tensor:
+        """The values, matched to a model's columns: by name when both sides have names, else by position."""
+        if columns and self.columns and columns != self.columns:
+            if set(columns) != set(self.columns):
+                raise InputError(
+                    f"the model was fitted to the columns {list(columns)}, but the data have {list(self.columns)}"
+                )
+            return self.values[:, [self.columns.index(name) for name in columns]]
+        if self.values.shape[1] != dimension:
+            raise InputError(f"the model was fitted to {dimension} column(s), but the data have {self.values.shape[1]}")
+        return self.values
+
+
+def column_label(columns: Columns, index: int) -> str:
+    return repr(columns[index]) if columns else str(index)
+
+
+def as_events(events: EventsLike, role: str = "the events") -> Events:
+    """Check and convert a user's events. `role` names them in errors."""
+    if isinstance(events, Events):
+        return events
+    columns = _names(events, role)
+    values = as_numbers(events, role, columns)
+    if values.ndim == 1:
+        values = values[:, None]
+    if values.ndim != 2 or values.shape[1] == 0:
+        raise InputError(f"{role} must have shape (N, D) or (N,), not {tuple(values.shape)}")
+    if not values.sum().isfinite() and len(invalid := (~values.isfinite()).nonzero()):
+        row, column = invalid[0].tolist()
+        raise InputError(f"column {column_label(columns, column)} of {role} is {values[row, column]} in row {row}")
+    return Events(values, columns)
+
+
+def as_numbers(given: EventsLike, role: str, columns: Columns = None) -> Tensor:
+    """Any array of real numbers as a float64 tensor."""
+    if isinstance(given, Tensor) and not given.is_complex():
+        return given.detach().double()
+    try:
+        array = np.asarray(given)
+    except ValueError as error:
+        raise InputError(f"the rows of {role} differ in length") from error
+    if np.ma.is_masked(given):
+        raise InputError(f"there are masked entries in {role}; remove those rows")
+    if array.dtype.names:
+        array = np.stack([array[name] for name in array.dtype.names], axis=-1)
+    if array.dtype.kind not in "fiub":
+        if array.ndim not in (1, 2):
+            raise InputError(f"{role} must be an array or a data frame, not {type(given).__name__}")
+        table = array[:, None] if array.ndim == 1 else array
+        if others := [column_label(columns, i) for i, column in enumerate(table.T) if not _holds_numbers(column)]:
+            raise InputError(f"column {', '.join(others)} of {role} must hold a real number in every row")
+    # A copy wherever torch cannot share the memory: big-endian, reversed or read-only arrays.
+    return torch.from_numpy(np.require(array, np.float64, ["C", "W", "E"]))
+
+
+def _holds_numbers(column: np.ndarray) -> bool:
+    return all(isinstance(value, int | float | np.integer | np.floating) for value in column)
+
+
+def _names(events: EventsLike, role: str) -> Columns:
+    labels = getattr(events, "columns", getattr(getattr(events, "dtype", None), "names", None))
+    if labels is None or not any(isinstance(label, str) for label in labels):
+        return None
+    names = tuple(str(label).strip() for label in labels)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"the column names {repeated} occur more than once in {role}")
+    return names
+
+
+def as_weights(sample_weight: EventsLike, n: int) -> Tensor:
+    weights = as_numbers(sample_weight, "sample_weight")
+    if weights.shape != (n,):
+        raise InputError(f"sample_weight must hold one value for each of the {n:,} events, not {tuple(weights.shape)}")
+    if len(invalid := (~weights.isfinite() | (weights < 0)).nonzero()):
+        row = int(invalid[0])
+        raise InputError(f"sample_weight must be finite and not negative, but is {weights[row]} in row {row}")
+    return weights

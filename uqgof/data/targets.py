@@ -1,0 +1,20 @@
+"""Toy targets, to try the library on and to study it with."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uqgof.errors import whole_number
+
+
+def toy2d(n: int, seed: int | None = None) -> NDArray[np.float64]:
+    """The paper's 2-D toy: ½ N(−0.7, 0.12²) + ½ N(−0.3, 0.12²) times a skew-normal(1, 0.75, shape 8).
+
+    >>> toy2d(100_000, seed=0).mean(axis=0).round(1)
+    array([-0.5,  1.6])
+    """
+    n = whole_number("n", n, least=0)
+    rng = np.random.default_rng(seed)
+    two_peaks = rng.normal(rng.choice([-0.7, -0.3], n), 0.12)
+    folded, plain = rng.standard_normal((2, n))
+    skewed = 1 + 0.75 * (8 * np.abs(folded) + plain) / np.hypot(8, 1)
+    return np.column_stack([two_peaks, skewed])

@@ -1,0 +1,78 @@
+"""What a fitted model remembers of its training sample: its size, columns and scales, and a fingerprint."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uqgof.data.events import Columns, Events, EventsLike, as_events, column_label
+from uqgof.errors import InputError
+
+FINGERPRINT_BITS = 14
+NORMAL_90_PERCENT_RANGE = 3.2897
+
+
+@dataclass(frozen=True)
+class TrainingSample:
+    size: int
+    columns: Columns
+    weighted: bool
+    center: Tensor  # (D,) the median
+    spread: Tensor  # (D,) a standard deviation that outliers do not inflate
+    fingerprint: Tensor
+
+    @classmethod
+    def of(cls, events: Events, weighted: bool) -> Self:
+        values = events.values
+        if len(values) < 2:
+            raise InputError(f"a fit needs at least 2 training events, not {len(values)}")
+        if constant := (values.amin(0) == values.amax(0)).nonzero().flatten().tolist():
+            labels = ", ".join(column_label(events.columns, index) for index in constant)
+            raise InputError(f"column {labels} of the training sample is constant; leave it out")
+        low, center, high = torch.from_numpy(np.quantile(values.cpu().numpy(), [0.05, 0.5, 0.95], axis=0))
+        spread = torch.where(high > low, (high - low) / NORMAL_90_PERCENT_RANGE, values.std(0).cpu())
+        return cls(len(values), events.columns, weighted, center, spread, fingerprint(values))
+
+    @property
+    def dimension(self) -> int:
+        return len(self.spread)
+
+    def standardize(self, values: Tensor) -> Tensor:
+        return (values - self.center.to(values)) / self.spread.to(values)
+
+    def align(self, events: EventsLike, role: str = "the events") -> Tensor:
+        """Checked events with their columns in the training sample's order."""
+        return as_events(events, role).in_order(self.columns, self.dimension)
+
+    def refuse_overlap(self, data: Tensor) -> None:
+        """Raise if `data` repeats training events.
+
+        Rounded values coincide by chance, but then as often within each sample as between the two.
+        Only the excess of matches between them counts.
+        """
+        n, m = self.size, len(data)
+        if m < 2:
+            return
+        ours, theirs = self.fingerprint.double(), fingerprint(data).double()
+        chance = float(ours @ (ours - 1) / (n * (n - 1)) + theirs @ (theirs - 1) / (m * (m - 1))) / 2
+        shared = float(ours @ theirs) - chance * n * m
+        noise = (n + m) * math.sqrt(chance / 2)
+        if shared > max(6 * noise, 0.1 * min(n, m), 8):
+            raise InputError(
+                f"about {min(shared / m, 1):.0%} of the data are events of the training sample; "
+                "the test needs independent events"
+            )
+
+
+def fingerprint(values: Tensor) -> Tensor:
+    """A histogram of the rows' hashes: enough to count shared rows, too coarse to give any back."""
+    hashes = np.zeros(len(values), np.uint64)
+    for column in values.T:
+        bits = column.float().cpu().numpy().view(np.uint32)  # single precision survives a change of file format
+        hashes = (hashes ^ bits) * np.uint64(0x9E3779B97F4A7C15)
+        hashes = (hashes ^ (hashes >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+    bins = (hashes >> np.uint64(64 - FINGERPRINT_BITS)).astype(np.int64)
+    return torch.from_numpy(np.bincount(bins, minlength=2**FINGERPRINT_BITS)).int()

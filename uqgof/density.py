@@ -1,0 +1,228 @@
+"""`DensityModel`: write a fit, a log-density and a sampler, and get the whole test."""
+
+import copy
+import inspect
+import json
+from abc import abstractmethod
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from uqgof import fisher
+from uqgof.data.events import Columns, Events, EventsLike, as_events, as_weights
+from uqgof.data.model_file import ModelFile
+from uqgof.data.training import TrainingSample
+from uqgof.errors import InputError, whole_number
+from uqgof.null_model import NullModel
+from uqgof.numerics import autograd
+from uqgof.numerics.blocks import blocks
+from uqgof.numerics.devices import choose_device
+from uqgof.numerics.seeds import derive_seed, seeded
+
+
+class DensityModel(nn.Module, NullModel):
+    """A density fitted to events, whose `nn.Parameter`s are uncertain.
+
+    A subclass writes `_fit`, `_log_prob` and `_sample`. They get and give float64 tensors in the user's units,
+    and draw from the global generators, which this class seeds and restores. Any real value of a parameter must
+    be valid: store the logarithm of a scale.
+    """
+
+    _anchor: Tensor
+    _given: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        model = super().__new__(cls)
+        model.__dict__["_given"] = (args, kwargs)
+        return model
+
+    def __init__(self, *, seed: int = 0, device: str | torch.device = "cpu") -> None:
+        super().__init__()
+        self.seed = whole_number("seed", seed, least=0)
+        self.register_buffer("_anchor", torch.empty(0, device=choose_device(device)), persistent=False)
+        self._training_sample: TrainingSample | None = None
+        self._unfitted: list[Self] = []  # in a list, or its parameters would count as ours
+
+    # What a subclass writes
+
+    @abstractmethod
+    def _fit(self, events: Tensor) -> None:
+        """Fit the parameters to events (N, D). Set `self.converged = False` if that fails."""
+
+    @abstractmethod
+    def _log_prob(self, events: Tensor) -> Tensor:
+        """The log-density of events (N, D), shape (N,), differentiable in the parameters."""
+
+    @abstractmethod
+    def _sample(self, n: int) -> Tensor:
+        """n independent events in random order, shape (n, D)."""
+
+    # What it may write
+
+    def _fit_weighted(self, events: Tensor, weights: Tensor) -> None:
+        """As `_fit`, with positive weights that sum to 1."""
+        raise InputError(f"{type(self).__name__} cannot be fitted to weighted events")
+
+    def _scores(self, events: Tensor) -> Tensor:
+        return autograd.scores(self._log_prob, events, self.uncertain_parameters())
+
+    def _summed_scores(self, events: Tensor) -> Tensor:
+        return autograd.summed_scores(self._log_prob, events, self.uncertain_parameters())
+
+    def _freeze_choices(self, clone: Self) -> None:
+        """Fix in an unfitted clone what this fit chose from its data, such as a number of components."""
+
+    def uncertain_parameters(self) -> list[nn.Parameter]:
+        """θ, in the order of the scores. A large model overrides this to name a subset."""
+        return [parameter for parameter in self.parameters() if parameter.requires_grad]
+
+    # What it gets
+
+    @property
+    def training_sample(self) -> TrainingSample:
+        if self._training_sample is None:
+            raise InputError(f"this {type(self).__name__} is not fitted; call fit first")
+        return self._training_sample
+
+    @property
+    def is_fitted(self) -> bool:
+        return self._training_sample is not None
+
+    @property
+    def n_train(self) -> int:
+        return self.training_sample.size
+
+    @property
+    def columns(self) -> Columns:
+        return self.training_sample.columns
+
+    @property
+    def device(self) -> torch.device:
+        return self._anchor.device
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.uncertain_parameters())
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The constructor's arguments by name, less the device: what a model file needs to rebuild the object."""
+        args, kwargs = self._given
+        names = list(inspect.signature(type(self).__init__).parameters)[1:]
+        return {name: value for name, value in (*zip(names, args, strict=False), *kwargs.items()) if name != "device"}
+
+    def fit(self, train: EventsLike, sample_weight: EventsLike | None = None) -> Self:
+        """Fit to the training events and return the model."""
+        events = as_events(train, "the training sample")
+        values, weights = events.values.to(self.device, copy=True), None
+        if sample_weight is not None:
+            given = as_weights(sample_weight, len(values)).to(self.device)
+            values, given = values[given > 0], given[given > 0]
+            weights = None if (given == given[:1]).all() else given / given.sum()
+        training = TrainingSample.of(Events(values, events.columns), weighted=weights is not None)
+        self._begin_fit(training)
+        try:
+            with seeded(derive_seed(self.seed, "fit"), self.device), torch.enable_grad():
+                self._fit(values) if weights is None else self._fit_weighted(values, weights)
+        except BaseException:
+            self._training_sample = None
+            raise
+        return self.to(self.device, torch.float64).eval()
+
+    def _begin_fit(self, training: TrainingSample) -> None:
+        self._unfitted = self._unfitted or [copy.deepcopy(self)]
+        self._training_sample, self.converged = training, True
+        self.to(self.device, torch.float64).train()
+
+    def refit(self, events: EventsLike, seed: int) -> Self:
+        values = self.training_sample.align(events)
+        clone = copy.deepcopy(self._unfitted[0]).to(self.device)  # a warm start would narrow the null
+        clone.seed = seed
+        self._freeze_choices(clone)
+        return clone.fit(Events(values, self.columns))
+
+    @torch.no_grad()
+    def log_prob(self, events: EventsLike) -> Tensor:
+        """The log-density of each event, shape (N,)."""
+        values = self._checked(events)
+        result = values.new_empty(len(values))
+        for rows in blocks(values, self.n_parameters // 8, least=2048):
+            block, n = self._log_prob(values[rows]), len(result[rows])
+            if block.shape not in ((n,), (n, 1)):
+                raise InputError(f"{type(self).__name__}._log_prob gave shape {tuple(block.shape)} for {n} events")
+            result[rows] = block.flatten()
+        return result
+
+    def plausibility(self, events: Tensor) -> Tensor:
+        return self.log_prob(events)
+
+    @torch.no_grad()
+    def sample(self, n: int, seed: int | None = None) -> Tensor:
+        """n independent events, shape (n, D). Without a seed, each call gives new ones."""
+        shape = (whole_number("n", n, least=0), self.training_sample.dimension)
+        if shape[0] == 0:
+            return self._anchor.new_empty(shape)
+        with seeded(derive_seed(seed, "sample"), self.device):
+            events = torch.as_tensor(self._sample(shape[0])).to(self._anchor)
+        if events.shape != shape and (*events.shape, 1) != shape:
+            raise InputError(f"{type(self).__name__}._sample gave shape {tuple(events.shape)} instead of {shape}")
+        return as_events(events, f"a sample of {type(self).__name__}").values
+
+    def scores(self, events: EventsLike) -> Tensor:
+        return self._scores(self._checked(events))
+
+    def summed_scores(self, events: EventsLike) -> Tensor:
+        return self._summed_scores(self._checked(events))
+
+    def parameter_covariance(self, seed: int = 0) -> Tensor:
+        """Cov(θ̂) = F⁺ / N_train, shape (P, P), with the Fisher matrix F taken on a reference set."""
+        if (own := self.own_covariance()) is not None:
+            return own
+        return fisher.covariance(self, seed)
+
+    @torch.no_grad()
+    def shifted(self, step: Tensor) -> Self:
+        moved = copy.deepcopy(self)
+        parameters = moved.uncertain_parameters()
+        for parameter, part in zip(parameters, step.split([each.numel() for each in parameters]), strict=True):
+            parameter += part.view_as(parameter)
+        return moved
+
+    def _checked(self, events: EventsLike) -> Tensor:
+        return self.training_sample.align(events).to(self.device)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit to a safetensors file that `uqgof.load` opens."""
+        name, probe = type(self).__name__, self.sample(16, seed=0)
+        parameters = dict(self.named_parameters())
+        buffers = {key: value for key, value in self.state_dict().items() if key not in parameters}
+        try:
+            arguments = json.loads(json.dumps(self.arguments))
+            file = ModelFile(name, arguments, bool(self.converged), self.training_sample, {**parameters}, buffers)
+            torch.testing.assert_close(self.from_file(file, self.device).log_prob(probe), self.log_prob(probe))
+        except (AssertionError, AttributeError, TypeError) as error:
+            raise InputError(
+                f"{name} would not load as it is: its constructor must take plain values, "
+                "and all that it fits must be a parameter or a buffer"
+            ) from error
+        file.write(Path(path))
+
+    @classmethod
+    def from_file(cls, file: ModelFile, device: str | torch.device) -> Self:
+        device = choose_device(device)
+        with seeded(0, device):  # a constructor may draw initial values
+            model = cls(**file.arguments).to(device)
+        model._begin_fit(file.training)
+        model.converged = file.converged
+        for path, value in (file.parameters | file.buffers).items():
+            owner_path, _, name = path.rpartition(".")
+            owner, value = model.get_submodule(owner_path), value.to(device, copy=True)
+            if path in file.buffers:
+                owner.register_buffer(name, value)
+            else:
+                trainable = getattr(getattr(owner, name, None), "requires_grad", True)
+                setattr(owner, name, nn.Parameter(value, trainable))
+        return model.eval()

@@ -1,0 +1,1 @@
+"""The composite-null test. It knows `NullModel` and no concrete model."""

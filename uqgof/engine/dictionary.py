@@ -1,0 +1,82 @@
+"""The kernels k(x) = exp(−½ |(x − c) / width|²), placed on a model."""
+
+import math
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from uqgof.data.events import as_numbers
+from uqgof.engine.settings import Kernels
+from uqgof.errors import InputError
+from uqgof.null_model import NullModel
+from uqgof.numerics import kmeans
+from uqgof.numerics.blocks import blocks
+from uqgof.numerics.seeds import derive_seed
+
+EVENTS_PER_CENTER = 20
+
+
+def kernel_widths(kernels: Kernels, model: NullModel) -> Tensor:
+    """One width per column, in the data's units."""
+    training = model.training_sample
+    if kernels.width is None:
+        return training.spread * math.sqrt(training.dimension) / 2
+    widths = as_numbers(kernels.width, "width").cpu().flatten()
+    if len(widths) not in (1, training.dimension):
+        raise InputError(f"give one kernel width, or one for each of {training.dimension} column(s), not {len(widths)}")
+    return widths.expand(training.dimension)
+
+
+class Dictionary:
+    def __init__(self, centers: Tensor, widths: Tensor) -> None:
+        self.centers, self.widths = centers, widths
+        self._origin = centers.median(0).values
+        scaled = (centers - self._origin) / widths
+        halves = scaled.new_full((len(scaled), 1), -0.5)
+        self._exponents = torch.cat([scaled, halves, halves * scaled.square().sum(1, keepdim=True)], 1) / math.log(2)
+
+    @classmethod
+    def place(cls, kernels: Kernels, model: NullModel) -> Self:
+        widths = kernel_widths(kernels, model).to(model.device)
+        if kernels.centers is not None:
+            return cls(model.training_sample.align(kernels.centers, "the kernels' centers").to(model.device), widths)
+        # A fixed seed: the centres belong to the model, so that t does not change with the seed of the test.
+        sample = model.sample(EVENTS_PER_CENTER * kernels.n, derive_seed(0, "centers"))
+        origin = model.training_sample.center.to(model.device)
+        points = (sample - origin) / widths
+        return cls(origin + widths * kmeans.lloyd(points, points[: kernels.n], steps=4), widths)
+
+    def __len__(self) -> int:
+        return len(self.centers)
+
+    def __call__(self, events: Tensor) -> Tensor:
+        """Shape (J, N)."""
+        scaled = ((events - self._origin) / self.widths).T
+        terms = torch.cat([scaled, scaled.square().sum(0, keepdim=True), torch.ones_like(scaled[:1])])
+        return (self._exponents @ terms).clamp_(min=-100).exp2_()
+
+    def sums(self, events: Tensor) -> Tensor:
+        parts = (self(events[rows]).sum(1) for rows in blocks(events, len(self), least=256))
+        return sum(parts, events.new_zeros(len(self)))
+
+    def deviations(self, model: NullModel, events: Tensor, weights: Tensor) -> Tensor:
+        """Each kernel's standard deviation under the model: exact if possible, else on the weighted events."""
+        mean = model.kernel_means(self.centers, self.widths)
+        square = model.kernel_means(self.centers, self.widths / math.sqrt(2))
+        if mean is None or square is None:
+            mean, square = events.new_zeros(2, len(self))
+            for rows in blocks(events, len(self)):
+                values = self(events[rows])
+                mean += values @ weights[rows]
+                square += values.square_() @ weights[rows]
+        return (square - mean**2).clamp(min=1e-12).sqrt()
+
+    def visible_directions(self, deviations: Tensor, least: float) -> Tensor:
+        """An orthonormal basis (J, R) of the amplitudes α for which (α·k̃)² can reach `least`·|α|² anywhere.
+
+        The kernels' values at one another's centres give the norm of α·k̃ in their Hilbert space, which bounds it.
+        """
+        norms, directions = torch.linalg.eigh(self(self.centers) / deviations / deviations[:, None])
+        basis: Tensor = directions[:, norms > least]
+        return basis

@@ -1,0 +1,130 @@
+"""The features (Φ, k̃) of a fitted model: on its reference set, and summed over data."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from uqgof import fisher
+from uqgof.engine.dictionary import Dictionary
+from uqgof.engine.settings import Settings
+from uqgof.engine.tangent import whitening
+from uqgof.errors import InputError
+from uqgof.null_model import NullModel, Reference
+from uqgof.numerics.blocks import blocks, weighted_covariance
+from uqgof.numerics.seeds import derive_seed
+
+STRAYS_EXPECTED = 0.05
+MEAN_CHUNK = 2**17
+MEAN_EVENTS_PER_TEST_EVENT = 8
+
+
+class Centering(NamedTuple):
+    """The model's means of the scores and kernels."""
+
+    scores: Tensor
+    kernels: Tensor
+    sample_size: float  # infinite for exact means
+    reach: float  # the plausibility below which the model all but never puts an event
+
+
+class Features:
+    """M whitened scores Φ = Wᵀψ, then J standardised kernels k̃, fit for data sets of up to `capacity` events.
+
+    The reference set's values are kept in a compact single-precision table: ψ, and the kernels' visible directions.
+    """
+
+    def __init__(self, model: NullModel, settings: Settings, capacity: int, seed: int) -> None:
+        self.model = model
+        self.dictionary = Dictionary.place(settings.kernels, model)
+        self._n_scores = model.n_parameters if settings.profiled else 0
+
+        reference = model.reference(settings.reference_size, derive_seed(seed, "reference"))
+        self.centering = self._center(reference, capacity, seed)
+        self._reach = self.centering.reach if settings.lambda_max is None else -math.inf
+        inside = self._within_reach(reference.events)
+        events, self.weights = reference.events[inside], reference.weights[inside] / reference.weights[inside].sum()
+
+        self.deviations = self.dictionary.deviations(model, events, self.weights)
+        self._basis = self.dictionary.visible_directions(self.deviations, 0.1 * settings.kernels.ridge / capacity)
+        self._table = events.new_empty(len(events), self._n_scores + self._basis.shape[1], dtype=torch.float32)
+        scores, kernels = self._table[:, : self._n_scores], self._table[:, self._n_scores :]
+        self._units = fisher.fill_with_scores(scores, model, events) if self._n_scores else events.new_empty(0)
+        self._fill_with_kernels(kernels, events)
+
+        covariance = weighted_covariance(self._table, self.weights)
+        if not covariance.sum().isfinite():
+            raise InputError(f"the scores of {type(model).__name__} are not finite on its own sample")
+        information = covariance[: self._n_scores, : self._n_scores]
+        self._steps = whitening(model, information, self._units, settings) if self._n_scores else information
+        self.covariance = self._from_table(self._from_table(covariance).T)
+
+    @property
+    def n_directions(self) -> int:
+        return self._steps.shape[1]
+
+    def parameter_step(self, v: Tensor) -> Tensor:
+        """Wv, in the units of θ."""
+        return self._units * (self._steps @ v)
+
+    def sums(self, data: Tensor) -> tuple[Tensor, int]:
+        """The features summed over the events within the model's reach, and how many those are."""
+        events = data[self._within_reach(data)]
+        scores, kernels = self._raw_sums(events)
+        scores = self._steps.T @ (self._units * (scores - len(events) * self.centering.scores))
+        kernels = (kernels - len(events) * self.centering.kernels) / self.deviations
+        return torch.cat([scores, kernels]), len(events)
+
+    def log_partition(self, b: Tensor) -> tuple[Tensor, Tensor]:
+        """log Z(b) = log E exp(b·features), and its gradient.
+
+        Centring the tilt on the reference set's own mean removes that set's first-order noise.
+        """
+        log_z, tilted = self._tilted_weights(b)
+        return log_z, self._from_table(((tilted - self.weights).float() @ self._table).double())
+
+    def tilted_covariance(self, b: Tensor) -> Tensor:
+        """The Hessian of log Z at b."""
+        return self._from_table(self._from_table(weighted_covariance(self._table, self._tilted_weights(b)[1])).T)
+
+    def _tilted_weights(self, b: Tensor) -> tuple[Tensor, Tensor]:
+        v, alpha = b.split([self.n_directions, len(self.dictionary)])
+        tilt = (self._table @ torch.cat([self._steps @ v, alpha @ self._basis]).float()).double()
+        log_weights = tilt - tilt @ self.weights + self.weights.log()
+        log_z = log_weights.logsumexp(0)
+        return log_z, (log_weights - log_z).clamp(min=-60).exp()
+
+    def _from_table(self, values: Tensor) -> Tensor:
+        """Map the first axis from the table's columns to the features."""
+        return torch.cat([self._steps.T @ values[: self._n_scores], self._basis @ values[self._n_scores :]])
+
+    def _fill_with_kernels(self, table: Tensor, events: Tensor) -> None:
+        projection = (self._basis / self.deviations[:, None]).float()
+        for rows in blocks(events, len(self.dictionary)):
+            table[rows] = self.dictionary(events[rows]).sub_(self.centering.kernels[:, None]).float().T @ projection
+
+    def _within_reach(self, events: Tensor) -> Tensor:
+        return self.model.plausibility(events) >= self._reach
+
+    def _raw_sums(self, events: Tensor) -> tuple[Tensor, Tensor]:
+        scores = self.model.summed_scores(events) if self._n_scores else events.new_empty(0)
+        return scores, self.dictionary.sums(events)
+
+    def _center(self, reference: Reference, capacity: int, seed: int) -> Centering:
+        model, dictionary = self.model, self.dictionary
+        exact = model.kernel_means(dictionary.centers, dictionary.widths)
+        if exact is not None:
+            levels, order = model.plausibility(reference.events).sort()
+            beyond = int((reference.weights[order].cumsum(0) < STRAYS_EXPECTED / capacity).sum())
+            return Centering(exact.new_zeros(self._n_scores), exact, math.inf, float(levels[beyond]))
+
+        # The scores' mean is known to be 0, but only if both come from one sample does its noise profile away.
+        n_chunks = math.ceil(MEAN_EVENTS_PER_TEST_EVENT * capacity / MEAN_CHUNK)
+        chunks = (model.sample(MEAN_CHUNK, derive_seed(seed, "means", index)) for index in range(n_chunks))
+        parts = [(*self._raw_sums(chunk), model.plausibility(chunk).min()) for chunk in chunks]
+        scores, kernels, lowest = (torch.stack(part) for part in zip(*parts, strict=True))
+        if not lowest.isfinite().all():
+            raise InputError(f"the log-density of {type(model).__name__} is not finite on its own sample")
+        size = n_chunks * MEAN_CHUNK
+        return Centering(scores.sum(0) / size, kernels.sum(0) / size, size, float(lowest.min()))

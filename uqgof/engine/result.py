@@ -1,0 +1,39 @@
+"""What a test returns."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    statistic: float
+    pvalue: float  # never 0
+    significance: float  # one-sided, in standard deviations; negative for p > 0.5
+    pvalue_error: float  # from the finite number of toys
+    calibration: str
+    n_train: int
+    n_test: int
+    n_toys: int  # 0 for the asymptotic calibration
+    n_failed_toys: int  # counted as exceeding the statistic
+    n_unconverged_toys: int
+    n_directions: int  # of the fit's uncertainty, profiled
+    n_strays: int  # events beyond the model's reach
+    n_at_box: int  # kernel amplitudes held by the box
+    fit_converged: bool
+    solver_converged: bool
+    seed: int
+    settings: dict[str, Any] = field(repr=False)
+    null_distribution: NDArray[np.float64] = field(repr=False)  # the toys' t, or draws from the asymptotic law
+
+    @property
+    def is_upper_limit(self) -> bool:
+        """No toy reached the statistic, so the p-value is the smallest that this many toys can give."""
+        return self.n_toys > 0 and self.pvalue == 1 / (self.n_toys + 1)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, fit for strict JSON."""
+        plain = {"is_upper_limit": self.is_upper_limit, "null_distribution": self.null_distribution.tolist()}
+        return asdict(self) | plain

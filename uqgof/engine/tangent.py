@@ -1,0 +1,48 @@
+"""The tangent space: which parameter directions are uncertain, and by how much."""
+
+import torch
+from torch import Tensor
+
+from uqgof.engine.settings import Settings
+from uqgof.errors import InputError
+from uqgof.null_model import NullModel
+
+PRIOR_EVENTS = 4.0
+LINEAR_VARIANCE = 0.008
+LEAST_KEPT_SHARE = 0.1
+
+
+def whitening(model: NullModel, fisher: Tensor, units: Tensor, settings: Settings) -> Tensor:
+    """W, shape (P, M), whose columns are independent one-sigma steps. `fisher` and W are in the given units."""
+    own = model.own_covariance()
+    information = model.training_sample.size * fisher
+    if own is None and settings.lambda_max is None and not settings.linear_only:
+        # A weak prior stands in for the cut: it keeps every direction, but lets none move by much more than a unit.
+        information.diagonal().add_(PRIOR_EVENTS)
+        factor = torch.linalg.cholesky(information, upper=True)
+        steps: Tensor = torch.linalg.solve_triangular(factor, torch.ones_like(units).diag(), upper=True)
+        return steps
+
+    if own is None:
+        precisions, directions = torch.linalg.eigh(information)
+        variances = torch.where(precisions > 1e-8 * precisions[-1], 1 / precisions, 0)
+    else:
+        variances, directions = torch.linalg.eigh(own / units / units[:, None])
+    steps = directions[:, variances > 0] * variances[variances > 0].sqrt()
+
+    if settings.lambda_max is not None:
+        return _cut(steps, units, settings.lambda_max, f"lambda_max={settings.lambda_max:g}", "raise it or leave it out")
+    if own is None:
+        advice = "use the bootstrap, fewer parameters or more training events"
+        return _cut(steps, torch.ones_like(units), LINEAR_VARIANCE, "the gaussian calibration", advice)
+    return steps
+
+
+def _cut(steps: Tensor, scale: Tensor, largest: float, cause: str, advice: str) -> Tensor:
+    """The principal steps whose variance, measured on `scale`, is at most `largest`."""
+    scaled = scale[:, None] * steps
+    variances, rotation = torch.linalg.eigh(scaled.T @ scaled)
+    kept: Tensor = steps @ rotation[:, variances <= largest]
+    if kept.shape[1] < LEAST_KEPT_SHARE * len(steps):
+        raise InputError(f"{cause} would keep only {kept.shape[1]} of the fit's {len(steps)} directions; {advice}")
+    return kept

@@ -1,0 +1,51 @@
+"""Training samples on which a Gaussian mixture would collapse, refused with the column's name."""
+
+import torch
+from torch import Tensor
+
+from uqgof.data.events import Columns, column_label
+from uqgof.errors import InputError
+from uqgof.models.mixture.components import Components
+
+MAX_DIMENSION = 32
+MAX_REPEATED_SHARE = 0.2
+LEAST_REPEATS = 10
+PROBE_EVENTS = 4096
+
+
+def refuse_degenerate_columns(standard: Tensor, columns: Columns) -> None:
+    """Refuse too many columns, a column dominated by one value, and columns that follow from one another."""
+    if standard.shape[1] > MAX_DIMENSION:
+        raise InputError(
+            f"a Gaussian mixture takes at most {MAX_DIMENSION} columns, not {standard.shape[1]:,}; "
+            "choose fewer, and check that the events are rows"
+        )
+    probe = standard[:: max(1, len(standard) // PROBE_EVENTS)]
+    for index, column in enumerate(probe.T):
+        repeats = int(column.unique(return_counts=True)[1].max())
+        if repeats >= max(LEAST_REPEATS, MAX_REPEATED_SHARE * len(probe)):
+            raise _not_continuous(columns, index, repeats / len(probe))
+    bulk = probe[probe.abs().amax(1) < 100]  # one wild row would make all columns look alike
+    if standard.shape[1] > 1 and len(bulk) > standard.shape[1]:
+        variances, directions = torch.linalg.eigh(bulk.T.cov())
+        if variances[0] < 1e-9:
+            involved = (directions[:, 0].abs() > 1e-3).nonzero().flatten().tolist()
+            labels = ", ".join(column_label(columns, index) for index in involved)
+            raise InputError(f"columns {labels} are identical or linearly dependent; leave one out")
+
+
+def refuse_collapse(components: Components, floor: Tensor, standard: Tensor, columns: Columns) -> None:
+    """Refuse a fit in which a component has shrunk onto a value that many events share."""
+    means, variances = components.frames[:, 1:, 0], components.frames[:, 1:, 1:].square().sum(2)
+    for component, index in (variances < 4 * (floor + 1e-11 * means**2)).nonzero().tolist():
+        column = standard[:, index]
+        repeats = int((column == column[(column - means[component, index]).abs().argmin()]).sum())
+        if repeats >= LEAST_REPEATS:
+            raise _not_continuous(columns, index, repeats / len(standard))
+
+
+def _not_continuous(columns: Columns, index: int, share: float) -> InputError:
+    return InputError(
+        f"column {column_label(columns, index)} is not continuous: {100 * share:.2g}% of its events share one value, "
+        "on which a Gaussian mixture collapses; leave out the column or those events, or smear rounded values"
+    )

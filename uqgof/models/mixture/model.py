@@ -1,0 +1,253 @@
+"""`GaussianMixture`: the built-in model, with a closed form for every hook that has one."""
+
+import math
+from typing import Any, Literal, Self
+
+import torch
+from torch import Tensor, nn
+
+from uqgof.density import DensityModel
+from uqgof.errors import InputError, positive_number, whole_number
+from uqgof.models.mixture import checks
+from uqgof.models.mixture.components import Components, lower_triangle, monomials
+from uqgof.models.mixture.em import EM, Fit
+from uqgof.null_model import Reference
+from uqgof.numerics.blocks import blocks
+from uqgof.numerics.kmeans import draw_categories
+from uqgof.numerics.seeds import derive_seed
+
+LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+RELATIVE_FLOOR = 1e-8
+TOL_PER_PARAMETER = 1e-8
+WIDE_SHARE = 0.3
+
+
+class GaussianMixture(DensityModel):
+    """p(x) = Σ wₖ N(x | μₖ, LₖLₖᵀ), fitted by EM.
+
+    θ holds the first K − 1 logits, the means, and the entries of each L with the logarithm on the diagonal.
+
+    Args:
+        n_components: K, or "auto" to choose it by an information criterion.
+        n_starts: Starts that compete before the best is run to the end. None: more for smaller K.
+        tol: Stop when a pass gains less log-likelihood per event. None: 10⁻⁸ for each parameter.
+        max_iter: The most passes over the events, after which `converged` is False.
+        covariance_floor: Added to every variance, in the data's units. None: 10⁻⁸ of each column's variance.
+
+    >>> from uqgof import datasets
+    >>> model = GaussianMixture(8, seed=0).fit(datasets.toy2d(5000, seed=0))
+    >>> model.covariances.shape, model.converged
+    (torch.Size([8, 2, 2]), True)
+    """
+
+    def __init__(
+        self,
+        n_components: int | Literal["auto"] = "auto",
+        *,
+        n_starts: int | None = None,
+        tol: float | None = None,
+        max_iter: int = 2000,
+        covariance_floor: float | None = None,
+        seed: int = 0,
+        device: str | torch.device = "auto",
+    ) -> None:
+        super().__init__(seed=seed, device=device)
+        self.requested_components = None if n_components == "auto" else whole_number("n_components", n_components)
+        self.n_starts = None if n_starts is None else whole_number("n_starts", n_starts)
+        self.tol = None if tol is None else positive_number("tol", tol)
+        self.max_iter = whole_number("max_iter", max_iter)
+        self.covariance_floor = (
+            None if covariance_floor is None else positive_number("covariance_floor", covariance_floor)
+        )
+        self.logits, self.locations, self.shapes = (nn.Parameter(self._anchor.clone()) for _ in range(3))
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        settings = {name: getattr(self, name) for name in ("n_starts", "tol", "max_iter", "covariance_floor", "seed")}
+        return {"n_components": self.requested_components or "auto", **settings}
+
+    def extra_repr(self) -> str:
+        return f"n_components={self.n_components!r}"
+
+    @property
+    def n_components(self) -> int | Literal["auto"]:
+        """K: as fitted, or before that as requested."""
+        return len(self.locations) if self.is_fitted else self.requested_components or "auto"
+
+    @property
+    def weights(self) -> Tensor:
+        """(K,)"""
+        return self._components().log_weights.detach().exp()
+
+    @property
+    def means(self) -> Tensor:
+        """(K, D)"""
+        return self.locations.detach().clone().view(-1, self.training_sample.dimension)
+
+    @property
+    def covariances(self) -> Tensor:
+        """(K, D, D)"""
+        factors = self._cholesky().detach()
+        return factors @ factors.mT
+
+    # Fitting
+
+    def _fit(self, events: Tensor) -> None:
+        self._fit_weighted(events, events.new_full((len(events),), 1 / len(events)))
+
+    @torch.no_grad()
+    def _fit_weighted(self, events: Tensor, weights: Tensor) -> None:
+        standard = self.training_sample.standardize(events)
+        checks.refuse_degenerate_columns(standard, self.columns)
+        self._refuse_too_few(events)
+        if self.requested_components:
+            fit = self._run_em(standard, weights, self.requested_components)
+        else:
+            fit = self._climb_ladder(standard, weights)
+        checks.refuse_collapse(fit.components, self._floor(), standard, self.columns)
+        self._adopt(fit.components)
+        self.converged = fit.converged
+
+    def _refuse_too_few(self, events: Tensor) -> None:
+        k = self.requested_components or 1
+        needed = self._size(k) + 1
+        if len(events[: 2 * needed].unique(dim=0)) < needed and (distinct := len(events.unique(dim=0))) < needed:
+            most = distinct // (self._size(1) + 1)
+            raise InputError(
+                f"a mixture of {k} in {events.shape[1]} dimension(s) needs at least {needed:,} distinct events, "
+                f"not {distinct:,}" + (f"; use n_components={most} or fewer" if most else "")
+            )
+
+    def _size(self, k: int) -> int:
+        return k * math.comb(self.training_sample.dimension + 2, 2) - 1
+
+    def _floor(self) -> Tensor:
+        variances = self.training_sample.spread.to(self.device) ** 2
+        return self.covariance_floor / variances if self.covariance_floor else torch.full_like(variances, RELATIVE_FLOOR)
+
+    def _run_em(self, standard: Tensor, weights: Tensor, k: int) -> Fit:
+        em = EM(self._floor(), self.tol or TOL_PER_PARAMETER * self._size(k), self.max_iter)
+        return em.fit(standard, weights, k, self.n_starts or min(8, max(1, 48 // k)))
+
+    def _climb_ladder(self, standard: Tensor, weights: Tensor) -> Fit:
+        """The K with the best AIC3 (a price of 1.5 nats a parameter), looking two rungs past it."""
+        effective_size = 1 / float(weights @ weights)
+        fits, merits = [], []
+        for k in LADDER:
+            if k > 1 and (self._size(k) > effective_size / 10 or max(merits) not in merits[-2:]):
+                break
+            fits.append(self._run_em(standard, weights, k))
+            merits.append(effective_size * fits[-1].log_likelihood - 1.5 * self._size(k))
+        return fits[merits.index(max(merits))]
+
+    def _freeze_choices(self, clone: Self) -> None:
+        clone.requested_components = len(self.locations)
+
+    # θ, in the user's units, to and from the components of the standardised events
+
+    def _adopt(self, components: Components) -> None:
+        center, spread = self.training_sample.center.to(self.device), self.training_sample.spread.to(self.device)
+        factors = spread[:, None] * components.frames[:, 1:, 1:]
+        factors.diagonal(dim1=1, dim2=2).log_()
+        row, column = lower_triangle(len(spread), self.device)
+        self.logits = nn.Parameter(components.log_weights[:-1] - components.log_weights[-1])
+        self.locations = nn.Parameter(center + spread * components.frames[:, 1:, 0])
+        self.shapes = nn.Parameter(factors[:, row, column].contiguous())
+
+    def _cholesky(self) -> Tensor:
+        dimension = self.training_sample.dimension
+        row, column = lower_triangle(dimension, self.device)
+        entries = self.shapes.new_zeros(len(self.shapes), dimension, dimension)
+        entries[:, row, column] = self.shapes
+        return entries.tril(-1) + entries.diagonal(dim1=1, dim2=2).exp().diag_embed()
+
+    def _components(self) -> Components:
+        factors = self._cholesky() / self.training_sample.spread.to(self.device)[:, None]
+        frames = nn.functional.pad(factors, (1, 0, 1, 0))
+        frames[:, 0, 0] = 1
+        frames[:, 1:, 0] = self.training_sample.standardize(self.locations)
+        return Components(nn.functional.pad(self.logits, (0, 1)).log_softmax(0), frames)
+
+    def _monomials(self, events: Tensor) -> Tensor:
+        return monomials(self.training_sample.standardize(events))
+
+    # The density and its scores
+
+    def _log_prob(self, events: Tensor) -> Tensor:
+        *_, log_prob = self._components().unnormalized_shares(self._monomials(events))
+        return log_prob - self.training_sample.spread.log().sum().item()
+
+    def _sample(self, n: int) -> Tensor:
+        component = draw_categories(self.weights, n)
+        return self._place(component, torch.randn(n, self.locations.shape[1], dtype=torch.float64, device=self.device))
+
+    def _place(self, component: Tensor, noise: Tensor) -> Tensor:
+        """μ + L·noise, for each row's component."""
+        events, factors = self.locations[component], self._cholesky()
+        for axis in range(noise.shape[1]):
+            events.addcmul_(factors[:, :, axis][component], noise[:, axis, None])
+        return events
+
+    def _score_coefficients(self, components: Components) -> tuple[Tensor, Tensor]:
+        by_location, by_shape = components.score_coefficients
+        spread = self.training_sample.spread.to(self.device)
+        return by_location / spread[:, None], by_shape / self._shape_units(spread)[:, None]
+
+    def _shape_units(self, lengths: Tensor) -> Tensor:
+        """The unit of each entry of `shapes`, given a length for each column. Logarithms have none."""
+        row, column = lower_triangle(lengths.shape[-1], self.device)
+        return torch.where(row == column, 1, lengths[..., row])
+
+    @torch.no_grad()
+    def _scores(self, events: Tensor) -> Tensor:
+        components, q = self._components(), self._monomials(events)
+        shares, total, _ = components.unnormalized_shares(q)
+        shares = nn.functional.threshold_(shares.div_(total), 1e-16, 0)
+        by_logit = (shares - components.log_weights.exp()[:, None])[:-1]
+        others = ((each @ q).mul_(shares[:, None]).flatten(0, 1) for each in self._score_coefficients(components))
+        return torch.cat([by_logit, *others]).T
+
+    @torch.no_grad()
+    def _summed_scores(self, events: Tensor) -> Tensor:
+        components = self._components()
+        moments = events.new_zeros(components.log_joint.shape)
+        for rows in blocks(events, 1):
+            moments += components.expectation(self._monomials(events[rows]), torch.ones_like(events[rows, 0]))[1]
+        by_logit = (moments[:, 0] - len(events) * components.log_weights.exp())[:-1]
+        others = ((each @ moments[..., None]).flatten() for each in self._score_coefficients(components))
+        return torch.cat([by_logit, *others])
+
+    # Shortcuts for the engine
+
+    def parameter_units(self) -> Tensor:
+        widths = self.covariances.diagonal(dim1=1, dim2=2).sqrt()
+        return torch.cat([torch.ones_like(self.logits), widths.flatten(), self._shape_units(widths).flatten()])
+
+    def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor:
+        factors = torch.linalg.cholesky(self.covariances + widths.square().diag())
+        z = torch.linalg.solve_triangular(factors, (centers - self.means[:, None]).mT, upper=False)
+        volumes = (widths / factors.diagonal(dim1=1, dim2=2)).prod(1)
+        return (self.weights * volumes) @ torch.exp(z.square().sum(1) / -2)
+
+    @torch.no_grad()
+    def reference(self, n: int, seed: int) -> Reference:
+        """Sobol points from each component and from its twice as wide copy, importance-weighted.
+
+        Light components and tails get more than their share, since their scores are the large ones.
+        """
+        components = self._components()
+        shares = (components.log_weights / 2).softmax(0)
+        counts = (n * torch.cat([(1 - WIDE_SHARE) * shares, WIDE_SHARE * shares])).ceil().long()
+        stratum = torch.repeat_interleave(counts)
+        k, dimension = self.locations.shape
+        sobol = torch.quasirandom.SobolEngine(dimension, scramble=True, seed=derive_seed(seed, "reference"))
+        noise = torch.special.ndtri(sobol.draw(len(stratum), dtype=torch.float64).to(self.device) + 2**-31)
+        events = self._place(stratum % k, noise * (1 + stratum // k)[:, None])
+        wide = components.frames.clone()
+        wide[:, :, 1:] *= 2
+        proposal = Components(counts.double().log(), torch.cat([components.frames, wide]))
+        log_ratios = [
+            components.unnormalized_shares(q)[2] - proposal.unnormalized_shares(q)[2]
+            for q in (self._monomials(events[rows]) for rows in blocks(events, k))
+        ]
+        return Reference(events, torch.cat(log_ratios).softmax(0))

@@ -1,0 +1,84 @@
+"""All that the engine needs of a model, which is less than a density."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from uqgof.data.events import EventsLike
+from uqgof.data.training import TrainingSample
+
+
+class Reference(NamedTuple):
+    """Weighted events that stand in for the model in expectations."""
+
+    events: Tensor  # (S, D)
+    weights: Tensor  # (S,), summing to 1
+
+
+class NullModel(ABC):
+    """A fitted hypothesis: a reference sample, uncertain directions with their covariance, and pseudo-data."""
+
+    converged: bool = True
+    default_calibration: str = "bootstrap"
+
+    @property
+    @abstractmethod
+    def training_sample(self) -> TrainingSample: ...
+
+    @property
+    @abstractmethod
+    def device(self) -> torch.device: ...
+
+    # Pseudo-data
+
+    @abstractmethod
+    def sample(self, n: int, seed: int | None = None) -> Tensor:
+        """n independent events, shape (n, D)."""
+
+    @abstractmethod
+    def shifted(self, step: Tensor) -> Self:
+        """A copy whose P uncertain parameters have moved by `step`."""
+
+    @abstractmethod
+    def refit(self, events: EventsLike, seed: int) -> Self:
+        """A new model: the very same estimator, fitted to `events` from a cold start."""
+
+    # The reference sample
+
+    def reference(self, n: int, seed: int) -> Reference:
+        """About n weighted events. Override with anything less noisy than independent draws."""
+        events = self.sample(n, seed)
+        return Reference(events, events.new_full((n,), 1 / n))
+
+    def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor | None:
+        """E exp(−½ |(x − c) / widths|²) for each centre c, if known exactly. None: the engine samples it."""
+        return None
+
+    def plausibility(self, events: Tensor) -> Tensor:
+        """A number per event that is lowest where the model expects events least."""
+        return events.new_zeros(len(events))
+
+    # The uncertain directions
+
+    @property
+    @abstractmethod
+    def n_parameters(self) -> int:
+        """P, the number of uncertain parameters."""
+
+    @abstractmethod
+    def scores(self, events: EventsLike) -> Tensor:
+        """ψ(x) = ∂ log p(x) / ∂θ, shape (N, P)."""
+
+    def summed_scores(self, events: EventsLike) -> Tensor:
+        """Σ ψ(x), shape (P,)."""
+        return self.scores(events).sum(0)
+
+    def own_covariance(self) -> Tensor | None:
+        """Cov(θ̂), if the model knows better than the inverse Fisher matrix."""
+        return None
+
+    def parameter_units(self) -> Tensor | None:
+        """The step in each parameter that changes the density by order one. None: 1 / √Fᵢᵢ."""
+        return None

@@ -1,0 +1,1 @@
+"""Numerical tools that the engine and the models share."""

@@ -1,0 +1,39 @@
+"""Scores of any differentiable log-density."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+from torch.autograd import grad
+
+from uqgof.errors import InputError
+from uqgof.numerics.blocks import blocks
+
+LogProb = Callable[[Tensor], Tensor]
+
+
+@torch.enable_grad()
+def scores(log_prob: LogProb, events: Tensor, parameters: Sequence[Tensor]) -> Tensor:
+    """∂ log p(xᵢ) / ∂θ, shape (N, P).
+
+    The gradient of Σ uᵢ log p(xᵢ) is linear in u, so differentiating it by u gives one column of scores at a time.
+    Unlike `vmap`, this copes with the argument checks of `torch.distributions` and with boolean masks.
+    """
+    probe = events.new_ones(len(events), requires_grad=True)
+    total = _gradient(probe @ log_prob(events).flatten(), parameters, create_graph=True)
+    return torch.stack([grad(entry, probe, retain_graph=True, materialize_grads=True)[0] for entry in total], dim=1)
+
+
+@torch.enable_grad()
+def summed_scores(log_prob: LogProb, events: Tensor, parameters: Sequence[Tensor]) -> Tensor:
+    size = sum(parameter.numel() for parameter in parameters)
+    parts = (_gradient(log_prob(events[rows]).sum(), parameters) for rows in blocks(events, size, least=4096))
+    return sum(parts, events.new_zeros(size))
+
+
+def _gradient(value: Tensor, parameters: Sequence[Tensor], create_graph: bool = False) -> Tensor:
+    parts = grad(value, parameters, create_graph=create_graph, allow_unused=True) if value.requires_grad else ()
+    if all(part is None for part in parts):
+        raise InputError("the model's log-density does not depend on its nn.Parameters through torch operations")
+    filled = (torch.zeros_like(like) if part is None else part for like, part in zip(parameters, parts, strict=True))
+    return torch.cat([part.flatten() for part in filled])

@@ -1,0 +1,27 @@
+"""Work on many events in pieces that stay in the cache."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+
+def blocks(events: Tensor, width: int, least: int = 512) -> Iterator[slice]:
+    """Row ranges of `events` for a computation that makes `width` numbers per row."""
+    budget = 2**17 if events.device.type == "cpu" else 2**25
+    rows = max(least, budget // max(width, 1))
+    return (slice(start, start + rows) for start in range(0, len(events), rows))
+
+
+def weighted_covariance(features: Tensor, weights: Tensor) -> Tensor:
+    """The float64 covariance of the columns of `features` (S, F) under `weights` that sum to 1."""
+    size, panel = features.shape[1], 128
+    mean, moments = weights.new_zeros(size), weights.new_zeros(size, size)
+    for rows in blocks(features, size, least=1024):
+        root = weights[rows].sqrt().to(features.dtype)
+        scaled = features[rows] * root[:, None]
+        mean += root @ scaled
+        for start in range(0, size, panel):  # the upper triangle only: nearly half the work
+            moments[start : start + panel, start:] += scaled[:, start : start + panel].T @ scaled[:, start:]
+    moments.triu_()
+    return moments.add_(torch.triu(moments, 1).T).addr_(mean, mean, alpha=-1)

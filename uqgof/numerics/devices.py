@@ -1,0 +1,30 @@
+"""Where tensors live, and how many threads work on them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from uqgof.errors import InputError
+
+
+def choose_device(device: str | torch.device) -> torch.device:
+    """The named device; for "auto", a CUDA GPU if there is one. Apple's GPUs lack the float64 that the fits need."""
+    gpus = ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    available = ["cpu", *gpus] if torch.cuda.is_available() else ["cpu"]
+    if device == "auto":
+        device = "cuda" if "cuda" in available else "cpu"
+    if str(device) not in available:
+        raise InputError(f"device {str(device)!r} is not available; choose from {', '.join(['auto', *available])}")
+    return torch.empty(0, device=device).device  # with its index filled in
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Run a block on one thread, so that it rounds alike in every process and leaves the other cores alone."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,45 @@
+"""k-means, for the kernels' centres and for the mixture's start."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from uqgof.numerics.blocks import blocks
+
+
+def spread_out(points: Tensor, k: int) -> Tensor:
+    """k of the points by greedy k-means++, drawn with torch's global generator."""
+    trials = 2 + int(math.log(k))
+    chosen = [points[torch.randint(len(points), (1,), device=points.device)]]
+    columns = points.T.contiguous()
+    gap = (points - chosen[0]).square().sum(1)
+    for _ in range(k - 1):
+        candidates = points[draw_categories(gap, trials)]
+        gaps = torch.minimum(gap, (columns - candidates[..., None]).square_().sum(1))
+        best = gaps.sum(1).argmin(keepdim=True)
+        chosen.append(candidates[best])
+        gap = gaps[best][0]
+    return torch.cat(chosen)
+
+
+def draw_categories(weights: Tensor, n: int) -> Tensor:
+    """n indices drawn in proportion to `weights`. Unlike `multinomial`, any n and any number of categories work."""
+    edges = weights.cumsum(0)
+    uniform = torch.rand(n, dtype=edges.dtype, device=edges.device)
+    return torch.searchsorted(edges[:-1], uniform * edges[-1], right=True)
+
+
+def nearest(points: Tensor, centers: Tensor) -> Tensor:
+    """The index of the centre closest to each point."""
+    half_norms = centers.square().sum(1) / 2
+    distances = (torch.addmm(half_norms, points[rows], centers.T, alpha=-1) for rows in blocks(points, len(centers)))
+    return torch.cat([block.min(1).indices for block in distances])
+
+
+def lloyd(points: Tensor, centers: Tensor, steps: int) -> Tensor:
+    """Move each centre to the mean of its points, `steps` times."""
+    for _ in range(steps):
+        owner = nearest(points, centers)[:, None].expand_as(points)
+        centers = centers.scatter_reduce(0, owner, points, "mean", include_self=False)
+    return centers
