@@ -114,6 +114,11 @@ class DensityModel(nn.Module, NullModel):
         names = list(inspect.signature(type(self).__init__).parameters)[1:]
         return {name: value for name, value in (*zip(names, args, strict=False), *kwargs.items()) if name != "device"}
 
+    def describe(self) -> dict[str, Any]:
+        """The facts of the fit, for a result file."""
+        facts = {name: getattr(self, name) for name in ("arguments", "columns", "n_train", "n_parameters", "converged")}
+        return {"class": type(self).__name__, **facts}
+
     def fit(self, train: EventsLike, sample_weight: EventsLike | None = None) -> Self:
         """Fit to the training events and return the model."""
         events = as_events(train, "the training sample")

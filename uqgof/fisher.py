@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from uqgof.errors import InputError, whole_number
+from uqgof.errors import InputError
 from uqgof.null_model import NullModel
 from uqgof.numerics.blocks import blocks, weighted_covariance
 
@@ -24,10 +24,9 @@ def check_uncertainty(model: NullModel) -> None:
         )
 
 
-def reference_size(requested: int | None, n_parameters: int) -> int:
-    if requested is None:
-        return max(2**15, 20 * n_parameters)
-    return whole_number("reference_size", requested, least=max(1000, 2 * n_parameters), most=10**7)
+def reference_size(n_parameters: int, leverage: float = 1.0) -> int:
+    """Enough reference events for P parameters. `leverage`, N_test / N_train, magnifies the noise of F."""
+    return max(round(2**15 * min(max(leverage / 2, 1), 16) ** 0.5), 20 * n_parameters)
 
 
 def fill_with_scores(table: Tensor, model: NullModel, events: Tensor) -> Tensor:
@@ -47,7 +46,7 @@ def fill_with_scores(table: Tensor, model: NullModel, events: Tensor) -> Tensor:
 def covariance(model: NullModel, seed: int) -> Tensor:
     """F⁺ / N_train."""
     check_uncertainty(model)
-    events, weights = model.reference(reference_size(None, model.n_parameters), seed)
+    events, weights = model.reference(reference_size(model.n_parameters), seed)
     table = events.new_empty(len(events), model.n_parameters)
     units = fill_with_scores(table, model, events)
     information = model.training_sample.size * weighted_covariance(table, weights)

@@ -50,7 +50,9 @@ def as_events(events: EventsLike, role: str = "the events") -> Events:
         raise InputError(f"{role} must have shape (N, D) or (N,), not {tuple(values.shape)}")
     if not values.sum().isfinite() and len(invalid := (~values.isfinite()).nonzero()):
         row, column = invalid[0].tolist()
-        raise InputError(f"column {column_label(columns, column)} of {role} is {values[row, column]} in row {row}")
+        raise InputError(
+            f"column {column_label(columns, column)} of {role} is {values[row, column]} in row {row + 1} (index {row})"
+        )
     return Events(values, columns)
 
 
@@ -96,5 +98,5 @@ def as_weights(sample_weight: EventsLike, n: int) -> Tensor:
         raise InputError(f"sample_weight must hold one value for each of the {n:,} events, not {tuple(weights.shape)}")
     if len(invalid := (~weights.isfinite() | (weights < 0)).nonzero()):
         row = int(invalid[0])
-        raise InputError(f"sample_weight must be finite and not negative, but is {weights[row]} in row {row}")
+        raise InputError(f"sample_weight must be finite and not negative, but is {weights[row]} at index {row}")
     return weights

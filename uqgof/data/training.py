@@ -25,7 +25,7 @@ class TrainingSample:
     fingerprint: Tensor
 
     @classmethod
-    def of(cls, events: Events, weighted: bool) -> Self:
+    def of(cls, events: Events, weighted: bool = False) -> Self:
         values = events.values
         if len(values) < 2:
             raise InputError(f"a fit needs at least 2 training events, not {len(values)}")
@@ -47,15 +47,20 @@ class TrainingSample:
         """Checked events with their columns in the training sample's order."""
         return as_events(events, role).in_order(self.columns, self.dimension)
 
-    def refuse_overlap(self, data: Tensor) -> None:
-        """Raise if `data` repeats training events.
+    def matches(self, events: EventsLike) -> bool:
+        """Are these the training events, in any order?"""
+        return torch.equal(self.fingerprint, fingerprint(self.align(events, "the training sample")))
+
+    def independent(self, events: EventsLike) -> Tensor:
+        """As `align`, for data to be tested: too few are refused, and so are repeats of the training events.
 
         Rounded values coincide by chance, but then as often within each sample as between the two.
         Only the excess of matches between them counts.
         """
+        data = self.align(events, "the data")
         n, m = self.size, len(data)
         if m < 2:
-            return
+            raise InputError(f"the test needs at least 2 events of data, not {m}")
         ours, theirs = self.fingerprint.double(), fingerprint(data).double()
         chance = float(ours @ (ours - 1) / (n * (n - 1)) + theirs @ (theirs - 1) / (m * (m - 1))) / 2
         shared = float(ours @ theirs) - chance * n * m
@@ -65,6 +70,7 @@ class TrainingSample:
                 f"about {min(shared / m, 1):.0%} of the data are events of the training sample; "
                 "the test needs independent events"
             )
+        return data
 
 
 def fingerprint(values: Tensor) -> Tensor:

@@ -54,7 +54,9 @@ def gaussian_toy(experiment: Experiment, seed: int) -> Toy:
 def bootstrap_toy(experiment: Experiment, seed: int) -> Toy:
     """The whole analysis again with the fit as the truth: new training events, a cold refit, new test events."""
     truth = experiment.model
-    refit = truth.refit(truth.sample(truth.training_sample.size, derive_seed(seed, "train")), derive_seed(seed, "refit"))
+    refit = truth.refit(
+        truth.sample(truth.training_sample.size, derive_seed(seed, "train")), derive_seed(seed, "refit")
+    )
     statistic = Statistic(refit, experiment.settings, capacity_for(experiment.n_test), seed)
     toy = _evaluate(statistic, truth, experiment.n_test, seed)
     return toy._replace(converged=toy.converged and bool(refit.converged))

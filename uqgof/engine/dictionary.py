@@ -12,9 +12,9 @@ from uqgof.errors import InputError
 from uqgof.null_model import NullModel
 from uqgof.numerics import kmeans
 from uqgof.numerics.blocks import blocks
-from uqgof.numerics.seeds import derive_seed
+from uqgof.numerics.seeds import derive_seed, seeded
 
-EVENTS_PER_CENTER = 20
+EVENTS_PER_CENTER = 10
 
 
 def kernel_widths(kernels: Kernels, model: NullModel) -> Tensor:
@@ -45,7 +45,9 @@ class Dictionary:
         sample = model.sample(EVENTS_PER_CENTER * kernels.n, derive_seed(0, "centers"))
         origin = model.training_sample.center.to(model.device)
         points = (sample - origin) / widths
-        return cls(origin + widths * kmeans.lloyd(points, points[: kernels.n], steps=4), widths)
+        with seeded(0, model.device):
+            centers = kmeans.lloyd(points, kmeans.spread_out(points, kernels.n, trials=1), steps=3)
+        return cls(origin + widths * centers, widths)
 
     def __len__(self) -> int:
         return len(self.centers)

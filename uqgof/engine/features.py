@@ -40,7 +40,8 @@ class Features:
         self.dictionary = Dictionary.place(settings.kernels, model)
         self._n_scores = model.n_parameters if settings.profiled else 0
 
-        reference = model.reference(settings.reference_size, derive_seed(seed, "reference"))
+        size = settings.reference_size or fisher.reference_size(self._n_scores, capacity / model.training_sample.size)
+        reference = model.reference(size, derive_seed(seed, "reference"))
         self.centering = self._center(reference, capacity, seed)
         self._reach = self.centering.reach if settings.lambda_max is None else -math.inf
         inside = self._within_reach(reference.events)
@@ -48,7 +49,7 @@ class Features:
 
         self.deviations = self.dictionary.deviations(model, events, self.weights)
         self._basis = self.dictionary.visible_directions(self.deviations, 0.1 * settings.kernels.ridge / capacity)
-        self._table = events.new_empty(len(events), self._n_scores + self._basis.shape[1], dtype=torch.float32)
+        self._table = events.new_empty(self._n_scores + self._basis.shape[1], len(events), dtype=torch.float32).T
         scores, kernels = self._table[:, : self._n_scores], self._table[:, self._n_scores :]
         self._units = fisher.fill_with_scores(scores, model, events) if self._n_scores else events.new_empty(0)
         self._fill_with_kernels(kernels, events)
@@ -100,9 +101,9 @@ class Features:
         return torch.cat([self._steps.T @ values[: self._n_scores], self._basis @ values[self._n_scores :]])
 
     def _fill_with_kernels(self, table: Tensor, events: Tensor) -> None:
-        projection = (self._basis / self.deviations[:, None]).float()
+        projection = (self._basis.T / self.deviations).float()
         for rows in blocks(events, len(self.dictionary)):
-            table[rows] = self.dictionary(events[rows]).sub_(self.centering.kernels[:, None]).float().T @ projection
+            table[rows] = (projection @ self.dictionary(events[rows]).sub_(self.centering.kernels[:, None]).float()).T
 
     def _within_reach(self, events: Tensor) -> Tensor:
         return self.model.plausibility(events) >= self._reach

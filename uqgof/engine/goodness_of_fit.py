@@ -66,7 +66,7 @@ class GoodnessOfFit:
         self.settings = Settings(
             replace(kernels, width=self._widths),
             None if lambda_max is None else positive_number("lambda_max", lambda_max),
-            fisher.reference_size(reference_size, model.n_parameters if profiled else 0),
+            None if reference_size is None else whole_number("reference_size", reference_size, 1000, 10**7),
             profiled,
             linear_only,
         )
@@ -114,11 +114,7 @@ class GoodnessOfFit:
         )
 
     def _checked(self, data: EventsLike) -> Tensor:
-        events = self.model.training_sample.align(data, "the data")
-        if len(events) < 2:
-            raise InputError(f"the test needs at least 2 events of data, not {len(events)}")
-        self.model.training_sample.refuse_overlap(events)
-        return events.to(self.model.device)
+        return self.model.training_sample.independent(data).to(self.model.device)
 
     def _statistic_for(self, n_test: int) -> Statistic:
         capacity = capacity_for(n_test)

@@ -42,6 +42,6 @@ class Kernels:
 class Settings:
     kernels: Kernels
     lambda_max: float | None  # the paper's cut, in the units of θ
-    reference_size: int
+    reference_size: int | None
     profiled: bool  # t_comp, or else t_point
     linear_only: bool  # keep only the directions that a toy can move along

@@ -1,8 +1,6 @@
 """Minimising a smooth convex function in a box, by preconditioned L-BFGS."""
 
-from collections import deque
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -11,8 +9,9 @@ from torch import Tensor
 Objective = Callable[[Tensor], tuple[Tensor, Tensor]]  # the value and its gradient
 
 TOLERANCE = 1e-3  # on the value; a large one is found to a millionth of itself
-STEPS_PER_ROUND = 20
+STEPS_PER_ROUND = 30
 MAX_ROUNDS = 40
+FIRST_STIFFNESS = 30.0
 
 
 class Minimum(NamedTuple):
@@ -21,40 +20,46 @@ class Minimum(NamedTuple):
     converged: bool
 
 
+class Walls(NamedTuple):
+    """The box |x| ≤ bounds, as the penalty of an augmented Lagrangian."""
+
+    bounds: Tensor
+    multipliers: Tensor
+    stiffness: float
+
+    def force(self, x: Tensor) -> Tensor:
+        pushed = x + self.multipliers / self.stiffness
+        return self.stiffness * (pushed - pushed.clamp(-self.bounds, self.bounds))
+
+    def around(self, objective: Objective) -> Objective:
+        def walled(x: Tensor) -> tuple[Tensor, Tensor]:
+            (value, gradient), force = objective(x), self.force(x)
+            return value + (force**2 - self.multipliers**2).sum() / (2 * self.stiffness), gradient + force
+
+        return walled
+
+
 def minimize(
-    objective: Objective, hessian_at: Callable[[Tensor], Tensor], hessian: Tensor, start: Tensor, bounds: Tensor
+    objective: Objective, hessian: Tensor, hessian_at: Callable[[Tensor], Tensor], start: Tensor, bounds: Tensor
 ) -> Minimum:
     """The minimum under |x| ≤ bounds. `hessian` is a guess; the costly `hessian_at` is called when that is poor.
 
-    The box enters through an augmented Lagrangian. Clipping steps to it would not do: the features are nearly
-    collinear, so that a good step relies on cancellations between its entries.
+    Clipping steps to the box would not do: the features are nearly collinear, so a good step relies on
+    cancellations between its entries.
     """
-    point, multipliers = start, torch.zeros_like(start)
-    stiffness = torch.full_like(start, 30.0)
-    stalls = 0
+    point, walls = start, Walls(bounds, torch.zeros_like(start), FIRST_STIFFNESS)
     for _ in range(MAX_ROUNDS):
-        force = partial(_wall_force, multipliers=multipliers, stiffness=stiffness, bounds=bounds)
-
-        def augmented(x: Tensor, force=force, multipliers=multipliers, stiffness=stiffness) -> tuple[Tensor, Tensor]:
-            value, gradient = objective(x)
-            push = force(x)
-            return value + ((push**2 - multipliers**2) / stiffness).sum() / 2, gradient + push
-
-        factor = torch.linalg.cholesky(hessian + (stiffness * (force(point) != 0)).diag())
-        point, value, converged = lbfgs(augmented, point, factor)
-        if converged:
-            previous, multipliers = multipliers, force(point)
-            if ((multipliers - previous) ** 2 / stiffness).sum() < _tolerance(value):
-                return Minimum(point, value, True)
-            stiffness = 5 * stiffness
-        else:
+        touching = (walls.force(point) != 0).to(hessian)
+        factor = torch.linalg.cholesky(hessian + walls.stiffness * touching.diag())
+        point, value, converged = lbfgs(walls.around(objective), point, factor)
+        if not converged:
             hessian = hessian_at(point)
+            continue
+        force = walls.force(point)
+        if (force - walls.multipliers).square().sum() / walls.stiffness < _tolerance(value):
+            return Minimum(point, value, True)
+        walls = Walls(bounds, force, 5 * walls.stiffness)
     return Minimum(point, value, False)
-
-
-def _wall_force(x: Tensor, multipliers: Tensor, stiffness: Tensor, bounds: Tensor) -> Tensor:
-    pushed = x + multipliers / stiffness
-    return stiffness * (pushed - pushed.clamp(-bounds, bounds))
 
 
 def _tolerance(value: float) -> float:
@@ -64,7 +69,7 @@ def _tolerance(value: float) -> float:
 def lbfgs(objective: Objective, point: Tensor, factor: Tensor) -> Minimum:
     """L-BFGS in the metric factor·factorᵀ."""
     value, gradient = objective(point)
-    pairs: deque[tuple[Tensor, Tensor, Tensor]] = deque()
+    pairs: list[tuple[Tensor, Tensor, Tensor]] = []
     for _ in range(STEPS_PER_ROUND):
         direction = -_inverse_hessian_times(gradient, pairs, factor)
         slope = float(gradient @ direction)
@@ -86,7 +91,7 @@ def lbfgs(objective: Objective, point: Tensor, factor: Tensor) -> Minimum:
     return Minimum(point, float(value), False)
 
 
-def _inverse_hessian_times(vector: Tensor, pairs: deque[tuple[Tensor, Tensor, Tensor]], factor: Tensor) -> Tensor:
+def _inverse_hessian_times(vector: Tensor, pairs: list[tuple[Tensor, Tensor, Tensor]], factor: Tensor) -> Tensor:
     shares = []
     for step, change, curvature in reversed(pairs):
         shares.append(step @ vector / curvature)

@@ -60,7 +60,7 @@ class Statistic:
         def hessian_at(b: Tensor) -> Tensor:
             return hessian(self.features.tilted_covariance(_padded(b, len(sums))))
 
-        return solver.minimize(loss, hessian_at, hessian(self.features.covariance), start, self._bounds[free])
+        return solver.minimize(loss, hessian(self.features.covariance), hessian_at, start, self._bounds[free])
 
     def _stray_term(self, strays: int, n: int) -> float:
         """The Poisson likelihood ratio for more events beyond the model's reach than its training can exclude.

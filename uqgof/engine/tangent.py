@@ -7,7 +7,7 @@ from uqgof.engine.settings import Settings
 from uqgof.errors import InputError
 from uqgof.null_model import NullModel
 
-PRIOR_EVENTS = 4.0
+PRIOR_EVENTS = 1.0
 LINEAR_VARIANCE = 0.008
 LEAST_KEPT_SHARE = 0.1
 
@@ -31,7 +31,9 @@ def whitening(model: NullModel, fisher: Tensor, units: Tensor, settings: Setting
     steps = directions[:, variances > 0] * variances[variances > 0].sqrt()
 
     if settings.lambda_max is not None:
-        return _cut(steps, units, settings.lambda_max, f"lambda_max={settings.lambda_max:g}", "raise it or leave it out")
+        return _cut(
+            steps, units, settings.lambda_max, f"lambda_max={settings.lambda_max:g}", "raise it or leave it out"
+        )
     if own is None:
         advice = "use the bootstrap, fewer parameters or more training events"
         return _cut(steps, torch.ones_like(units), LINEAR_VARIANCE, "the gaussian calibration", advice)

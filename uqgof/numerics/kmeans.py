@@ -1,16 +1,13 @@
 """k-means, for the kernels' centres and for the mixture's start."""
 
-import math
-
 import torch
 from torch import Tensor
 
 from uqgof.numerics.blocks import blocks
 
 
-def spread_out(points: Tensor, k: int) -> Tensor:
-    """k of the points by greedy k-means++, drawn with torch's global generator."""
-    trials = 2 + int(math.log(k))
+def spread_out(points: Tensor, k: int, trials: int) -> Tensor:
+    """k of the points by k-means++, each the best of `trials` draws from torch's global generator."""
     chosen = [points[torch.randint(len(points), (1,), device=points.device)]]
     columns = points.T.contiguous()
     gap = (points - chosen[0]).square().sum(1)

@@ -14,7 +14,7 @@ MAX_MOMENTUM = 0.97
 WINDOW = 8  # passes over which the gain is averaged, as momentum makes a single one erratic
 START_EVENTS = 4096
 START_PASSES = 40
-CELLS_PER_AXIS = {1: 1024, 2: 56}  # in more dimensions, cells small enough to be harmless hold one event each
+CELLS_PER_AXIS = {1: 1024, 2: 96}  # in more dimensions, cells small enough to be harmless hold one event each
 
 
 class Sample(NamedTuple):
@@ -55,7 +55,7 @@ class EM:
 
     def start(self, events: Tensor, k: int) -> Components:
         """k-means clusters, widened so that none begins as a spike."""
-        centers = kmeans.lloyd(events, kmeans.spread_out(events, k), steps=2)
+        centers = kmeans.lloyd(events, kmeans.spread_out(events, k, trials=5), steps=2)
         owner = kmeans.nearest(events, centers)
         moments = monomials(centers).T.index_add(0, owner, monomials(events).T)
         typical_variance = (events - centers[owner]).square().mean(1).median()

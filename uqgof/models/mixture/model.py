@@ -19,7 +19,6 @@ from uqgof.numerics.seeds import derive_seed
 LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 RELATIVE_FLOOR = 1e-8
 TOL_PER_PARAMETER = 1e-8
-WIDE_SHARE = 0.3
 
 
 class GaussianMixture(DensityModel):
@@ -65,6 +64,9 @@ class GaussianMixture(DensityModel):
     def arguments(self) -> dict[str, Any]:
         settings = {name: getattr(self, name) for name in ("n_starts", "tol", "max_iter", "covariance_floor", "seed")}
         return {"n_components": self.requested_components or "auto", **settings}
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"n_components": self.n_components}
 
     def extra_repr(self) -> str:
         return f"n_components={self.n_components!r}"
@@ -123,7 +125,9 @@ class GaussianMixture(DensityModel):
 
     def _floor(self) -> Tensor:
         variances = self.training_sample.spread.to(self.device) ** 2
-        return self.covariance_floor / variances if self.covariance_floor else torch.full_like(variances, RELATIVE_FLOOR)
+        return (
+            self.covariance_floor / variances if self.covariance_floor else torch.full_like(variances, RELATIVE_FLOOR)
+        )
 
     def _run_em(self, standard: Tensor, weights: Tensor, k: int) -> Fit:
         em = EM(self._floor(), self.tol or TOL_PER_PARAMETER * self._size(k), self.max_iter)
@@ -231,21 +235,22 @@ class GaussianMixture(DensityModel):
 
     @torch.no_grad()
     def reference(self, n: int, seed: int) -> Reference:
-        """Sobol points from each component and from its twice as wide copy, importance-weighted.
+        """Sobol points from each component and from a widened copy of it, equally many, importance-weighted.
 
         Light components and tails get more than their share, since their scores are the large ones.
         """
-        components = self._components()
-        shares = (components.log_weights / 2).softmax(0)
-        counts = (n * torch.cat([(1 - WIDE_SHARE) * shares, WIDE_SHARE * shares])).ceil().long()
-        stratum = torch.repeat_interleave(counts)
-        k, dimension = self.locations.shape
+        components, (k, dimension) = self._components(), self.locations.shape
+        widening = 1 + math.sqrt(8 / dimension)
+        each = 16 * math.ceil(n / (2 * k) / 16)  # Sobol points are balanced in runs of a power of 2
+        stratum = torch.arange(2 * k, device=self.device).repeat_interleave(each)
         sobol = torch.quasirandom.SobolEngine(dimension, scramble=True, seed=derive_seed(seed, "reference"))
         noise = torch.special.ndtri(sobol.draw(len(stratum), dtype=torch.float64).to(self.device) + 2**-31)
-        events = self._place(stratum % k, noise * (1 + stratum // k)[:, None])
-        wide = components.frames.clone()
-        wide[:, :, 1:] *= 2
-        proposal = Components(counts.double().log(), torch.cat([components.frames, wide]))
+        noise[k * each :] *= widening
+        events = self._place(stratum % k, noise)
+
+        frames = components.frames.repeat(2, 1, 1)
+        frames[k:, :, 1:] *= widening
+        proposal = Components(frames.new_zeros(2 * k), frames)
         log_ratios = [
             components.unnormalized_shares(q)[2] - proposal.unnormalized_shares(q)[2]
             for q in (self._monomials(events[rows]) for rows in blocks(events, k))

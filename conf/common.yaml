@@ -1,0 +1,29 @@
+# What every task shares.
+defaults:
+  - model: gaussian_mixture
+  - _self_
+  - override hydra/job_logging: none
+
+seed: 0
+device: auto
+progress: true
+output: outputs/${task}/${now:%Y-%m-%d_%H-%M-%S_%f}
+
+hydra:
+  run:
+    dir: ${output}
+  sweep:
+    dir: ${output}
+    subdir: ${hydra.job.num}
+  output_subdir: null # result.json holds the config; Hydra would overwrite an earlier run's copy
+  job:
+    name: ${task}
+  help:
+    template: |
+      ${hydra.help.header}
+        seed=0              seed of every random choice
+        device=auto         cpu or cuda; auto takes a GPU if there is one
+        output=FOLDER       where to write; by default a new folder under outputs/
+
+      Add -m to sweep over comma-separated values, each job in its own folder.
+      --cfg job prints all settings, and --hydra-help lists Hydra's own flags.

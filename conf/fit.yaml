@@ -1,0 +1,24 @@
+defaults:
+  - common
+  - _self_
+  - preset: null
+
+task: fit
+train: null
+columns: null
+key: null
+drop_invalid: false
+
+hydra:
+  help:
+    header: |-
+      Fit a model to a training sample, and save it as OUTPUT/model.safetensors.
+
+        uqgof fit train=sim.parquet 'columns=[pt,eta]' model.n_components=32 output=qcd
+
+        train=FILE          events to fit: NPY, NPZ, CSV, Parquet, HDF5 or ROOT
+        columns=[a,b]       the columns to use; by default all
+        key=NAME            the tree or array, where the file holds several
+        drop_invalid=true   drop and count rows with NaN, infinity or an empty cell
+        model.n_components=auto     components of the Gaussian mixture
+        preset=paper        the paper's settings, which suit features of order one

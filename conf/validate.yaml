@@ -1,0 +1,48 @@
+defaults:
+  - common
+  - _self_
+  - preset: null
+
+task: validate
+train: null
+data: null
+model_file: null
+columns: null
+key: null
+data_key: null
+drop_invalid: false
+alpha: 0.05
+
+test:
+  calibration: null
+  kernels:
+    n: 500
+    width: null
+    centers: null
+    ridge: 1.0
+    box: 10.0
+  lambda_max: null
+  n_toys: null
+  reference_size: null
+  n_jobs: -1
+
+hydra:
+  help:
+    header: |-
+      Fit a model to a training sample, and test whether data agree with it within its uncertainty.
+
+        uqgof validate train=sim.parquet data=obs.root 'columns=[pt,eta]' output=out
+
+        train=FILE          events to fit: NPY, NPZ, CSV, Parquet, HDF5 or ROOT
+        data=FILE           independent events to test
+        model_file=FILE     a saved model to test, instead of fitting one
+        columns=[a,b]       the columns to use; by default all
+        key=NAME            the tree or array, where a file holds several (data_key: in the data file)
+        drop_invalid=true   drop and count rows with NaN, infinity or an empty cell
+        model.n_components=auto     components of the Gaussian mixture
+        test.calibration=bootstrap  or gaussian, asymptotic, point
+        test.n_toys=N               by default, stop as soon as the answer is clear
+        test.kernels.width=W        in the data's units, one or [per,column]; by default from their spread
+        test.n_jobs=-1              worker processes; -1 for all cores
+        preset=paper        the paper's settings, which suit features of order one
+        alpha=0.05          the level at which the summary rejects

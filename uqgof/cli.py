@@ -1,0 +1,113 @@
+"""The `uqgof` command: Hydra composes a config from `conf/`, and a task runs it."""
+
+import io
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn, cast
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, InstantiationException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from uqgof.errors import InputError
+
+TASKS = {
+    "validate": "fit a model to a training sample, and test it against data",
+    "fit": "fit a model and save it",
+    "sample": "draw events from a saved model",
+}
+PATH_KEYS = ("train", "data", "model_file", "output")
+
+PACKAGE = Path(__file__).resolve().parent
+CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # installed, or a checkout
+
+USAGE = """\
+uqgof: does a fitted density agree with data, within the fit's own uncertainty?
+
+Usage: uqgof TASK [key=value ...]
+
+Tasks:
+{tasks}
+
+Examples:
+  uqgof validate
+  uqgof validate train=sim.parquet data=obs.root 'columns=[pt,eta]' output=out
+  uqgof validate train=a.csv data=b.csv -m model.n_components=8,16,32
+
+With no files, a task runs on a built-in toy. `uqgof TASK --help` lists its options."""
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print(USAGE.format(tasks="\n".join(f"  {name:<10}{purpose}" for name, purpose in TASKS.items())))
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a narrow encoding must not cost the summary
+    sweep = bool({"-m", "--multirun"} & set(arguments))
+    task, *rest = sorted(arguments, key=lambda argument: argument in ("-m", "--multirun"))
+    if task not in TASKS:
+        _fail(f"{task!r} is not a task; choose from {', '.join(TASKS)}")
+    sys.argv[1:] = [_quote_path(argument, sweep) for argument in rest]
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, instead of printing a traceback of its own
+    try:
+        hydra.main(str(CONF), task, version_base="1.3")(_run_job)()
+    except (InputError, OSError, HydraException, OmegaConfBaseException) as error:
+        _fail(_explain(error, task))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _run_job(composed: DictConfig) -> None:
+    from uqgof import tasks  # late: torch takes a second to import
+    from uqgof.report.terminal import as_text
+
+    job = HydraConfig.get()
+    config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
+    if config.get("model_file") and any(
+        each.lstrip("+").startswith(("model.", "model=")) for each in job.overrides.task
+    ):
+        raise InputError("model_file= gives a model that is already fitted, so the model options cannot apply")
+    folder = Path(job.runtime.output_dir)
+    try:
+        rows = getattr(tasks, config["task"])(
+            config, folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+        )
+    finally:
+        with suppress(OSError):
+            folder.rmdir()  # only if it is empty: Hydra made it before the job could fail
+    print(as_text(rows), end="\n\n" if job.mode and job.mode.name == "MULTIRUN" else "\n", flush=True)
+
+
+def _quote_path(argument: str, sweep: bool) -> str:
+    """Quote a path, since Hydra's grammar takes no accents, brackets or "=" without. A sweep keeps its commas."""
+    key, _, value = argument.partition("=")
+    if key not in PATH_KEYS or value == "null" or value.startswith(("'", '"')):
+        return argument
+    paths = value.split(",") if sweep and key != "output" and not Path(value).exists() else [value]
+    return f"{key}=" + ",".join(QuotedString(os.path.expanduser(path), Quote.single).with_quotes() for path in paths)  # noqa: PTH111
+
+
+def _explain(error: Exception, task: str) -> str:
+    if isinstance(error, InstantiationException) and error.__cause__:
+        return str(error.__cause__)
+    first_line = str(error).partition("\n")[0]
+    if isinstance(error, OverrideParseException):
+        return f"cannot read {error.override!r}; write key=value, and quote odd text twice: \"columns=['a b','x=1']\""
+    if isinstance(error, MissingConfigException) and error.options:
+        return f"{first_line}; choose from {', '.join(error.options)}"
+    if first_line.startswith("Ambiguous value"):
+        return f"{first_line}; write a list as key=[a,b], or add -m to sweep over the values"
+    if first_line.startswith("Could not override"):
+        return f"{first_line} There is no such option; see `uqgof {task} --help`"
+    return first_line
+
+
+def _fail(message: str) -> NoReturn:
+    print("uqgof:", *message.splitlines(), file=sys.stderr)
+    sys.exit(2)

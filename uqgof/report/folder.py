@@ -1,0 +1,28 @@
+"""The output folder of a run, which no later run overwrites."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from uqgof.atomic import whole_file
+from uqgof.errors import InputError
+
+RESULT_FILE = "result.json"
+MODEL_FILE = "model.safetensors"
+
+
+def refuse_taken(folder: Path, *others: str) -> None:
+    """Raise if the folder holds a result, or any of the other files that the caller means to write."""
+    for name in (RESULT_FILE, *others):
+        if (folder / name).exists():
+            raise InputError(f"{folder} already holds {name}; choose another output folder")
+
+
+def write_result(folder: Path, content: dict[str, Any]) -> None:
+    """Written last: its presence says that the run is whole."""
+    with whole_file(folder / RESULT_FILE) as draft:
+        draft.write_text(json.dumps(content, indent=2, allow_nan=False, default=_plain) + "\n")
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
