@@ -11,6 +11,7 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, InstantiationException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -22,6 +23,7 @@ TASKS = {
     "sample": "draw events from a saved model",
 }
 PATH_KEYS = ("train", "data", "model_file", "output")
+MISTAKES = (InputError, OSError, HydraException, OmegaConfBaseException)
 
 PACKAGE = Path(__file__).resolve().parent
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # installed, or a checkout
@@ -57,7 +59,7 @@ def main() -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, instead of printing a traceback of its own
     try:
         hydra.main(str(CONF), task, version_base="1.3")(_run_job)()
-    except (InputError, OSError, HydraException, OmegaConfBaseException) as error:
+    except MISTAKES as error:
         _fail(_explain(error, task))
     except KeyboardInterrupt:
         sys.exit(130)
@@ -65,23 +67,22 @@ def main() -> None:
 
 def _run_job(composed: DictConfig) -> None:
     from uqgof import tasks  # late: torch takes a second to import
-    from uqgof.report.terminal import as_text
 
     job = HydraConfig.get()
+    in_sweep = job.mode == RunMode.MULTIRUN
     config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
-    if config.get("model_file") and any(
-        each.lstrip("+").startswith(("model.", "model=")) for each in job.overrides.task
-    ):
-        raise InputError("model_file= gives a model that is already fitted, so the model options cannot apply")
-    folder = Path(job.runtime.output_dir)
+    folder = Path(job.sweep.dir, str(job.sweep.subdir)) if in_sweep else Path(job.run.dir)
     try:
-        rows = getattr(tasks, config["task"])(
-            config, folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
-        )
-    finally:
+        if config.get("model_file") and any(each.startswith(("model.", "model=")) for each in job.overrides.task):
+            raise InputError("model_file= gives a model that is already fitted, so the model options cannot apply")
+        summary = tasks.run(config, folder)
+    except MISTAKES as error:
         with suppress(OSError):
-            folder.rmdir()  # only if it is empty: Hydra made it before the job could fail
-    print(as_text(rows), end="\n\n" if job.mode and job.mode.name == "MULTIRUN" else "\n", flush=True)
+            folder.rmdir()  # Hydra made it before the job could fail; it goes only if empty
+        if in_sweep:
+            raise  # Hydra finishes the other jobs, then names this one
+        _fail(_explain(error, config["task"]))
+    print(summary + ("\n" if in_sweep else ""), flush=True)
 
 
 def _quote_path(argument: str, sweep: bool) -> str:

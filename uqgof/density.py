@@ -44,7 +44,7 @@ class DensityModel(nn.Module, NullModel):
         self.seed = whole_number("seed", seed, least=0)
         self.register_buffer("_anchor", torch.empty(0, device=choose_device(device)), persistent=False)
         self._training_sample: TrainingSample | None = None
-        self._unfitted: list[Self] = []  # in a list, or its parameters would count as ours
+        self._unfitted: list[Any] = []  # in a list, or its parameters would count as ours
 
     # What a subclass writes
 
@@ -171,7 +171,7 @@ class DensityModel(nn.Module, NullModel):
         if shape[0] == 0:
             return self._anchor.new_empty(shape)
         with seeded(derive_seed(seed, "sample"), self.device):
-            events = torch.as_tensor(self._sample(shape[0])).to(self._anchor)
+            events = torch.as_tensor(self._sample(shape[0]), dtype=torch.float64, device=self.device)
         if events.shape != shape and (*events.shape, 1) != shape:
             raise InputError(f"{type(self).__name__}._sample gave shape {tuple(events.shape)} instead of {shape}")
         return as_events(events, f"a sample of {type(self).__name__}").values
@@ -193,7 +193,7 @@ class DensityModel(nn.Module, NullModel):
         moved = copy.deepcopy(self)
         parameters = moved.uncertain_parameters()
         for parameter, part in zip(parameters, step.split([each.numel() for each in parameters]), strict=True):
-            parameter += part.view_as(parameter)
+            parameter.add_(part.view_as(parameter))
         return moved
 
     def _checked(self, events: EventsLike) -> Tensor:

@@ -9,6 +9,8 @@ from torch import Tensor
 from uqgof.data.events import EventsLike
 from uqgof.data.training import TrainingSample
 
+POOL_FACTOR = 16
+
 
 class Reference(NamedTuple):
     """Weighted events that stand in for the model in expectations."""
@@ -48,9 +50,15 @@ class NullModel(ABC):
     # The reference sample
 
     def reference(self, n: int, seed: int) -> Reference:
-        """About n weighted events. Override with anything less noisy than independent draws."""
-        events = self.sample(n, seed)
-        return Reference(events, events.new_full((n,), 1 / n))
+        """About n weighted events. Override with anything less noisy.
+
+        A larger sample is thinned, least where events are least plausible: the features are largest there.
+        """
+        pool = self.sample(POOL_FACTOR * n, seed)
+        ranked = self.plausibility(pool).argsort()
+        steps = torch.arange(n + 1, device=pool.device)
+        edges = steps + ((len(pool) - n) * (steps.double() / n) ** 3).long()
+        return Reference(pool[ranked[(edges[:-1] + edges[1:]) // 2]], edges.diff().double() / len(pool))
 
     def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor | None:
         """E exp(−½ |(x − c) / widths|²) for each centre c, if known exactly. None: the engine samples it."""

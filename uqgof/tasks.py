@@ -1,5 +1,6 @@
 """What each task of the command does with its composed config."""
 
+from inspect import signature
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -10,6 +11,7 @@ from hydra.utils import instantiate
 from uqgof import datasets
 from uqgof.data.files import check_writable, read_events, write_events
 from uqgof.density import DensityModel
+from uqgof.engine.goodness_of_fit import GoodnessOfFit
 from uqgof.engine.settings import Kernels
 from uqgof.errors import InputError
 from uqgof.models.loading import load
@@ -23,8 +25,16 @@ Config = dict[str, Any]
 DEMO_EVENTS = 10_000
 
 
+def run(config: Config, folder: Path) -> str:
+    """Run the config's task, write its files into `folder`, and return its summary."""
+    task = {"validate": validate, "fit": fit, "sample": sample}[config["task"]]
+    return terminal.as_text(task(config, folder))
+
+
 def validate(config: Config, folder: Path) -> terminal.Rows:
     refuse_taken(folder, MODEL_FILE)
+    kernels = Kernels(**_options_of(Kernels, config["test"]["kernels"]))
+    options = _options_of(GoodnessOfFit, config["test"]) | {"kernels": kernels}
     if config["train"] is None and config["data"] is None and config["model_file"] is None:
         train, data = _demo(config, "train"), _demo(config, "data")
         model = _new_model(config)
@@ -36,7 +46,6 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
             config = config | {"columns": model.columns}
         train = None if config["train"] is None else _read(config, "train")
         data = _read(config, "data")
-    options = config["test"] | {"kernels": Kernels(**config["test"]["kernels"])}
     report = run_validation(train, data, model, config["alpha"], config["seed"], progress=config["progress"], **options)
     dropped = _dropped(train=train, data=data)
     folder = _still_free(folder)
@@ -79,9 +88,14 @@ def sample(config: Config, folder: Path) -> terminal.Rows:
     ]
 
 
+def _options_of(cls: type, given: Config) -> Config:
+    if unknown := set(given) - (set(signature(cls).parameters) - {"model", "seed"}):
+        raise InputError(f"the test has no option {', '.join(sorted(unknown))}; see `uqgof validate --help`")
+    return given
+
+
 def _new_model(config: Config) -> DensityModel:
-    model: DensityModel = instantiate(config["model"], _convert_="all")
-    return model
+    return instantiate(config["model"], _convert_="all")
 
 
 def _read(config: Config, role: str) -> pd.DataFrame:

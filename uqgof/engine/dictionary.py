@@ -80,5 +80,4 @@ class Dictionary:
         The kernels' values at one another's centres give the norm of α·k̃ in their Hilbert space, which bounds it.
         """
         norms, directions = torch.linalg.eigh(self(self.centers) / deviations / deviations[:, None])
-        basis: Tensor = directions[:, norms > least]
-        return basis
+        return directions[:, norms > least]

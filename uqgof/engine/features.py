@@ -54,7 +54,7 @@ class Features:
         self._units = fisher.fill_with_scores(scores, model, events) if self._n_scores else events.new_empty(0)
         self._fill_with_kernels(kernels, events)
 
-        covariance = weighted_covariance(self._table, self.weights)
+        covariance = self._table_covariance(self.weights)
         if not covariance.sum().isfinite():
             raise InputError(f"the scores of {type(model).__name__} are not finite on its own sample")
         information = covariance[: self._n_scores, : self._n_scores]
@@ -87,7 +87,7 @@ class Features:
 
     def tilted_covariance(self, b: Tensor) -> Tensor:
         """The Hessian of log Z at b."""
-        return self._from_table(self._from_table(weighted_covariance(self._table, self._tilted_weights(b)[1])).T)
+        return self._from_table(self._from_table(self._table_covariance(self._tilted_weights(b)[1])).T)
 
     def _tilted_weights(self, b: Tensor) -> tuple[Tensor, Tensor]:
         v, alpha = b.split([self.n_directions, len(self.dictionary)])
@@ -95,6 +95,11 @@ class Features:
         log_weights = tilt - tilt @ self.weights + self.weights.log()
         log_z = log_weights.logsumexp(0)
         return log_z, (log_weights - log_z).clamp(min=-60).exp()
+
+    def _table_covariance(self, weights: Tensor) -> Tensor:
+        covariance = weighted_covariance(self._table, weights)
+        covariance.diagonal().mul_(1 + 4e-6)  # more than single precision's rounding, so that it stays positive
+        return covariance
 
     def _from_table(self, values: Tensor) -> Tensor:
         """Map the first axis from the table's columns to the features."""

@@ -80,7 +80,7 @@ class Statistic:
         scatter = profiled + n / self.features.centering.sample_size * (profiled - regression.T @ regression)
         factor = torch.linalg.cholesky(profiled + self._precisions[m:].diag())
         half = torch.linalg.solve_triangular(factor, scatter, upper=False)
-        weights: Tensor = torch.linalg.eigvalsh(torch.linalg.solve_triangular(factor, half.T, upper=False))
+        weights = torch.linalg.eigvalsh(torch.linalg.solve_triangular(factor, half.T, upper=False))
         return weights[weights > 1e-9 * weights[-1]]
 
 

@@ -20,8 +20,7 @@ def whitening(model: NullModel, fisher: Tensor, units: Tensor, settings: Setting
         # A weak prior stands in for the cut: it keeps every direction, but lets none move by much more than a unit.
         information.diagonal().add_(PRIOR_EVENTS)
         factor = torch.linalg.cholesky(information, upper=True)
-        steps: Tensor = torch.linalg.solve_triangular(factor, torch.ones_like(units).diag(), upper=True)
-        return steps
+        return torch.linalg.solve_triangular(factor, torch.ones_like(units).diag(), upper=True)
 
     if own is None:
         precisions, directions = torch.linalg.eigh(information)
@@ -44,7 +43,7 @@ def _cut(steps: Tensor, scale: Tensor, largest: float, cause: str, advice: str) 
     """The principal steps whose variance, measured on `scale`, is at most `largest`."""
     scaled = scale[:, None] * steps
     variances, rotation = torch.linalg.eigh(scaled.T @ scaled)
-    kept: Tensor = steps @ rotation[:, variances <= largest]
+    kept = steps @ rotation[:, variances <= largest]
     if kept.shape[1] < LEAST_KEPT_SHARE * len(steps):
         raise InputError(f"{cause} would keep only {kept.shape[1]} of the fit's {len(steps)} directions; {advice}")
     return kept

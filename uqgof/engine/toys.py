@@ -40,9 +40,13 @@ class ToyStream:
         enough = math.inf if n_toys else ENOUGH_EXCEEDANCES
         taken: list[Toy] = []
         exceedances = 0
+
+        def wanted() -> bool:
+            return exceedances < enough
+
         progress(0, most)
-        for toy in self._in_order(most, wanted=lambda: exceedances < enough):
-            if exceedances < enough:  # else it was under way at the stop, and waits for the next data set
+        for toy in self._in_order(most, wanted):
+            if wanted():  # else it was under way at the stop, and waits for the next data set
                 taken.append(toy)
                 exceedances += exceeds(toy, t)
                 progress(len(taken), most)

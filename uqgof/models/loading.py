@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -17,7 +18,7 @@ BUILT_IN = (GaussianMixture,)
 def load(path: str | PathLike[str], device: str | torch.device = "auto") -> DensityModel:
     """Open a file written by `model.save`. Its class must be built in or already imported: a file imports nothing."""
     file = ModelFile.read(Path(path))
-    classes = {cls.__name__: cls for cls in (*_descendants(DensityModel), *BUILT_IN)}
+    classes: dict[str, Any] = {cls.__name__: cls for cls in (*_descendants(DensityModel), *BUILT_IN)}
     if file.class_name not in classes:
         raise InputError(f"{path} holds a {file.class_name!r}; import that class before loading it")
     try:
@@ -26,7 +27,7 @@ def load(path: str | PathLike[str], device: str | torch.device = "auto") -> Dens
         raise InputError(f"{path} does not match the class {file.class_name}: {error}") from error
 
 
-def _descendants(cls: type[DensityModel]) -> Iterator[type[DensityModel]]:
+def _descendants(cls: type[object]) -> Iterator[type[object]]:
     for child in cls.__subclasses__():
         yield child
         yield from _descendants(child)

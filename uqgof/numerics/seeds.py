@@ -28,9 +28,9 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             torch.cuda.default_generators[gpu.index].manual_seed(seed)
-        callers = np.random.get_bit_generator()  # what SciPy and scikit-learn draw from inside a user's model
-        np.random.set_bit_generator(np.random.MT19937(seed))
+        callers = np.random.get_state()  # noqa: NPY002 (SciPy and scikit-learn draw from it in a user's model)
+        np.random.seed(seed)  # noqa: NPY002
         try:
             yield
         finally:
-            np.random.set_bit_generator(callers)
+            np.random.set_state(callers)  # noqa: NPY002

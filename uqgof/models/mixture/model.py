@@ -18,7 +18,6 @@ from uqgof.numerics.seeds import derive_seed
 
 LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 RELATIVE_FLOOR = 1e-8
-TOL_PER_PARAMETER = 1e-8
 
 
 class GaussianMixture(DensityModel):
@@ -29,7 +28,7 @@ class GaussianMixture(DensityModel):
     Args:
         n_components: K, or "auto" to choose it by an information criterion.
         n_starts: Starts that compete before the best is run to the end. None: more for smaller K.
-        tol: Stop when a pass gains less log-likelihood per event. None: 10⁻⁸ for each parameter.
+        tol: Stop when a pass gains less log-likelihood per event. None: tighter for fewer parameters.
         max_iter: The most passes over the events, after which `converged` is False.
         covariance_floor: Added to every variance, in the data's units. None: 10⁻⁸ of each column's variance.
 
@@ -130,18 +129,26 @@ class GaussianMixture(DensityModel):
         )
 
     def _run_em(self, standard: Tensor, weights: Tensor, k: int) -> Fit:
-        em = EM(self._floor(), self.tol or TOL_PER_PARAMETER * self._size(k), self.max_iter)
+        # A large mixture never stops gaining, by fitting noise. A small one has an optimum, and passes are cheap.
+        size = self._size(k)
+        em = EM(self._floor(), self.tol or 1e-10 * size * min(size, 100), self.max_iter)
         return em.fit(standard, weights, k, self.n_starts or min(8, max(1, 48 // k)))
 
     def _climb_ladder(self, standard: Tensor, weights: Tensor) -> Fit:
-        """The K with the best AIC3 (a price of 1.5 nats a parameter), looking two rungs past it."""
+        """The K with the best AIC, looking two rungs past it.
+
+        BIC would leave a bias that the test notices. The extra price of 12 ln K stops chance from adding a component
+        to a mixture of a few.
+        """
         effective_size = 1 / float(weights @ weights)
-        fits, merits = [], []
+        most_parameters = min(effective_size / 5, 6 * math.sqrt(effective_size))  # past it, AIC rewards spikes
+        fits: list[Fit] = []
+        merits: list[float] = []
         for k in LADDER:
-            if k > 1 and (self._size(k) > effective_size / 10 or max(merits) not in merits[-2:]):
+            if k > 1 and (self._size(k) > most_parameters or max(merits) not in merits[-2:]):
                 break
             fits.append(self._run_em(standard, weights, k))
-            merits.append(effective_size * fits[-1].log_likelihood - 1.5 * self._size(k))
+            merits.append(effective_size * fits[-1].log_likelihood - self._size(k) - 12 * math.log(k))
         return fits[merits.index(max(merits))]
 
     def _freeze_choices(self, clone: Self) -> None:
@@ -206,7 +213,7 @@ class GaussianMixture(DensityModel):
     def _scores(self, events: Tensor) -> Tensor:
         components, q = self._components(), self._monomials(events)
         shares, total, _ = components.unnormalized_shares(q)
-        shares = nn.functional.threshold_(shares.div_(total), 1e-16, 0)
+        shares = torch.threshold_(shares.div_(total), 1e-16, 0)
         by_logit = (shares - components.log_weights.exp()[:, None])[:-1]
         others = ((each @ q).mul_(shares[:, None]).flatten(0, 1) for each in self._score_coefficients(components))
         return torch.cat([by_logit, *others]).T

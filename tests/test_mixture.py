@@ -1,0 +1,166 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from examples import blobs, normal
+from scipy import optimize, special, stats
+from sklearn import mixture
+
+import uqgof
+from uqgof import DensityModel, GaussianMixture, InputError
+from uqgof.datasets import toy2d
+
+
+def total(model, events):
+    return model.log_prob(events).sum().item()
+
+
+@pytest.fixture(scope="module", params=[1, 2, 4])
+def fitted(request):
+    rng = np.random.default_rng(0)
+    events = 50 + rng.gamma(3, size=(2000, request.param)) @ rng.normal(size=(request.param,) * 2)
+    return GaussianMixture(3, device="cpu").fit(events), torch.tensor(events[:40])
+
+
+def test_the_density_is_scipys(fitted):
+    model, events = fitted
+    parts = [
+        stats.multivariate_normal(*each).logpdf(events) for each in zip(model.means, model.covariances, strict=True)
+    ]
+    expected = special.logsumexp(parts, b=model.weights.numpy()[:, None], axis=0)
+    np.testing.assert_allclose(model.log_prob(events), expected, atol=1e-8)
+
+
+def test_scores_match_autograd_and_finite_differences(fitted):
+    model, events = fitted
+    scores = model.scores(events)
+    torch.testing.assert_close(scores, DensityModel._scores(model, events))
+    torch.testing.assert_close(model.summed_scores(events), scores.sum(0))
+    steps = 1e-6 * torch.eye(model.n_parameters).double()
+    slopes = [(model.shifted(s).log_prob(events) - model.shifted(-s).log_prob(events)) / 2e-6 for s in steps]
+    torch.testing.assert_close(scores, torch.stack(slopes, 1), atol=1e-4, rtol=1e-5)
+
+
+def test_one_component_is_the_sample_mean_and_covariance():
+    events = blobs(500, 0)
+    model = GaussianMixture(1, device="cpu").fit(events)
+    np.testing.assert_allclose(model.means[0], events.mean(0))
+    np.testing.assert_allclose(model.covariances[0], np.cov(events.T, bias=True), rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_overlapping_gaussians_run_to_the_optimum(seed):
+    rng = np.random.default_rng(seed)
+    events = np.r_[rng.normal(0, 1, 300), rng.normal(1.5, 1, 100)]
+    model = GaussianMixture(2, device="cpu").fit(events)
+
+    def loss(p):
+        parts = stats.norm.logpdf(events[:, None], p[1:3], np.exp(p[3:])) + special.log_softmax([p[0], 0])
+        return -special.logsumexp(parts, axis=1).sum()
+
+    start = torch.cat([p.detach().flatten() for p in model.parameters()]).numpy()
+    assert model.converged
+    assert -total(model, events) < optimize.minimize(loss, start).fun + 0.01
+
+
+def test_the_likelihood_reaches_scikit_learns():
+    events = toy2d(10_000, 0)
+    theirs = mixture.GaussianMixture(6, tol=1e-6, reg_covar=1e-8, max_iter=2000, random_state=0).fit(events)
+    assert total(GaussianMixture(6).fit(events), events) > theirs.score(events) * len(events) - 1
+
+
+@pytest.mark.parametrize("k", [4, 8])
+def test_cold_fits_agree(k):
+    events = toy2d(5000, 0)
+    assert np.ptp([total(GaussianMixture(k, seed=seed).fit(events), events) for seed in range(8)]) < 10
+
+
+def test_a_fit_cut_short_is_flagged():
+    report = uqgof.validate(toy2d(2000, 0), toy2d(500, 1), GaussianMixture(8, max_iter=2), calibration="asymptotic")
+    assert not report.result.fit_converged
+    assert "did not converge" in str(report)
+
+
+def test_auto_finds_k_and_refits_keep_it():
+    model = GaussianMixture().fit(blobs(3000, 0))
+    assert model.n_components == 3
+    assert model.refit(normal(2000, 1).reshape(-1, 2), seed=1).n_components == 3
+    assert GaussianMixture().fit(normal(3000, 0)).n_components == 1
+
+
+def test_samples_follow_the_mixture_in_random_order():
+    model = GaussianMixture(3, device="cpu").fit(blobs(5000, 0))
+    events = model.sample(100_000, seed=0)[:20_000].numpy()
+    direction = np.array([0.6, -0.8])
+    means, deviations = model.means.numpy() @ direction, np.sqrt(direction @ model.covariances.numpy() @ direction)
+    test = stats.kstest(
+        events @ direction, lambda x: stats.norm.cdf(x[:, None], means, deviations) @ model.weights.numpy()
+    )
+    assert test.pvalue > 0.01
+
+
+def test_weights():
+    events = blobs(900, 0)
+    counts = np.random.default_rng(0).integers(0, 4, 900)
+
+    def density(train, weights=None):
+        return GaussianMixture(3).fit(train, weights).log_prob(events)
+
+    assert torch.equal(density(events, np.ones(900)), density(events))
+    assert torch.equal(density(events, counts > 0), density(events[counts > 0]))
+    torch.testing.assert_close(density(events, 1000 * counts), density(events, counts))
+    torch.testing.assert_close(density(events, counts), density(events.repeat(counts, 0)), atol=1e-3, rtol=0)
+    for wrong in (counts[1:], -counts, counts * np.nan):
+        with pytest.raises(InputError, match="sample_weight"):
+            density(events, wrong)
+
+
+@pytest.mark.parametrize("wild", [1e3, 1e9])
+@pytest.mark.parametrize("k", ["auto", 8])
+def test_a_wild_value_leaves_the_bulk_described(wild, k):
+    events, fresh = blobs(3000, 0), blobs(3000, 1)
+    clean = total(GaussianMixture(k).fit(events), fresh)
+    events[7, 1] = wild
+    model = GaussianMixture(k).fit(events)
+    assert total(model, fresh) > clean - 30
+    assert uqgof.goodness_of_fit(model, fresh, calibration="asymptotic").pvalue > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (lambda x: np.ones_like(x), "'odd' of the training sample is constant"),
+        (lambda x: 2 * x + 1, "'x', 'odd' are identical or linearly dependent"),
+        (lambda x: np.sign(x), "'odd' is not continuous"),
+        (lambda x: np.where(np.arange(len(x)) % 3, 0, x), "'odd' is not continuous"),
+        (lambda x: np.where(np.arange(len(x)) % 20, x[::-1], -999), "'odd' is not continuous"),
+    ],
+)
+def test_degenerate_columns_are_named(column, message):
+    frame = pd.DataFrame({"x": normal(2000, 0), "y": normal(2000, 1)})
+    with pytest.raises(InputError, match=message):
+        GaussianMixture().fit(frame.assign(odd=column(frame.x.to_numpy())))
+
+
+@pytest.mark.parametrize(
+    ("events", "message"),
+    [
+        (np.empty((0, 2)), "at least 2"),
+        ([[1.0, 2.0]], "at least 2"),
+        (blobs(20, 0), "n_components=3 or fewer"),
+        (np.tile(blobs(12, 0), (50, 1)), "distinct"),
+        (blobs(100, 0).T, "events are rows"),
+    ],
+)
+def test_too_few_events_are_refused_with_advice(events, message):
+    with pytest.raises(InputError, match=message):
+        GaussianMixture(16).fit(events)
+
+
+def test_real_columns_with_atoms_and_outliers(public_data):
+    frame = uqgof.read_events(public_data / "cms/Zmumu_Run2011A.csv", ["iso1", "Q1", "dxy2", "eta2"])
+    for name in ("iso1", "Q1"):
+        with pytest.raises(InputError, match=name):
+            GaussianMixture().fit(frame[[name, "eta2"]])
+    model = GaussianMixture().fit(frame[["dxy2"]])
+    assert stats.ks_2samp(model.sample(20_000, seed=0)[:, 0].cpu(), frame.dxy2).statistic < 0.02
