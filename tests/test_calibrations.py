@@ -3,12 +3,14 @@ import json
 import numpy as np
 import pytest
 from examples import Gauss, Student, blobs, normal, with_bump
+from joblib import Parallel, delayed
 from scipy import stats
 
 import uqgof
 from uqgof import GaussianMixture, GoodnessOfFit, InputError, Kernels
 from uqgof.datasets import toy2d
 from uqgof.engine import toys
+from uqgof.engine.calibrations import Experiment
 
 SMALL = {"kernels": Kernels(30), "reference_size": 4096}
 CALIBRATIONS = ["bootstrap", "gaussian", "asymptotic", "point"]
@@ -67,6 +69,12 @@ def test_the_result_does_not_depend_on_the_workers(toy_model, calibration):
     assert one.to_dict() == two.to_dict()
 
 
+def test_workers_do_not_start_workers(toy_model):
+    experiment = Experiment(toy_model, GoodnessOfFit(toy_model).settings, 100, 0)
+    assert toys.count_workers(2, experiment) == 2
+    assert Parallel(2)(delayed(toys.count_workers)(n, experiment) for n in (-1, 2)) == [1, 1]
+
+
 def test_early_stopping_follows_besag_and_clifford():
     model = GaussianMixture(1).fit(normal(1000, 0))
     options = {"calibration": "point", "n_jobs": 1, **SMALL}
@@ -117,6 +125,7 @@ def test_failed_toys_are_counted_and_raise_the_pvalue():
         ({"n_jobs": 0}, "n_jobs"),
         ({"seed": -1}, "seed"),
         ({"lambda_max": 1e-12}, "keep only 0"),
+        ({"kernels": Kernels(width=400)}, "see nothing"),
         ({"kernels": Kernels(width=[1, 2, 3])}, "one for each of 2"),
     ],
 )

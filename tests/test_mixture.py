@@ -36,6 +36,8 @@ def test_scores_match_autograd_and_finite_differences(fitted):
     scores = model.scores(events)
     torch.testing.assert_close(scores, DensityModel._scores(model, events))
     torch.testing.assert_close(model.summed_scores(events), scores.sum(0))
+    step = torch.linspace(-1, 1, model.n_parameters).double()
+    torch.testing.assert_close(model.score_table(events).times(step), scores @ step)
     steps = 1e-6 * torch.eye(model.n_parameters).double()
     slopes = [(model.shifted(s).log_prob(events) - model.shifted(-s).log_prob(events)) / 2e-6 for s in steps]
     torch.testing.assert_close(scores, torch.stack(slopes, 1), atol=1e-4, rtol=1e-5)

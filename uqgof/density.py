@@ -180,7 +180,9 @@ class DensityModel(nn.Module, NullModel):
         return self._scores(self._checked(events))
 
     def summed_scores(self, events: EventsLike) -> Tensor:
-        return self._summed_scores(self._checked(events))
+        values = self._checked(events)
+        parts = (self._summed_scores(values[rows]) for rows in blocks(values, self.n_parameters, least=8192))
+        return sum(parts, values.new_zeros(self.n_parameters))
 
     def parameter_covariance(self, seed: int = 0) -> Tensor:
         """Cov(θ̂) = F⁺ / N_train, shape (P, P), with the Fisher matrix F taken on a reference set."""

@@ -6,6 +6,7 @@ from torch import Tensor
 from uqgof.errors import InputError
 from uqgof.null_model import NullModel
 from uqgof.numerics.blocks import blocks, weighted_covariance
+from uqgof.numerics.score_table import ScoreTable
 
 MAX_PARAMETERS = 8192
 
@@ -29,25 +30,20 @@ def reference_size(n_parameters: int, leverage: float = 1.0) -> int:
     return max(round(2**15 * min(max(leverage / 2, 1), 16) ** 0.5), 20 * n_parameters)
 
 
-def fill_with_scores(table: Tensor, model: NullModel, events: Tensor) -> Tensor:
-    """Write the events' scores, in the parameters' own units, into `table` (S, P), and return those units.
-
-    In them the scores are of order one, whatever the units of the data, so single precision holds them.
-    """
-    units = model.parameter_units()
-    if units is None:
-        size = model.scores(events[:4096]).square().mean(0).sqrt()
-        units = torch.where(size > 0, 1 / size, 1)
-    for rows in blocks(events, model.n_parameters, least=1024):
-        table[rows] = model.scores(events[rows]).mul_(units)
-    return units
+def natural_units(model: NullModel, table: ScoreTable, weights: Tensor) -> Tensor:
+    """A unit for each parameter in which its score is of order one, whatever the units of the data."""
+    if (units := model.parameter_units()) is not None:
+        return units
+    parts = (weights[rows] @ table.rows(rows).double().square() for rows in blocks(weights, model.n_parameters))
+    information = sum(parts, weights.new_zeros(model.n_parameters))
+    return torch.where(information > 0, information.rsqrt(), 1)
 
 
 def covariance(model: NullModel, seed: int) -> Tensor:
     """F⁺ / N_train."""
     check_uncertainty(model)
     events, weights = model.reference(reference_size(model.n_parameters), seed)
-    table = events.new_empty(len(events), model.n_parameters)
-    units = fill_with_scores(table, model, events)
-    information = model.training_sample.size * weighted_covariance(table, weights)
-    return units[:, None] * torch.linalg.pinv(information, hermitian=True) * units
+    table = model.score_table(events)
+    units = natural_units(model, table, weights)
+    information = model.training_sample.size * weighted_covariance(lambda rows: table.rows(rows) * units, weights)
+    return units[:, None] * torch.linalg.pinv(information, rtol=1e-12, hermitian=True) * units

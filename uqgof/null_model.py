@@ -8,6 +8,8 @@ from torch import Tensor
 
 from uqgof.data.events import EventsLike
 from uqgof.data.training import TrainingSample
+from uqgof.numerics.blocks import blocks
+from uqgof.numerics.score_table import DenseTable, ScoreTable
 
 POOL_FACTOR = 16
 
@@ -82,6 +84,13 @@ class NullModel(ABC):
     def summed_scores(self, events: EventsLike) -> Tensor:
         """Σ ψ(x), shape (P,)."""
         return self.scores(events).sum(0)
+
+    def score_table(self, events: Tensor) -> ScoreTable:
+        """The scores of the reference set, kept for many products."""
+        table = DenseTable(events, self.n_parameters)
+        for rows in blocks(events, self.n_parameters, least=2048):
+            table.values[rows] = self.scores(events[rows])
+        return table
 
     def own_covariance(self) -> Tensor | None:
         """Cov(θ̂), if the model knows better than the inverse Fisher matrix."""

@@ -15,6 +15,7 @@ from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed, seeded
 
 EVENTS_PER_CENTER = 10
+FARTHEST_CENTER = 1e5  # in widths; beyond it, the expanded square in the exponent loses its digits
 
 
 def kernel_widths(kernels: Kernels, model: NullModel) -> Tensor:
@@ -25,6 +26,10 @@ def kernel_widths(kernels: Kernels, model: NullModel) -> Tensor:
     widths = as_numbers(kernels.width, "width").cpu().flatten()
     if len(widths) not in (1, training.dimension):
         raise InputError(f"give one kernel width, or one for each of {training.dimension} column(s), not {len(widths)}")
+    relative = widths / training.spread
+    if relative.min() < 1e-4 or relative.min() > 100:
+        spreads = ", ".join(f"{spread:.3g}" for spread in training.spread)
+        raise InputError(f"kernels of width {kernels.width} see nothing in columns whose spreads are {spreads}")
     return widths.expand(training.dimension)
 
 
@@ -45,6 +50,7 @@ class Dictionary:
         sample = model.sample(EVENTS_PER_CENTER * kernels.n, derive_seed(0, "centers"))
         origin = model.training_sample.center.to(model.device)
         points = (sample - origin) / widths
+        points = points[points.abs().amax(1) < FARTHEST_CENTER]
         with seeded(0, model.device):
             centers = kmeans.lloyd(points, kmeans.spread_out(points, kernels.n, trials=1), steps=3)
         return cls(origin + widths * centers, widths)
@@ -56,7 +62,7 @@ class Dictionary:
         """Shape (J, N)."""
         scaled = ((events - self._origin) / self.widths).T
         terms = torch.cat([scaled, scaled.square().sum(0, keepdim=True), torch.ones_like(scaled[:1])])
-        return (self._exponents @ terms).clamp_(min=-100).exp2_()
+        return (self._exponents @ terms).clamp_(-100, 0).exp2_()
 
     def sums(self, events: Tensor) -> Tensor:
         parts = (self(events[rows]).sum(1) for rows in blocks(events, len(self), least=256))

@@ -13,6 +13,7 @@ from uqgof.engine.tangent import whitening
 from uqgof.errors import InputError
 from uqgof.null_model import NullModel, Reference
 from uqgof.numerics.blocks import blocks, weighted_covariance
+from uqgof.numerics.score_table import DenseTable
 from uqgof.numerics.seeds import derive_seed
 
 STRAYS_EXPECTED = 0.05
@@ -32,7 +33,7 @@ class Centering(NamedTuple):
 class Features:
     """M whitened scores Φ = Wᵀψ, then J standardised kernels k̃, fit for data sets of up to `capacity` events.
 
-    The reference set's values are kept in a compact single-precision table: ψ, and the kernels' visible directions.
+    On the reference set they are kept in compact form: as ψ, and as the kernels' visible directions.
     """
 
     def __init__(self, model: NullModel, settings: Settings, capacity: int, seed: int) -> None:
@@ -49,17 +50,16 @@ class Features:
 
         self.deviations = self.dictionary.deviations(model, events, self.weights)
         self._basis = self.dictionary.visible_directions(self.deviations, 0.1 * settings.kernels.ridge / capacity)
-        self._table = events.new_empty(self._n_scores + self._basis.shape[1], len(events), dtype=torch.float32).T
-        scores, kernels = self._table[:, : self._n_scores], self._table[:, self._n_scores :]
-        self._units = fisher.fill_with_scores(scores, model, events) if self._n_scores else events.new_empty(0)
-        self._fill_with_kernels(kernels, events)
+        self._kernels = self._kernel_table(events)
+        self._scores = model.score_table(events) if self._n_scores else DenseTable(events, 0)
+        self._units = fisher.natural_units(model, self._scores, self.weights) if self._n_scores else events.new_empty(0)
 
-        covariance = self._table_covariance(self.weights)
+        covariance = self._compact_covariance(self.weights)
         if not covariance.sum().isfinite():
             raise InputError(f"the scores of {type(model).__name__} are not finite on its own sample")
         information = covariance[: self._n_scores, : self._n_scores]
         self._steps = whitening(model, information, self._units, settings) if self._n_scores else information
-        self.covariance = self._from_table(self._from_table(covariance).T)
+        self.covariance = self._expanded(self._expanded(covariance).T)
 
     @property
     def n_directions(self) -> int:
@@ -83,32 +83,43 @@ class Features:
         Centring the tilt on the reference set's own mean removes that set's first-order noise.
         """
         log_z, tilted = self._tilted_weights(b)
-        return log_z, self._from_table(((tilted - self.weights).float() @ self._table).double())
+        change = tilted - self.weights
+        return log_z, self._expanded(
+            torch.cat([self._units * self._scores.summed(change), self._kernels.summed(change)])
+        )
 
     def tilted_covariance(self, b: Tensor) -> Tensor:
         """The Hessian of log Z at b."""
-        return self._from_table(self._from_table(self._table_covariance(self._tilted_weights(b)[1])).T)
+        return self._expanded(self._expanded(self._compact_covariance(self._tilted_weights(b)[1])).T)
 
     def _tilted_weights(self, b: Tensor) -> tuple[Tensor, Tensor]:
         v, alpha = b.split([self.n_directions, len(self.dictionary)])
-        tilt = (self._table @ torch.cat([self._steps @ v, alpha @ self._basis]).float()).double()
+        tilt = self._scores.times(self.parameter_step(v)) + self._kernels.times(alpha @ self._basis)
         log_weights = tilt - tilt @ self.weights + self.weights.log()
         log_z = log_weights.logsumexp(0)
         return log_z, (log_weights - log_z).clamp(min=-60).exp()
 
-    def _table_covariance(self, weights: Tensor) -> Tensor:
-        covariance = weighted_covariance(self._table, weights)
+    def _compact_covariance(self, weights: Tensor) -> Tensor:
+        def compact(rows: slice) -> Tensor:
+            return torch.cat([(self._scores.rows(rows) * self._units).T.float(), self._kernels.rows(rows).T]).T
+
+        covariance = weighted_covariance(compact, weights)
         covariance.diagonal().mul_(1 + 4e-6)  # more than single precision's rounding, so that it stays positive
         return covariance
 
-    def _from_table(self, values: Tensor) -> Tensor:
-        """Map the first axis from the table's columns to the features."""
-        return torch.cat([self._steps.T @ values[: self._n_scores], self._basis @ values[self._n_scores :]])
+    def _expanded(self, compact: Tensor) -> Tensor:
+        """Map the first axis from the compact form to the features."""
+        result = compact.new_empty(self.n_directions + len(self.dictionary), *compact.shape[1:])
+        torch.matmul(self._steps.T, compact[: self._n_scores], out=result[: self.n_directions])
+        torch.matmul(self._basis, compact[self._n_scores :], out=result[self.n_directions :])
+        return result
 
-    def _fill_with_kernels(self, table: Tensor, events: Tensor) -> None:
-        projection = (self._basis.T / self.deviations).float()
+    def _kernel_table(self, events: Tensor) -> DenseTable:
+        table, projection = DenseTable(events, self._basis.shape[1]), (self._basis / self.deviations[:, None]).float()
         for rows in blocks(events, len(self.dictionary)):
-            table[rows] = (projection @ self.dictionary(events[rows]).sub_(self.centering.kernels[:, None]).float()).T
+            centered = self.dictionary(events[rows]).sub_(self.centering.kernels[:, None])
+            torch.mm(centered.float().T, projection, out=table.values[rows])
+        return table
 
     def _within_reach(self, events: Tensor) -> Tensor:
         return self.model.plausibility(events) >= self._reach

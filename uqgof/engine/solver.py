@@ -50,8 +50,9 @@ def minimize(
     point, walls = start, Walls(bounds, torch.zeros_like(start), FIRST_STIFFNESS)
     for _ in range(MAX_ROUNDS):
         touching = (walls.force(point) != 0).to(hessian)
-        factor = torch.linalg.cholesky(hessian + walls.stiffness * touching.diag())
-        point, value, converged = lbfgs(walls.around(objective), point, factor)
+        factor = hessian.clone().mT  # column-major, which lets the factorisation work in place
+        factor.diagonal().add_(walls.stiffness * touching)
+        point, value, converged = lbfgs(walls.around(objective), point, torch.linalg.cholesky(factor, out=factor))
         if not converged:
             hessian = hessian_at(point)
             continue

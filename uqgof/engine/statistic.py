@@ -55,7 +55,9 @@ class Statistic:
             return n * log_z + (precisions * b / 2 - sums[free]) @ b, n * slope[free] + precisions * b - sums[free]
 
         def hessian(covariance: Tensor) -> Tensor:
-            return n * covariance[free, free] + precisions.diag()
+            curvature = n * covariance[free, free]
+            curvature.diagonal().add_(precisions)
+            return curvature
 
         def hessian_at(b: Tensor) -> Tensor:
             return hessian(self.features.tilted_covariance(_padded(b, len(sums))))

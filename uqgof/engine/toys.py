@@ -1,11 +1,12 @@
 """Running pseudo-experiments over the cores, with a result that does not depend on how many there are."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
 from itertools import takewhile
 
-from joblib import Parallel, delayed
+from joblib import Parallel, cpu_count, delayed
 from joblib.parallel import get_active_backend
 
 from uqgof.engine.calibrations import Experiment, Toy
@@ -15,6 +16,7 @@ from uqgof.numerics.seeds import derive_seed
 MAX_TOYS = 199
 ENOUGH_EXCEEDANCES = 10
 WORKER_STARTUP_SECONDS = 2.0
+QUICK_PARAMETERS = 200  # a model with fewer may need no workers
 
 Progress = Callable[[int, int], None]  # toys done, and the most that may be needed
 
@@ -30,9 +32,7 @@ class ToyStream:
     def __init__(self, make: Callable[[Experiment, int], Toy], experiment: Experiment, n_jobs: int) -> None:
         self._make, self._experiment = make, experiment
         self._toys: list[Toy] = []
-        # One GPU is shared badly, and inside a worker (a sweep's job, say) the cores are already taken.
-        alone = get_active_backend()[0].nesting_level or (n_jobs < 0 and experiment.model.device.type != "cpu")
-        self._n_jobs = 1 if alone else n_jobs
+        self._n_jobs = n_jobs
 
     def take(self, t: float, n_toys: int | None, progress: Progress) -> list[Toy]:
         """The first `n_toys`. With None, Besag and Clifford's rule: stop as soon as enough of them exceed t."""
@@ -55,7 +55,7 @@ class ToyStream:
     def _in_order(self, most: int, wanted: Callable[[], bool]) -> Iterator[Toy]:
         yield from self._toys[:most]
         indices = takewhile(lambda _: wanted(), range(len(self._toys), most))
-        if self._n_jobs < 0:
+        if self._n_jobs < 0 and self._experiment.model.n_parameters < QUICK_PARAMETERS:
             deadline = time.monotonic() + WORKER_STARTUP_SECONDS  # a short job is over before workers would be up
             for index in indices:
                 self._toys.append(run_toy(self._make, self._experiment, index))
@@ -63,10 +63,24 @@ class ToyStream:
                 if time.monotonic() > deadline:
                     break
         if len(self._toys) < most and wanted():
-            pool = Parallel(self._n_jobs, return_as="generator", pre_dispatch="n_jobs")
+            pool = Parallel(count_workers(self._n_jobs, self._experiment), return_as="generator", pre_dispatch="n_jobs")
             for toy in pool(delayed(run_toy)(self._make, self._experiment, index) for index in indices):
                 self._toys.append(toy)
                 yield toy
+
+
+def count_workers(n_jobs: int, experiment: Experiment) -> int:
+    """joblib's n_jobs: as asked, except that "all cores" means no more than fit into half of the memory."""
+    if get_active_backend()[0].nesting_level:
+        return 1  # inside a worker, such as a job of a sweep, the cores are already taken
+    if n_jobs > 0:
+        return n_jobs
+    if experiment.model.device.type != "cpu":
+        return 1
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+    features = experiment.settings.kernels.n + experiment.settings.profiled * experiment.model.n_parameters
+    affordable = memory / 2 / (5e8 + 56 * features**2)  # torch itself, and seven square matrices
+    return -1 if affordable >= cpu_count() else max(1, int(affordable))
 
 
 def run_toy(make: Callable[[Experiment, int], Toy], experiment: Experiment, index: int) -> Toy:

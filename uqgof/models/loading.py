@@ -27,7 +27,7 @@ def load(path: str | PathLike[str], device: str | torch.device = "auto") -> Dens
         raise InputError(f"{path} does not match the class {file.class_name}: {error}") from error
 
 
-def _descendants(cls: type[object]) -> Iterator[type[object]]:
+def _descendants(cls: Any) -> Iterator[Any]:
     for child in cls.__subclasses__():
         yield child
         yield from _descendants(child)

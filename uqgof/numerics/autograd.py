@@ -7,7 +7,6 @@ from torch import Tensor
 from torch.autograd import grad
 
 from uqgof.errors import InputError
-from uqgof.numerics.blocks import blocks
 
 LogProb = Callable[[Tensor], Tensor]
 
@@ -26,9 +25,7 @@ def scores(log_prob: LogProb, events: Tensor, parameters: Sequence[Tensor]) -> T
 
 @torch.enable_grad()
 def summed_scores(log_prob: LogProb, events: Tensor, parameters: Sequence[Tensor]) -> Tensor:
-    size = sum(parameter.numel() for parameter in parameters)
-    parts = (_gradient(log_prob(events[rows]).sum(), parameters) for rows in blocks(events, size, least=4096))
-    return sum(parts, events.new_zeros(size))
+    return _gradient(log_prob(events).sum(), parameters)
 
 
 def _gradient(value: Tensor, parameters: Sequence[Tensor], create_graph: bool = False) -> Tensor:

@@ -1,6 +1,6 @@
 """Work on many events in pieces that stay in the cache."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -13,13 +13,14 @@ def blocks(events: Tensor, width: int, least: int = 512) -> Iterator[slice]:
     return (slice(start, start + rows) for start in range(0, len(events), rows))
 
 
-def weighted_covariance(features: Tensor, weights: Tensor) -> Tensor:
-    """The float64 covariance of the columns of `features` (S, F) under `weights` that sum to 1."""
-    size, panel = features.shape[1], 128
+def weighted_covariance(features: Callable[[slice], Tensor], weights: Tensor) -> Tensor:
+    """The float64 covariance of features that are made block by block, under `weights` that sum to 1."""
+    size, panel = features(slice(1)).shape[1], 128
     mean, moments = weights.new_zeros(size), weights.new_zeros(size, size)
-    for rows in blocks(features, size, least=1024):
-        root = weights[rows].sqrt().to(features.dtype)
-        scaled = features[rows] * root[:, None]
+    for rows in blocks(weights, size, least=1024):
+        block = features(rows)
+        root = weights[rows].sqrt().to(block.dtype)
+        scaled = block * root[:, None]
         mean += root @ scaled
         for start in range(0, size, panel):  # the upper triangle only: nearly half the work
             moments[start : start + panel, start:] += scaled[:, start : start + panel].T @ scaled[:, start:]

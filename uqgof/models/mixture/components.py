@@ -71,7 +71,6 @@ class Components:
             moments.addmm_(q[:, rows] * (weights[rows] / total), shares.T)
         return likelihood, moments.T
 
-    @cached_property
     def score_coefficients(self) -> tuple[Tensor, Tensor]:
         """∂ log Nₖ(x) / ∂μ, (K, D, Q), and / ∂(the entries of L, with a log diagonal), (K, D(D+1)/2, Q)."""
         z = self._whitening

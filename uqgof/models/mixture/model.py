@@ -11,6 +11,7 @@ from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.models.mixture import checks
 from uqgof.models.mixture.components import Components, lower_triangle, monomials
 from uqgof.models.mixture.em import EM, Fit
+from uqgof.models.mixture.scores import FactoredScores
 from uqgof.null_model import Reference
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.kmeans import draw_categories
@@ -199,34 +200,23 @@ class GaussianMixture(DensityModel):
             events.addcmul_(factors[:, :, axis][component], noise[:, axis, None])
         return events
 
-    def _score_coefficients(self, components: Components) -> tuple[Tensor, Tensor]:
-        by_location, by_shape = components.score_coefficients
-        spread = self.training_sample.spread.to(self.device)
-        return by_location / spread[:, None], by_shape / self._shape_units(spread)[:, None]
-
     def _shape_units(self, lengths: Tensor) -> Tensor:
         """The unit of each entry of `shapes`, given a length for each column. Logarithms have none."""
         row, column = lower_triangle(lengths.shape[-1], self.device)
         return torch.where(row == column, 1, lengths[..., row])
 
     @torch.no_grad()
-    def _scores(self, events: Tensor) -> Tensor:
-        components, q = self._components(), self._monomials(events)
-        shares, total, _ = components.unnormalized_shares(q)
-        shares = torch.threshold_(shares.div_(total), 1e-16, 0)
-        by_logit = (shares - components.log_weights.exp()[:, None])[:-1]
-        others = ((each @ q).mul_(shares[:, None]).flatten(0, 1) for each in self._score_coefficients(components))
-        return torch.cat([by_logit, *others]).T
+    def score_table(self, events: Tensor) -> FactoredScores:
+        components, spread = self._components(), self.training_sample.spread.to(self.device)
+        by_location, by_shape = components.score_coefficients()
+        in_user_units = by_location / spread[:, None], by_shape / self._shape_units(spread)[:, None]
+        return FactoredScores(components, in_user_units, self._monomials(events))
 
-    @torch.no_grad()
+    def _scores(self, events: Tensor) -> Tensor:
+        return self.score_table(events).rows(slice(None))
+
     def _summed_scores(self, events: Tensor) -> Tensor:
-        components = self._components()
-        moments = events.new_zeros(components.log_joint.shape)
-        for rows in blocks(events, 1):
-            moments += components.expectation(self._monomials(events[rows]), torch.ones_like(events[rows, 0]))[1]
-        by_logit = (moments[:, 0] - len(events) * components.log_weights.exp())[:-1]
-        others = ((each @ moments[..., None]).flatten() for each in self._score_coefficients(components))
-        return torch.cat([by_logit, *others])
+        return self.score_table(events).summed(events.new_ones(len(events)))
 
     # Shortcuts for the engine
 
