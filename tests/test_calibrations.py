@@ -113,6 +113,9 @@ def test_failed_toys_are_counted_and_raise_the_pvalue():
     assert result.n_failed_toys > 0
     assert len(result.null_distribution) == 30 - result.n_failed_toys
     assert result.pvalue == (result.n_failed_toys + 1) / 31
+    summary = str(uqgof.validate(normal(500, 0), normal(500, 1) ** 2, Flaky(5), n_jobs=1, **SMALL))
+    assert "Open" in summary
+    assert "no luck" in summary
     with pytest.raises(InputError, match="no luck"):
         uqgof.goodness_of_fit(Flaky(1).fit(normal(500, 0)), normal(500, 1), n_jobs=1, **SMALL)
 
@@ -121,6 +124,8 @@ def test_failed_toys_are_counted_and_raise_the_pvalue():
     ("options", "message"),
     [
         ({"calibration": "boot"}, "one of bootstrap"),
+        ({"calibraton": "point"}, "no option calibraton"),
+        ({"kernels": 100}, "uqgof.Kernels"),
         ({"n_toys": 0}, "n_toys"),
         ({"n_jobs": 0}, "n_jobs"),
         ({"seed": -1}, "seed"),

@@ -102,6 +102,7 @@ def test_no_run_overwrites_another(run):
         (["validate", "a.csv"], "key=value"),
         (["validate", "colums=[x]"], "no such option"),
         (["validate", "+test.toys=3"], "no option toys"),
+        (["validate", "test.kernels=100"], "only the keys"),
         (["validate", "columns=x,y"], "key=[a,b]"),
         (["validate", "preset=pape"], "choose from paper"),
         (["validate", "train=a.csv"], "data=FILE"),
@@ -129,11 +130,12 @@ def test_help(run, task):
 
 
 @pytest.mark.parametrize("launcher", ["basic", "joblib"])
-def test_a_sweep_gives_each_job_its_folder(launcher):
+def test_a_sweep_gives_each_job_its_folder(launcher, run):
     sweep = ["-m", "model.n_components=1,3", "test.n_toys=2", f"hydra/launcher={launcher}"]
     subprocess.run([sys.executable, "-m", "uqgof", "validate", *FILES, *sweep], check=True, capture_output=True)
     (root,) = Path("outputs/validate").iterdir()
     assert [result(root / job)["model"]["n_components"] for job in "01"] == [1, 3]
+    assert "already holds a sweep" in run("validate", *sweep, f"output={root}")[2]
 
 
 def test_the_wheel_runs_outside_the_checkout():

@@ -6,6 +6,7 @@ import pytest
 import torch
 from examples import Gauss, Student, blobs, normal
 from torch import nn
+from torch.distributions import Beta, Normal
 
 import uqgof
 from uqgof import GaussianMixture, InputError, Kernels
@@ -52,7 +53,48 @@ def test_a_refit_starts_cold():
             super()._fit(events)
 
     model = Counting().fit(normal(50, 0)).fit(normal(50, 1))
-    assert model.refit(normal(50, 2), seed=1).fits == 1
+    assert model.fits == model.refit(normal(50, 2), seed=1).fits == 1
+
+
+def test_a_model_trained_by_gradient_descent():
+    class Trained(uqgof.DensityModel):
+        def _fit(self, events):
+            self.layer = nn.Linear(1, 1)
+            optimizer = torch.optim.Adam(self.parameters(), 0.05)
+            for _ in range(300):
+                optimizer.zero_grad()
+                self.loss = -self.log_prob(events).mean()
+                self.loss.backward()
+                optimizer.step()
+
+        def _log_prob(self, events):
+            return Normal(0, 1).log_prob(self.layer(events)) + self.layer.weight.abs().log()
+
+        def _sample(self, n):
+            return (torch.randn(n, 1) - self.layer.bias) / self.layer.weight
+
+    train, data, kernels = normal(500, 0), normal(500, 1), Kernels(centers=[-1, 0, 1])
+    trained, exact = (uqgof.validate(train, data, m, kernels=kernels, n_toys=1) for m in (Trained(), Gauss()))
+    assert trained.result.statistic == pytest.approx(exact.result.statistic, abs=1.5)  # sampled means: ±0.5
+    assert torch.get_default_dtype() == torch.float32
+
+
+def test_events_at_a_pole_or_outside_the_support():
+    class Power(uqgof.DensityModel):
+        def _fit(self, events):
+            self.log_shape = nn.Parameter(-(-events.log().mean()).log())
+
+        def _log_prob(self, events):
+            return Beta(self.log_shape.exp(), 1).log_prob(events)
+
+        def _sample(self, n):
+            return Beta(self.log_shape.exp(), 1).sample((n,))
+
+    rng = np.random.default_rng(0)
+    test = uqgof.GoodnessOfFit(Power().fit(rng.power(0.5, 1000)), calibration="asymptotic")
+    assert test(np.r_[rng.beta(5, 5, 1000), 0.0]).pvalue < 1e-10
+    with pytest.raises(InputError, match="support"):
+        test([0.5, -0.1])
 
 
 def test_a_large_model_must_name_a_subset():

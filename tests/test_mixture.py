@@ -85,9 +85,18 @@ def test_a_fit_cut_short_is_flagged():
 
 def test_auto_finds_k_and_refits_keep_it():
     model = GaussianMixture().fit(blobs(3000, 0))
-    assert model.n_components == 3
-    assert model.refit(normal(2000, 1).reshape(-1, 2), seed=1).n_components == 3
-    assert GaussianMixture().fit(normal(3000, 0)).n_components == 1
+    assert 3 <= model.n_components <= 6  # AIC errs upwards
+    assert model.refit(normal(2000, 1).reshape(-1, 2), seed=1).n_components == model.n_components
+
+
+def test_auto_leaves_little_bias_on_a_target_that_is_no_mixture():
+    def rejections(k):
+        samples = np.random.default_rng(0).standard_t(15, (30, 2, 3000))
+        options = {"calibration": "asymptotic", "kernels": uqgof.Kernels(50), "reference_size": 4096}
+        return sum(uqgof.validate(*pair, GaussianMixture(k), **options).pvalue < 0.05 for pair in samples)
+
+    assert rejections("auto") <= 6
+    assert rejections(1) >= 15
 
 
 def test_samples_follow_the_mixture_in_random_order():

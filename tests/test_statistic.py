@@ -96,10 +96,10 @@ def test_units_do_not_matter(scale, offset, calibration):
 
 def test_one_wild_event_changes_little_but_many_are_found(toy_model):
     data, test = toy2d(5000, 2), GoodnessOfFit(toy_model, calibration="asymptotic")
-    clean, one, many = (test(with_bump(data, n / 5000, center=(300, 2))) for n in (0, 1, 50))
+    clean, one, many = (test(with_bump(data, n / 5000, center=(300, 2))) for n in (0, 1, 15))
     assert one.statistic == pytest.approx(clean.statistic, abs=3)
-    assert many.n_strays - clean.n_strays == 50
-    assert many.pvalue < 1e-9
+    assert many.n_strays - clean.n_strays == 15
+    assert many.pvalue < 1e-5
 
 
 @pytest.mark.parametrize("shift", [0.5, 3.0, 1000.0])

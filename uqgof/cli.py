@@ -55,6 +55,10 @@ def main() -> None:
     task, *rest = sorted(arguments, key=lambda argument: argument in ("-m", "--multirun"))
     if task not in TASKS:
         _fail(f"{task!r} is not a task; choose from {', '.join(TASKS)}")
+    # Hydra rewrites a sweep's record before any job could object.
+    for folder in (Path(each.partition("=")[2]).expanduser() for each in rest if each.startswith("output=")):
+        if (folder / "multirun.yaml").exists():
+            _fail(f"{folder} already holds a sweep; choose another output folder")
     sys.argv[1:] = [_quote_path(argument, sweep) for argument in rest]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, instead of printing a traceback of its own
     try:

@@ -19,7 +19,7 @@ from uqgof.errors import InputError, whole_number
 from uqgof.null_model import NullModel
 from uqgof.numerics import autograd
 from uqgof.numerics.blocks import blocks
-from uqgof.numerics.devices import choose_device
+from uqgof.numerics.devices import choose_device, double_by_default
 from uqgof.numerics.seeds import derive_seed, seeded
 
 
@@ -130,17 +130,32 @@ class DensityModel(nn.Module, NullModel):
         training = TrainingSample.of(Events(values, events.columns), weighted=weights is not None)
         self._begin_fit(training)
         try:
-            with seeded(derive_seed(self.seed, "fit"), self.device), torch.enable_grad():
+            with seeded(derive_seed(self.seed, "fit"), self.device), double_by_default(), torch.enable_grad():
                 self._fit(values) if weights is None else self._fit_weighted(values, weights)
+            self._detach_leftovers()
         except BaseException:
             self._training_sample = None
             raise
         return self.to(self.device, torch.float64).eval()
 
     def _begin_fit(self, training: TrainingSample) -> None:
-        self._unfitted = self._unfitted or [copy.deepcopy(self)]
+        if self._unfitted:  # a second fit starts as cold as the first, and as the bootstrap's
+            cold = copy.deepcopy(self._unfitted[0]).to(self.device)
+            self._parameters, self._buffers, self._modules = cold._parameters, cold._buffers, cold._modules
+        else:
+            self._unfitted = [copy.deepcopy(self)]
         self._training_sample, self.converged = training, True
         self.to(self.device, torch.float64).train()
+
+    def _detach_leftovers(self) -> None:
+        """A tensor that is still part of the fit's graph, such as its loss, could not be copied."""
+        for name, value in vars(self).items():
+            if isinstance(value, Tensor):
+                vars(self)[name] = value.detach()
+            elif isinstance(value, torch.distributions.Distribution):
+                raise InputError(
+                    f"self.{name} would not follow the parameters; build the distribution where it is used"
+                )
 
     def refit(self, events: EventsLike, seed: int) -> Self:
         values = self.training_sample.align(events)
@@ -149,18 +164,22 @@ class DensityModel(nn.Module, NullModel):
         self._freeze_choices(clone)
         return clone.fit(Events(values, self.columns))
 
-    @torch.no_grad()
     def log_prob(self, events: EventsLike) -> Tensor:
-        """The log-density of each event, shape (N,)."""
-        values = self._checked(events)
+        """The log-density of each event, shape (N,). It carries gradients only in training mode, as within `_fit`."""
+        values, name = self._checked(events), type(self).__name__
         result = values.new_empty(len(values))
         for rows in blocks(values, self.n_parameters // 8, least=2048):
-            block, n = self._log_prob(values[rows]), len(result[rows])
+            try:
+                with torch.set_grad_enabled(self.training and torch.is_grad_enabled()):
+                    block, n = self._log_prob(values[rows]), len(result[rows])
+            except ValueError as error:  # as from torch.distributions, for an event outside the support
+                raise InputError(f"{name} refuses the events: {str(error).partition(', but found')[0]}") from error
             if block.shape not in ((n,), (n, 1)):
-                raise InputError(f"{type(self).__name__}._log_prob gave shape {tuple(block.shape)} for {n} events")
+                raise InputError(f"{name}._log_prob gave shape {tuple(block.shape)} for {n} events")
             result[rows] = block.flatten()
         return result
 
+    @torch.no_grad()
     def plausibility(self, events: Tensor) -> Tensor:
         return self.log_prob(events)
 
@@ -207,10 +226,10 @@ class DensityModel(nn.Module, NullModel):
         parameters = dict(self.named_parameters())
         buffers = {key: value for key, value in self.state_dict().items() if key not in parameters}
         try:
-            arguments = json.loads(json.dumps(self.arguments))
+            arguments = json.loads(json.dumps(self.arguments, default=lambda value: value.item()))
             file = ModelFile(name, arguments, bool(self.converged), self.training_sample, {**parameters}, buffers)
             torch.testing.assert_close(self.from_file(file, self.device).log_prob(probe), self.log_prob(probe))
-        except (AssertionError, AttributeError, TypeError) as error:
+        except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(
                 f"{name} would not load as it is: its constructor must take plain values, "
                 "and all that it fits must be a parameter or a buffer"

@@ -1,6 +1,5 @@
 """What each task of the command does with its composed config."""
 
-from inspect import signature
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -11,7 +10,6 @@ from hydra.utils import instantiate
 from uqgof import datasets
 from uqgof.data.files import check_writable, read_events, write_events
 from uqgof.density import DensityModel
-from uqgof.engine.goodness_of_fit import GoodnessOfFit
 from uqgof.engine.settings import Kernels
 from uqgof.errors import InputError
 from uqgof.models.loading import load
@@ -33,8 +31,7 @@ def run(config: Config, folder: Path) -> str:
 
 def validate(config: Config, folder: Path) -> terminal.Rows:
     refuse_taken(folder, MODEL_FILE)
-    kernels = Kernels(**_options_of(Kernels, config["test"]["kernels"]))
-    options = _options_of(GoodnessOfFit, config["test"]) | {"kernels": kernels}
+    options = _test_options(config)
     if config["train"] is None and config["data"] is None and config["model_file"] is None:
         train, data = _demo(config, "train"), _demo(config, "data")
         model = _new_model(config)
@@ -88,14 +85,18 @@ def sample(config: Config, folder: Path) -> terminal.Rows:
     ]
 
 
-def _options_of(cls: type, given: Config) -> Config:
-    if unknown := set(given) - (set(signature(cls).parameters) - {"model", "seed"}):
-        raise InputError(f"the test has no option {', '.join(sorted(unknown))}; see `uqgof validate --help`")
-    return given
+def _test_options(config: Config) -> Config:
+    try:
+        return config["test"] | {"kernels": Kernels(**config["test"]["kernels"])}
+    except TypeError as error:
+        raise InputError("test.kernels takes only the keys n, width, centers, ridge and box") from error
 
 
 def _new_model(config: Config) -> DensityModel:
-    return instantiate(config["model"], _convert_="all")
+    model = instantiate(config["model"], _convert_="all")
+    if not isinstance(model, DensityModel):
+        raise InputError(f"the model config must build a uqgof.DensityModel, not {type(model).__name__}")
+    return model
 
 
 def _read(config: Config, role: str) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from uqgof.data.events import EventsLike, as_events
 from uqgof.data.training import TrainingSample
 from uqgof.density import DensityModel
 from uqgof.engine.goodness_of_fit import GoodnessOfFit
+from uqgof.engine.options import Options
 from uqgof.engine.result import Result
 from uqgof.errors import InputError, positive_number
 from uqgof.models.mixture.model import GaussianMixture
@@ -58,6 +59,7 @@ def validate(
     `GoodnessOfFit`'s. `progress` shows bars on a terminal.
     """
     alpha = positive_number("alpha", alpha, below=1)
+    Options.checked(options)
     data = as_events(data, "the data")
     model = GaussianMixture(seed=seed) if model is None else model
     if not isinstance(model, DensityModel):

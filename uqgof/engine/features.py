@@ -73,6 +73,8 @@ class Features:
         """The features summed over the events within the model's reach, and how many those are."""
         events = data[self._within_reach(data)]
         scores, kernels = self._raw_sums(events)
+        if not scores.isfinite().all():
+            raise InputError(f"the scores of {type(self.model).__name__} are not finite on the data")
         scores = self._steps.T @ (self._units * (scores - len(events) * self.centering.scores))
         kernels = (kernels - len(events) * self.centering.kernels) / self.deviations
         return torch.cat([scores, kernels]), len(events)
@@ -122,7 +124,8 @@ class Features:
         return table
 
     def _within_reach(self, events: Tensor) -> Tensor:
-        return self.model.plausibility(events) >= self._reach
+        plausibility = self.model.plausibility(events)
+        return (plausibility >= self._reach) & (plausibility < math.inf)  # at a pole, the scores are infinite
 
     def _raw_sums(self, events: Tensor) -> tuple[Tensor, Tensor]:
         scores = self.model.summed_scores(events) if self._n_scores else events.new_empty(0)
@@ -141,7 +144,7 @@ class Features:
         chunks = (model.sample(MEAN_CHUNK, derive_seed(seed, "means", index)) for index in range(n_chunks))
         parts = [(*self._raw_sums(chunk), model.plausibility(chunk).min()) for chunk in chunks]
         scores, kernels, lowest = (torch.stack(part) for part in zip(*parts, strict=True))
-        if not lowest.isfinite().all():
-            raise InputError(f"the log-density of {type(model).__name__} is not finite on its own sample")
+        if not (lowest.isfinite().all() and scores.isfinite().all()):
+            raise InputError(f"the log-density or a score of {type(model).__name__} is not finite on its own sample")
         size = n_chunks * MEAN_CHUNK
         return Centering(scores.sum(0) / size, kernels.sum(0) / size, size, float(lowest.min()))

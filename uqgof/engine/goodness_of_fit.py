@@ -15,11 +15,12 @@ from uqgof.data.events import EventsLike
 from uqgof.engine import chi2
 from uqgof.engine.calibrations import CALIBRATIONS, Experiment, Toy, capacity_for
 from uqgof.engine.dictionary import kernel_widths
+from uqgof.engine.options import Options
 from uqgof.engine.result import Result
-from uqgof.engine.settings import Kernels, Settings
+from uqgof.engine.settings import Settings
 from uqgof.engine.statistic import Statistic
 from uqgof.engine.toys import ENOUGH_EXCEEDANCES, Progress, ToyStream, exceeds
-from uqgof.errors import InputError, positive_number, whole_number
+from uqgof.errors import InputError
 from uqgof.null_model import NullModel
 from uqgof.numerics.seeds import derive_seed
 
@@ -37,42 +38,23 @@ class GoodnessOfFit:
             None: a rule that does not depend on units.
         n_toys: How many pseudo-experiments. None: stop as soon as the answer is clear.
         reference_size: The events on which the model's expectations are taken. None: enough for its size.
-        n_jobs: Worker processes; −1 for all cores. The result does not depend on it.
+        seed: Of the reference set and the toys; 0 by default.
+        n_jobs: Worker processes; −1, the default, for all cores. The result does not depend on it.
     """
 
-    def __init__(
-        self,
-        model: NullModel,
-        *,
-        calibration: str | None = None,
-        kernels: Kernels | None = None,
-        lambda_max: float | None = None,
-        n_toys: int | None = None,
-        reference_size: int | None = None,
-        seed: int = 0,
-        n_jobs: int = -1,
-    ) -> None:
+    def __init__(self, model: NullModel, **options: Any) -> None:
+        given = Options.checked(options)
         if not isinstance(model, NullModel):
             raise InputError(f"the model must be a fitted uqgof.DensityModel, not {type(model).__name__}")
         self.model = copy.deepcopy(model)  # what is built here must not go stale if the user fits hers again
-        self.calibration = model.default_calibration if calibration is None else calibration
-        if self.calibration not in list(CALIBRATIONS):
-            raise InputError(f"calibration must be one of {', '.join(CALIBRATIONS)}, not {calibration!r}")
+        self.calibration = given.calibration or model.default_calibration
+        self.n_toys, self.seed, self.n_jobs = given.n_toys, given.seed, given.n_jobs
         self._toy, profiled, linear_only = CALIBRATIONS[self.calibration]
-        kernels = kernels or Kernels()
-        self._widths = kernel_widths(kernels, model).tolist()  # frozen: the toys must not choose their own
+        # The widths are frozen here: a toy must not choose its own.
+        kernels = replace(given.kernels, width=kernel_widths(given.kernels, model).tolist())
+        self.settings = Settings(kernels, given.lambda_max, given.reference_size, profiled, linear_only)
         if profiled:
             fisher.check_uncertainty(model)
-        self.settings = Settings(
-            replace(kernels, width=self._widths),
-            None if lambda_max is None else positive_number("lambda_max", lambda_max),
-            None if reference_size is None else whole_number("reference_size", reference_size, 1000, 10**7),
-            profiled,
-            linear_only,
-        )
-        self.n_toys = None if n_toys is None else whole_number("n_toys", n_toys)
-        self.seed = whole_number("seed", seed, least=0)
-        self.n_jobs = -1 if n_jobs == -1 else whole_number("n_jobs (or -1 for all cores)", n_jobs)
         self._built: dict[int, Statistic] = {}
         self._streams: dict[int, ToyStream] = {}
 
@@ -84,13 +66,14 @@ class GoodnessOfFit:
     def __call__(self, data: EventsLike, progress: Progress = lambda done, most: None) -> Result:
         events = self._checked(data)
         n_test = len(events)
-        statistic = self._statistic_for(n_test)
-        observed = statistic(events)
+        observed = self._statistic_for(n_test)(events)
         if self._toy is None:
             toys = []
-            tail = asymptotic_tail(statistic.chi2_weights(n_test).cpu().numpy(), observed.t, self.seed)
+            weights = self._statistic_for(n_test).chi2_weights(n_test)
+            tail = asymptotic_tail(weights.cpu().numpy(), observed.t, self.seed)
         else:
             if n_test not in self._streams:
+                self._built.clear()  # the toys need the memory, and to build it again costs less than one of them
                 experiment = Experiment(self.model, self.settings, n_test, self.seed)
                 self._streams[n_test] = ToyStream(self._toy, experiment, self.n_jobs)
             toys = self._streams[n_test].take(observed.t, self.n_toys, progress)
@@ -103,8 +86,9 @@ class GoodnessOfFit:
             n_test=n_test,
             n_toys=len(toys),
             n_failed_toys=sum(toy.error is not None for toy in toys),
+            first_toy_error=next((toy.error for toy in toys if toy.error), None),
             n_unconverged_toys=sum(toy.error is None and not toy.converged for toy in toys),
-            n_directions=statistic.features.n_directions,
+            n_directions=observed.n_directions,
             n_strays=observed.n_strays,
             n_at_box=observed.n_at_box,
             fit_converged=bool(self.model.converged),

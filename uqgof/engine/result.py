@@ -18,6 +18,7 @@ class Result:
     n_test: int
     n_toys: int  # 0 for the asymptotic calibration
     n_failed_toys: int  # counted as exceeding the statistic
+    first_toy_error: str | None
     n_unconverged_toys: int
     n_directions: int  # of the fit's uncertainty, profiled
     n_strays: int  # events beyond the model's reach

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from uqgof.engine import solver
-from uqgof.engine.features import Features
+from uqgof.engine.features import STRAYS_EXPECTED, Features
 from uqgof.engine.settings import Settings
 from uqgof.null_model import NullModel
 
@@ -21,6 +21,7 @@ from uqgof.null_model import NullModel
 class Evaluation(NamedTuple):
     t: float
     converged: bool
+    n_directions: int
     n_strays: int  # events beyond the model's reach
     n_at_box: int  # amplitudes held by the box
 
@@ -40,10 +41,13 @@ class Statistic:
         m = self.features.n_directions
         null = self._maximize(sums, n, sums.new_zeros(m))
         full = self._maximize(sums, n, _padded(null.point, len(sums)))
-        t = max(0.0, 2 * (null.value - full.value))
+        t = 2 * max(null.value - full.value, 0.0)
+        if not math.isfinite(t):
+            raise ArithmeticError("the statistic is not finite")
         strays = len(data) - n
         at_box = int((full.point.abs() > 0.999 * self._bounds).sum())
-        return Evaluation(t + self._stray_term(strays, len(data)), null.converged and full.converged, strays, at_box)
+        converged = null.converged and full.converged
+        return Evaluation(t + self._stray_term(strays, len(data)), converged, m, strays, at_box)
 
     def _maximize(self, sums: Tensor, n: int, start: Tensor) -> solver.Minimum:
         """Minimise −ℓ over the leading entries of b = (v, α) that `start` holds, with the others at 0."""
@@ -65,11 +69,11 @@ class Statistic:
         return solver.minimize(loss, hessian(self.features.covariance), hessian_at, start, self._bounds[free])
 
     def _stray_term(self, strays: int, n: int) -> float:
-        """The Poisson likelihood ratio for more events beyond the model's reach than its training can exclude.
+        """The Poisson likelihood ratio for an excess of events beyond the model's reach.
 
         Such events have huge scores and touch no kernel, so ℓ would either be swamped by one or miss them all.
         """
-        allowed = 1 + n / self.features.model.training_sample.size
+        allowed = STRAYS_EXPECTED + n / (4 * self.features.model.training_sample.size)  # a tail too thin to train on
         return 2 * (strays * math.log(strays / allowed) - strays + allowed) if strays > allowed else 0.0
 
     def chi2_weights(self, n: int) -> Tensor:

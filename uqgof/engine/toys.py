@@ -88,4 +88,4 @@ def run_toy(make: Callable[[Experiment, int], Toy], experiment: Experiment, inde
         with one_thread():
             return make(experiment, derive_seed(experiment.seed, "toy", index))
     except Exception as error:  # a user's fit can fail in any way, and one bad toy must not end a long run
-        return Toy(math.nan, False, f"{type(error).__name__}: {error}")
+        return Toy(math.nan, False, f"{type(error).__name__}: {error}".splitlines()[0])

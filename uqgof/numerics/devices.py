@@ -1,4 +1,4 @@
-"""Where tensors live, and how many threads work on them."""
+"""Where tensors live, their precision, and how many threads work on them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +17,17 @@ def choose_device(device: str | torch.device) -> torch.device:
     if str(device) not in available:
         raise InputError(f"device {str(device)!r} is not available; choose from {', '.join(['auto', *available])}")
     return torch.empty(0, device=device).device  # with its index filled in
+
+
+@contextmanager
+def double_by_default() -> Iterator[None]:
+    """Layers and tensors made in this block match the float64 events."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
 
 
 @contextmanager

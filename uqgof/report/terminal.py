@@ -53,6 +53,8 @@ def _conclusion(result: Result, alpha: float) -> str:
         return (
             f"Rejected at the {100 * alpha:g}% level: the data differ from the training sample, or the model is biased."
         )
+    if result.n_failed_toys and (result.null_distribution >= result.statistic).mean() < alpha:
+        return "Open: it is the failed pseudo-experiments that keep the p-value up."
     if result.is_upper_limit:
         return f"Open: too few pseudo-experiments to reach the {100 * alpha:g}% level. Raise n_toys."
     return f"Not rejected at the {100 * alpha:g}% level."
@@ -62,7 +64,7 @@ def _warnings(result: Result) -> Iterator[str]:
     if not result.solver_converged:
         yield "The maximisation did not converge, so t is approximate."
     if result.n_failed_toys:
-        yield f"{result.n_failed_toys} pseudo-experiment(s) failed, and count as exceeding t."
+        yield f"{result.n_failed_toys} pseudo-experiment(s) failed and count as exceeding t: {result.first_toy_error}"
     if result.n_unconverged_toys:
         yield f"{result.n_unconverged_toys} pseudo-experiment(s) did not converge."
     if result.n_strays:

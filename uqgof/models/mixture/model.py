@@ -136,11 +136,7 @@ class GaussianMixture(DensityModel):
         return em.fit(standard, weights, k, self.n_starts or min(8, max(1, 48 // k)))
 
     def _climb_ladder(self, standard: Tensor, weights: Tensor) -> Fit:
-        """The K with the best AIC, looking two rungs past it.
-
-        BIC would leave a bias that the test notices. The extra price of 12 ln K stops chance from adding a component
-        to a mixture of a few.
-        """
+        """The K with the best AIC, looking two rungs past it. BIC would leave a bias that the test notices."""
         effective_size = 1 / float(weights @ weights)
         most_parameters = min(effective_size / 5, 6 * math.sqrt(effective_size))  # past it, AIC rewards spikes
         fits: list[Fit] = []
@@ -149,7 +145,7 @@ class GaussianMixture(DensityModel):
             if k > 1 and (self._size(k) > most_parameters or max(merits) not in merits[-2:]):
                 break
             fits.append(self._run_em(standard, weights, k))
-            merits.append(effective_size * fits[-1].log_likelihood - self._size(k) - 12 * math.log(k))
+            merits.append(effective_size * fits[-1].log_likelihood - self._size(k))
         return fits[merits.index(max(merits))]
 
     def _freeze_choices(self, clone: Self) -> None:

@@ -1,0 +1,43 @@
+"""A user's options for the test, checked without a model, so that a mistake need not wait for a fit."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from uqgof.engine.calibrations import CALIBRATIONS
+from uqgof.engine.settings import Kernels
+from uqgof.errors import InputError, positive_number, whole_number
+
+MAX_REFERENCE_SIZE = 10**7
+
+
+@dataclass
+class Options:
+    calibration: str | None = None
+    kernels: Kernels = field(default_factory=Kernels)
+    lambda_max: float | None = None
+    n_toys: int | None = None
+    reference_size: int | None = None
+    seed: int = 0
+    n_jobs: int = -1
+
+    @classmethod
+    def checked(cls, given: dict[str, Any]) -> Self:
+        """From keyword arguments, in which None stands for the default."""
+        known = [each.name for each in fields(cls)]
+        if unknown := sorted(set(given) - set(known)):
+            raise InputError(f"the test has no option {', '.join(unknown)}; it has {', '.join(known)}")
+        return cls(**{name: value for name, value in given.items() if value is not None})
+
+    def __post_init__(self) -> None:
+        if self.calibration not in [None, *CALIBRATIONS]:
+            raise InputError(f"calibration must be one of {', '.join(CALIBRATIONS)}, not {self.calibration!r}")
+        if not isinstance(self.kernels, Kernels):
+            raise InputError(f"kernels must be a uqgof.Kernels, not {self.kernels!r}")
+        if self.lambda_max is not None:
+            self.lambda_max = positive_number("lambda_max", self.lambda_max)
+        if self.n_toys is not None:
+            self.n_toys = whole_number("n_toys", self.n_toys)
+        if self.reference_size is not None:
+            self.reference_size = whole_number("reference_size", self.reference_size, 1000, MAX_REFERENCE_SIZE)
+        self.seed = whole_number("seed", self.seed, least=0)
+        self.n_jobs = -1 if self.n_jobs == -1 else whole_number("n_jobs (or -1 for all cores)", self.n_jobs)
