@@ -1,13 +1,14 @@
 """Speed against the paper's recipe and scikit-learn, with both sides on one thread.
 
     python experiments/benchmark.py [--jets qcd.parquet]
+    python experiments/benchmark.py --jets qcd.parquet --memory
 
-Takes about half an hour, nearly all of it in the baseline.
+The first takes 20 minutes, nearly all of them in the baseline. The second is a run of its own, as the baseline's
+memory would hide ours.
 """
 
 import argparse
 import resource
-import subprocess
 import sys
 import time
 
@@ -55,14 +56,14 @@ def compare_toys(name, events, width):
     model = fit(events, 0)
     truth = paper_recipe.Mixture(model.weights.numpy(), model.means.numpy(), model.covariances.numpy())
     for seed in SEEDS:
-        slow, theirs = timed(paper_recipe.bootstrap_toy, truth, len(events), width, seed)
+        slow, _ = timed(paper_recipe.bootstrap_toy, truth, len(events), width, seed)
         for rule, lambda_max in (("default", None), ("paper's cut", 0.008)):
             settings = uqgof.GoodnessOfFit(model, kernels=uqgof.Kernels(width=width), lambda_max=lambda_max).settings
-            fast, ours = timed(bootstrap_toy, Experiment(model, settings, len(events), seed), seed)
-            row(f"{name} toy, {rule}", seed, slow, fast, f"t {theirs['t_comp']:.0f} and {ours.t:.0f}")
+            fast, _ = timed(bootstrap_toy, Experiment(model, settings, len(events), seed), seed)
+            row(f"{name} toy, {rule}", seed, slow, fast)
 
 
-def row(name, seed, slow, fast, remark):
+def row(name, seed, slow, fast, remark=""):
     print(f"{name:22} seed {seed}: {slow:6.1f} s / {fast:4.2f} s = {slow / fast:4.0f}   {remark}", flush=True)
 
 
@@ -89,4 +90,3 @@ if __name__ == "__main__":
         compare_toys("2-D", toy, width=0.4)
         if options.jets:
             compare_toys("4-D", standardised_jets(options.jets, 30_000), width=1.0)
-            subprocess.run([sys.executable, __file__, "--memory", "--jets", options.jets], check=True)
