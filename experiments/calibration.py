@@ -63,7 +63,7 @@ def nulls():
 
 def reference():
     """The move of t under another seed, at N_test = 10 N_train, in spreads of the asymptotic null."""
-    for n_train, k in ((20_000, 32), (100_000, 64)):
+    for n_train, k in ((20_000, 8), (20_000, 32), (100_000, 64)):
 
         def one(index, n_train=n_train, k=k):
             train, data = np.split(toy2d(11 * n_train, index), [n_train])
@@ -89,9 +89,9 @@ def toy():
 
 
 def power():
-    """The whole default test on the 2-D toy: too few components, and a 1% bump."""
+    """Too few components, and a 1% bump, on the 2-D toy. Each fit gets its own 59 toys."""
     for k, bump in ((4, 0.0), (32, 0.01)):
-        results = over_fits(lambda index, k=k, bump=bump: toy_trial(index, k, bump), 10)
+        results = over_fits(lambda index, k=k, bump=bump: toy_trial(index, k, bump, n_toys=59), 10)
         print(f"K = {k}, bump {bump:.0%}: p =", *(f"{result.pvalue:.3f}" for result in results))
 
 

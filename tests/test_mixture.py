@@ -99,6 +99,13 @@ def test_auto_leaves_little_bias_on_a_target_that_is_no_mixture():
     assert rejections(1) >= 15
 
 
+def test_tail_events_get_no_spikes():
+    train, fresh = np.random.default_rng(0).standard_t(2, (2, 3000))
+    default, plain = (GaussianMixture(24, covariance_floor=floor).fit(train) for floor in (None, 1e-8))
+    assert plain.covariances.min() < 1e-6 < default.covariances.min()
+    assert total(default, fresh) > total(plain, fresh) + 20
+
+
 def test_samples_follow_the_mixture_in_random_order():
     model = GaussianMixture(3, device="cpu").fit(blobs(5000, 0))
     events = model.sample(100_000, seed=0)[:20_000].numpy()

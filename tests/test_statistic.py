@@ -10,6 +10,7 @@ from scipy import optimize, special, stats
 import uqgof
 from uqgof import GaussianMixture, GoodnessOfFit, Kernels
 from uqgof.datasets import toy2d
+from uqgof.numerics.blocks import weighted_covariance
 
 
 def null_spread(model, data, **options):
@@ -108,6 +109,12 @@ def test_a_gross_mismatch_is_solved_and_rejected(toy_model, shift):
     assert result.solver_converged
     assert 0 < result.pvalue < 1e-100
     assert math.isfinite(result.significance)
+
+
+def test_a_covariance_stays_positive_when_a_tilt_puts_all_weight_on_one_event():
+    features = torch.from_numpy(np.random.default_rng(0).normal(size=(100, 50))).float()
+    weights = (-40 * torch.arange(100.0).double()).softmax(0)
+    assert torch.linalg.eigvalsh(weighted_covariance(features.__getitem__, weights))[0] > 0
 
 
 def test_the_reference_set_and_kernel_means_match_the_mixture(toy_model):

@@ -27,7 +27,7 @@ def check_uncertainty(model: NullModel) -> None:
 
 def reference_size(n_parameters: int, leverage: float = 1.0) -> int:
     """Enough reference events for P parameters. `leverage`, N_test / N_train, magnifies the noise of F."""
-    return max(round(2**15 * min(max(leverage / 2, 1), 16) ** 0.5), 20 * n_parameters)
+    return max(2**15, 20 * n_parameters, min(round(60 * n_parameters * (leverage - 2)), 2**18))
 
 
 def natural_units(model: NullModel, table: ScoreTable, weights: Tensor) -> Tensor:

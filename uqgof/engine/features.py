@@ -86,9 +86,8 @@ class Features:
         """
         log_z, tilted = self._tilted_weights(b)
         change = tilted - self.weights
-        return log_z, self._expanded(
-            torch.cat([self._units * self._scores.summed(change), self._kernels.summed(change)])
-        )
+        compact = torch.cat([self._units * self._scores.summed(change), self._kernels.summed(change)])
+        return log_z, self._expanded(compact)
 
     def tilted_covariance(self, b: Tensor) -> Tensor:
         """The Hessian of log Z at b."""
@@ -105,9 +104,7 @@ class Features:
         def compact(rows: slice) -> Tensor:
             return torch.cat([(self._scores.rows(rows) * self._units).T.float(), self._kernels.rows(rows).T]).T
 
-        covariance = weighted_covariance(compact, weights)
-        covariance.diagonal().mul_(1 + 4e-6)  # more than single precision's rounding, so that it stays positive
-        return covariance
+        return weighted_covariance(compact, weights)
 
     def _expanded(self, compact: Tensor) -> Tensor:
         """Map the first axis from the compact form to the features."""

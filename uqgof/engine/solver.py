@@ -1,5 +1,6 @@
 """Minimising a smooth convex function in a box, by preconditioned L-BFGS."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -48,18 +49,19 @@ def minimize(
     cancellations between its entries.
     """
     point, walls = start, Walls(bounds, torch.zeros_like(start), FIRST_STIFFNESS)
+    stalled_at = math.inf
     for _ in range(MAX_ROUNDS):
         touching = (walls.force(point) != 0).to(hessian)
         factor = hessian.clone().mT  # column-major, which lets the factorisation work in place
         factor.diagonal().add_(walls.stiffness * touching)
         point, value, converged = lbfgs(walls.around(objective), point, torch.linalg.cholesky(factor, out=factor))
-        if not converged:
-            hessian = hessian_at(point)
+        if not converged and stalled_at - value > _tolerance(value):  # else a fresh Hessian did not help: rounding
+            hessian, stalled_at = hessian_at(point), value
             continue
         force = walls.force(point)
         if (force - walls.multipliers).square().sum() / walls.stiffness < _tolerance(value):
             return Minimum(point, value, True)
-        walls = Walls(bounds, force, 5 * walls.stiffness)
+        walls, stalled_at = Walls(bounds, force, 5 * walls.stiffness), math.inf
     return Minimum(point, value, False)
 
 

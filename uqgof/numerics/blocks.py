@@ -24,5 +24,5 @@ def weighted_covariance(features: Callable[[slice], Tensor], weights: Tensor) ->
         mean += root @ scaled
         for start in range(0, size, panel):  # the upper triangle only: nearly half the work
             moments[start : start + panel, start:] += scaled[:, start : start + panel].T @ scaled[:, start:]
-    moments.triu_()
+    moments.triu_().diagonal().mul_(1 + 32 * torch.finfo(block.dtype).eps)  # outweighs rounding, so it stays positive
     return moments.add_(torch.triu(moments, 1).T).addr_(mean, mean, alpha=-1)

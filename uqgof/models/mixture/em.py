@@ -34,6 +34,7 @@ class EM:
     floor: Tensor  # (D,), added to every variance
     tol: float  # on the gain in log-likelihood per event and pass
     max_passes: int
+    n_events: float  # with which light components are recognised and kept wide; infinite to leave them be
 
     def fit(self, events: Tensor, weights: Tensor, k: int, n_starts: int) -> Fit:
         everything = Sample(monomials(events), weights)
@@ -67,8 +68,12 @@ class EM:
         row, column = lower_triangle(size, moments.device)
         matrices = moments.new_zeros(len(moments), size, size)
         matrices[:, row, column] = matrices[:, column, row] = moments / moments[:, :1]
-        # The relative term covers the rounding error of E[x²] − E[x]² for a component far from the origin.
-        matrices.diagonal(dim1=1, dim2=2)[:, 1:].mul_(1 + 1e-11).add_(self.floor + extra_variance)
+        # A component on a handful of tail events would shrink to a spike, and leave no density for the next such
+        # event. It gets a width that grows with its distance from the centre, and that is gone by 50 events.
+        # The constant covers the rounding error of E[x²] − E[x]² far from the origin.
+        widening = torch.exp(moments[:, :1] * self.n_events / -3) / 4 + 1e-11
+        squares = matrices.diagonal(dim1=1, dim2=2)[:, 1:]
+        squares += widening * (1 + squares) + self.floor + extra_variance
         return Components(moments[:, 0].log(), torch.linalg.cholesky(matrices))
 
     def climb(self, components: Components, sample: Sample, max_passes: int) -> Fit:

@@ -31,7 +31,8 @@ class GaussianMixture(DensityModel):
         n_starts: Starts that compete before the best is run to the end. None: more for smaller K.
         tol: Stop when a pass gains less log-likelihood per event. None: tighter for fewer parameters.
         max_iter: The most passes over the events, after which `converged` is False.
-        covariance_floor: Added to every variance, in the data's units. None: 10⁻⁸ of each column's variance.
+        covariance_floor: Added to every variance, in the data's units. None: next to nothing, except that
+            a component on a handful of events is kept wide.
 
     >>> from uqgof import datasets
     >>> model = GaussianMixture(8, seed=0).fit(datasets.toy2d(5000, seed=0))
@@ -132,7 +133,8 @@ class GaussianMixture(DensityModel):
     def _run_em(self, standard: Tensor, weights: Tensor, k: int) -> Fit:
         # A large mixture never stops gaining, by fitting noise. A small one has an optimum, and passes are cheap.
         size = self._size(k)
-        em = EM(self._floor(), self.tol or 1e-10 * size * min(size, 100), self.max_iter)
+        n_events = math.inf if self.covariance_floor or k == 1 else 1 / float(weights @ weights)
+        em = EM(self._floor(), self.tol or 1e-10 * size * min(size, 100), self.max_iter, n_events)
         return em.fit(standard, weights, k, self.n_starts or min(8, max(1, 48 // k)))
 
     def _climb_ladder(self, standard: Tensor, weights: Tensor) -> Fit:
