@@ -7,6 +7,8 @@ defaults:
 seed: 0
 device: auto
 progress: true
+scheduler: null
+n_demo: 10000 # events of the built-in toy, where it stands in for a file
 output: outputs/${task}/${now:%Y-%m-%d_%H-%M-%S_%f}
 
 hydra:
@@ -18,12 +20,16 @@ hydra:
   output_subdir: null # result.json holds the config; Hydra would overwrite an earlier run's copy
   job:
     name: ${task}
+  callbacks:
+    sweep:
+      _target_: uqgof.cli.Sweep
   help:
     template: |
       ${hydra.help.header}
         seed=0              seed of every random choice
         device=auto         cpu or cuda; auto takes a GPU if there is one
-        output=FOLDER       where to write; by default a new folder under outputs/
+        output=FOLDER       where to write; by default a new folder under outputs/. A killed run resumes in its folder.
+        scheduler=ADDRESS   a Dask cluster on which to run the toys and fits, as in tcp://HOST:8786
 
       Add -m to sweep over comma-separated values, each job in its own folder.
       --cfg job prints all settings, and --hydra-help lists Hydra's own flags.

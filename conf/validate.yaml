@@ -1,5 +1,6 @@
 defaults:
   - common
+  - test: default
   - _self_
   - preset: null
 
@@ -7,24 +8,12 @@ task: validate
 train: null
 data: null
 model_file: null
+null_file: null
 columns: null
 key: null
 data_key: null
 drop_invalid: false
 alpha: 0.05
-
-test:
-  calibration: null
-  kernels:
-    n: 500
-    width: null
-    centers: null
-    ridge: 1.0
-    box: 10.0
-  lambda_max: null
-  n_toys: null
-  reference_size: null
-  n_jobs: -1
 
 hydra:
   help:
@@ -36,6 +25,7 @@ hydra:
         train=FILE          events to fit: NPY, NPZ, CSV, Parquet, HDF5 or ROOT
         data=FILE           independent events to test
         model_file=FILE     a saved model to test, instead of fitting one
+        null_file=FILE      its saved null distribution, or [several,shards], instead of making one
         columns=[a,b]       the columns to use; by default all
         key=NAME            the tree or array, where a file holds several (data_key: in the data file)
         drop_invalid=true   drop and count rows with NaN, infinity or an empty cell

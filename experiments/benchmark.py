@@ -59,7 +59,7 @@ def compare_toys(name, events, width):
         slow, _ = timed(paper_recipe.bootstrap_toy, truth, len(events), width, seed)
         for rule, lambda_max in (("default", None), ("paper's cut", 0.008)):
             settings = uqgof.GoodnessOfFit(model, kernels=uqgof.Kernels(width=width), lambda_max=lambda_max).settings
-            fast, _ = timed(bootstrap_toy, Experiment(model, settings, len(events), seed), seed)
+            fast, _ = timed(bootstrap_toy, Experiment(model, settings, (len(events),), seed), seed)
             row(f"{name} toy, {rule}", seed, slow, fast)
 
 

@@ -7,6 +7,8 @@ from torch.distributions import Normal, StudentT
 
 import uqgof
 
+SMALL = {"kernels": uqgof.Kernels(30), "reference_size": 4096}
+
 
 class Student(uqgof.DensityModel):
     def __init__(self, df=4.0):
@@ -42,6 +44,19 @@ class Gauss(uqgof.DensityModel):
 
     def _sample(self, n):
         return Normal(self.mean, self.log_std.exp()).sample((n,))
+
+
+class Flaky(Gauss):
+    """Its fit fails for one seed in `every`, though not for the default."""
+
+    def __init__(self, every):
+        super().__init__()
+        self.every = every
+
+    def _fit(self, events):
+        if self.seed and self.seed % self.every == 0:
+            raise RuntimeError("no luck")
+        super()._fit(events)
 
 
 def blobs(n, seed):

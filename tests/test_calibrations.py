@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from examples import Gauss, Student, blobs, normal, with_bump
+from examples import SMALL, Flaky, Gauss, Student, blobs, normal, with_bump
 from joblib import Parallel, delayed
 from scipy import stats
 
@@ -12,7 +12,6 @@ from uqgof.datasets import toy2d
 from uqgof.engine import toys
 from uqgof.engine.calibrations import Experiment
 
-SMALL = {"kernels": Kernels(30), "reference_size": 4096}
 CALIBRATIONS = ["bootstrap", "gaussian", "asymptotic", "point"]
 
 
@@ -70,9 +69,9 @@ def test_the_result_does_not_depend_on_the_workers(toy_model, calibration):
 
 
 def test_workers_do_not_start_workers(toy_model):
-    experiment = Experiment(toy_model, GoodnessOfFit(toy_model).settings, 100, 0)
-    assert toys.count_workers(2, experiment) == 2
-    assert Parallel(2)(delayed(toys.count_workers)(n, experiment) for n in (-1, 2)) == [1, 1]
+    experiment = Experiment(toy_model, GoodnessOfFit(toy_model).settings, (100,), 0)
+    assert experiment.workers(2).count == 2
+    assert [each.count for each in Parallel(2)(delayed(experiment.workers)(n) for n in (-1, 2))] == [1, 1]
 
 
 def test_early_stopping_follows_besag_and_clifford():
@@ -91,21 +90,10 @@ def test_early_stopping_follows_besag_and_clifford():
 def test_a_test_built_once_reuses_its_toys(toy_model, monkeypatch):
     test = GoodnessOfFit(toy_model, n_toys=3, n_jobs=1, **SMALL)
     first = test(toy2d(500, 2))
-    monkeypatch.delattr(toys, "run_toy")
+    monkeypatch.setattr(toys, "run_toy", pytest.fail)
     second = test(toy2d(500, 3))
     assert first.statistic != second.statistic
     assert np.array_equal(first.null_distribution, second.null_distribution)
-
-
-class Flaky(Gauss):
-    def __init__(self, every):
-        super().__init__()
-        self.every = every
-
-    def _fit(self, events):
-        if self.seed and self.seed % self.every == 0:
-            raise RuntimeError("no luck")
-        super()._fit(events)
 
 
 def test_failed_toys_are_counted_and_raise_the_pvalue():

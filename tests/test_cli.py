@@ -1,6 +1,8 @@
 import json
+import shutil
 import subprocess
 import sys
+import time
 import zipfile
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from uqgof import cli
 
 FILES = ("train=a.csv", "data=b.csv")
 QUICK = ("model.n_components=3", "test.calibration=asymptotic")
+FEW_TOYS = ("test.kernels.n=30", "test.reference_size=4096", "test.n_toys=5", "test.n_jobs=1")
 
 
 @pytest.fixture(autouse=True)
@@ -112,6 +115,13 @@ def test_no_run_overwrites_another(run):
         (["validate", *FILES, "model.n_components=0"], "n_components"),
         (["validate", *FILES, "device=tpu"], "not available"),
         (["validate", *FILES, "output=a.csv"], "a.csv"),
+        (["validate", *FILES, "null_file=a.csv"], "damaged"),
+        (["validate", *FILES, "scheduler=nowhere:x"], "tcp://HOST:PORT"),
+        (["closure", "train=a.csv", "n_train=900", "n_test=200"], "too small"),
+        (["closure", "target=toy"], "toy2d, normal"),
+        (["power", "train=a.csv"], "signal=FILE"),
+        (["toys", "model.n_components=1", "shard=2", "n_shards=2"], "shard"),
+        (["gather"], "finished job"),
         (["sample", "format=xls"], "xls"),
         (["sample", "model_file=a.csv"], "not a uqgof model"),
     ],
@@ -129,13 +139,95 @@ def test_help(run, task):
     assert f"uqgof {task} " in run(task, "--help")[1]
 
 
-@pytest.mark.parametrize("launcher", ["basic", "joblib"])
+@pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
 def test_a_sweep_gives_each_job_its_folder(launcher, run):
     sweep = ["-m", "model.n_components=1,3", "test.n_toys=2", f"hydra/launcher={launcher}"]
     subprocess.run([sys.executable, "-m", "uqgof", "validate", *FILES, *sweep], check=True, capture_output=True)
     (root,) = Path("outputs/validate").iterdir()
     assert [result(root / job)["model"]["n_components"] for job in "01"] == [1, 3]
+    table = pd.read_csv(root / "sweep.csv")
+    assert table[["model.n_components", "statistic"]].to_numpy().tolist() == [
+        [k, pytest.approx(result(root / job)["statistic"])] for k, job in zip((1, 3), "01", strict=True)
+    ]
+    assert (root / "sweep.pdf").exists()
     assert "already holds a sweep" in run("validate", *sweep, f"output={root}")[2]
+
+
+def test_a_sweep_resumes_with_its_unfinished_jobs(run):
+    sweep = ("validate", *FILES, *QUICK, "output=scan", "-m", "seed=1,2")
+    run(*sweep)
+    lost, kept = result("scan/1"), Path("scan/0/result.json").stat().st_mtime_ns
+    shutil.rmtree("scan/1")
+    run("gather", "sweep=scan")
+    assert len(pd.read_csv("scan/sweep.csv")) == 1
+    assert run(*sweep)[0] == 0
+    assert (result("scan/1"), Path("scan/0/result.json").stat().st_mtime_ns) == (lost, kept)
+    assert list(uqgof.gather("scan").columns[:3]) == ["job", "seed", "statistic"]
+
+
+def test_names_stay_text_in_a_sweeps_table_and_plot(run):
+    names = ["=1+1.csv", r"$\frac$.csv"]
+    for name in names:
+        shutil.copy("a.csv", name)
+    assert run("fit", "model.n_components=1", "output=scan", "-m", "train=" + ",".join(names))[0] == 0
+    assert pd.read_csv("scan/sweep.csv")["train"].tolist() == ["'=1+1.csv", names[1]]
+    assert Path("scan/sweep.png").exists()
+
+
+def test_shards_of_a_sweep_merge_into_the_toys_of_one_run(run):
+    run("validate", *FILES, *FEW_TOYS, "model.n_components=3", "output=whole")
+    saved = ("model_file=whole/model.safetensors", *FEW_TOYS)
+    run("toys", *saved, "n_test=800", "n_shards=2", "output=shards", "-m", "shard=0,1")
+    assert Path("shards/null.jsonl").read_text() == Path("whole/null.jsonl").read_text()
+    run("validate", *saved, "data=b.csv", "null_file=[shards/1/null.jsonl,shards/0/null.jsonl]", "seed=1", "output=out")
+    assert result("out")["null_distribution"] == result("whole")["null_distribution"]
+    assert (
+        "ridge=1.0" in run("validate", *saved, "data=b.csv", "null_file=shards/null.jsonl", "test.kernels.ridge=2")[2]
+    )
+
+
+def test_a_killed_run_resumes_with_the_same_toys(run):
+    arguments = ["validate", *FILES, *FEW_TOYS, "test.n_toys=40", "model.n_components=3"]
+    with subprocess.Popen([sys.executable, "-m", "uqgof", *arguments, "output=killed"]) as process:
+        while process.poll() is None and len(recorded("killed")) < 20:
+            time.sleep(0.01)
+        process.kill()
+    assert not Path("killed/result.json").exists()
+    before = recorded("killed")
+    run(*arguments, "output=killed")
+    run(*arguments, "output=whole")
+    assert Path("killed/null.jsonl").read_text() == Path("whole/null.jsonl").read_text()
+    assert recorded("killed")[: len(before)] == before
+    assert len(recorded("killed")) == 40
+
+
+def recorded(folder):
+    return [line for path in Path(folder).glob("checkpoint/*.jsonl") for line in path.read_text().split("\n")[1:-1]]
+
+
+def test_closure_and_power_on_files(run):
+    study = ("train=a.csv", *FEW_TOYS, "model.n_components=3", "n_fits=4", "calibrations=[asymptotic,point]")
+    code, out, _ = run("closure", *study, "n_test=[100,500]", "output=closure")
+    options = {"kernels": uqgof.Kernels(30), "reference_size": 4096, "n_toys": 5, "n_fits": 4, "n_test": [100, 500]}
+    pool, model = uqgof.read_events("a.csv"), uqgof.GaussianMixture(3)
+    expected = uqgof.closure(pool, model, calibrations=["asymptotic", "point"], n_jobs=1, **options)
+    assert code == 0
+    assert str(expected) in out
+    pd.testing.assert_frame_equal(pd.read_csv("closure/table.csv"), expected.table)
+
+    pd.DataFrame(blobs(100, 2) / 20, columns=["[red]", "x"]).assign(other=1).to_csv("signal.csv", index=False)
+    run("power", *study, "signal=signal.csv", "shares=[0.1]", "output=power", "-m", "n_train=400,500")
+    table = pd.read_csv("power/sweep.csv")
+    assert (table["rejection_rate"][table["share"] == 0.1] == 1).all()
+    assert all(Path("power", name).exists() for name in ("sweep.pdf", "0/rates.pdf", "1/nulls.png"))
+
+
+def test_marginals_of_a_saved_model(run):
+    run("fit", "train=a.csv", "model.n_components=3", "output=fit")
+    assert run("marginals", "model_file=fit/model.safetensors", "data=b.csv", "bands=[gaussian]", "output=out")[0] == 0
+    first = result("out")["marginals"][0]
+    assert first["counts"] == np.histogram(pd.read_csv("b.csv")["x"], first["edges"])[0].tolist()
+    assert Path("out/marginals.pdf").exists()
 
 
 def test_the_wheel_runs_outside_the_checkout():

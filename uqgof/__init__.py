@@ -8,10 +8,15 @@ if TYPE_CHECKING:
     from uqgof.data.files import read_events
     from uqgof.density import DensityModel
     from uqgof.engine.goodness_of_fit import GoodnessOfFit, goodness_of_fit
+    from uqgof.engine.null_distribution import NullDistribution
     from uqgof.engine.settings import Kernels
     from uqgof.errors import InputError
     from uqgof.models.loading import load
     from uqgof.models.mixture.model import GaussianMixture
+    from uqgof.report.marginal_plots import plot_marginals
+    from uqgof.report.sweep import gather
+    from uqgof.studies.propagation import propagate
+    from uqgof.study import closure, power
     from uqgof.validation import validate
 
 __all__ = [
@@ -20,9 +25,15 @@ __all__ = [
     "GoodnessOfFit",
     "InputError",
     "Kernels",
+    "NullDistribution",
+    "closure",
     "datasets",
+    "gather",
     "goodness_of_fit",
     "load",
+    "plot_marginals",
+    "power",
+    "propagate",
     "read_events",
     "validate",
 ]
@@ -34,8 +45,14 @@ _HOMES = {
     "GoodnessOfFit": "engine.goodness_of_fit",
     "InputError": "errors",
     "Kernels": "engine.settings",
+    "NullDistribution": "engine.null_distribution",
+    "closure": "study",
+    "gather": "report.sweep",
     "goodness_of_fit": "engine.goodness_of_fit",
     "load": "models.loading",
+    "plot_marginals": "report.marginal_plots",
+    "power": "study",
+    "propagate": "studies.propagation",
     "read_events": "data.files",
     "validate": "validation",
 }

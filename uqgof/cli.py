@@ -1,6 +1,7 @@
 """The `uqgof` command: Hydra composes a config from `conf/`, and a task runs it."""
 
 import io
+import json
 import os
 import sys
 from contextlib import suppress
@@ -11,6 +12,7 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, InstantiationException, MissingConfigException, OverrideParseException
+from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -21,8 +23,14 @@ TASKS = {
     "validate": "fit a model to a training sample, and test it against data",
     "fit": "fit a model and save it",
     "sample": "draw events from a saved model",
+    "marginals": "plot a saved model with its uncertainty bands",
+    "closure": "measure how far a model can be trusted",
+    "power": "measure what signal the test would find",
+    "toys": "make a null distribution to use again, whole or in shards",
+    "gather": "gather a sweep's results into one table and plot",
 }
-PATH_KEYS = ("train", "data", "model_file", "output")
+PATH_KEYS = ("train", "data", "signal", "model_file", "null_file", "output", "sweep")
+PLACEMENT_KEYS = ("output", "scheduler", "progress")  # they may change when a sweep is resumed
 MISTAKES = (InputError, OSError, HydraException, OmegaConfBaseException)
 
 PACKAGE = Path(__file__).resolve().parent
@@ -47,7 +55,7 @@ With no files, a task runs on a built-in toy. `uqgof TASK --help` lists its opti
 def main() -> None:
     arguments = sys.argv[1:]
     if not arguments or arguments[0] in ("-h", "--help"):
-        print(USAGE.format(tasks="\n".join(f"  {name:<10}{purpose}" for name, purpose in TASKS.items())))
+        print(USAGE.format(tasks="\n".join(f"  {name:<11}{purpose}" for name, purpose in TASKS.items())))
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a narrow encoding must not cost the summary
@@ -55,10 +63,6 @@ def main() -> None:
     task, *rest = sorted(arguments, key=lambda argument: argument in ("-m", "--multirun"))
     if task not in TASKS:
         _fail(f"{task!r} is not a task; choose from {', '.join(TASKS)}")
-    # Hydra rewrites a sweep's record before any job could object.
-    for folder in (Path(each.partition("=")[2]).expanduser() for each in rest if each.startswith("output=")):
-        if (folder / "multirun.yaml").exists():
-            _fail(f"{folder} already holds a sweep; choose another output folder")
     sys.argv[1:] = [_quote_path(argument, sweep) for argument in rest]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, instead of printing a traceback of its own
     try:
@@ -76,10 +80,15 @@ def _run_job(composed: DictConfig) -> None:
     in_sweep = job.mode == RunMode.MULTIRUN
     config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
     folder = Path(job.sweep.dir, str(job.sweep.subdir)) if in_sweep else Path(job.run.dir)
+    if in_sweep and _has_finished(folder, config):
+        return
     try:
         if config.get("model_file") and any(each.startswith(("model.", "model=")) for each in job.overrides.task):
             raise InputError("model_file= gives a model that is already fitted, so the model options cannot apply")
-        summary = tasks.run(config, folder)
+        summary = tasks.run(config, folder, in_sweep and job.launcher._target_.endswith(".LocalLauncher"))
+    except KeyboardInterrupt:
+        print(f"uqgof: interrupted; to resume, repeat the command with output={config['output']}", file=sys.stderr)
+        raise
     except MISTAKES as error:
         with suppress(OSError):
             folder.rmdir()  # Hydra made it before the job could fail; it goes only if empty
@@ -89,11 +98,44 @@ def _run_job(composed: DictConfig) -> None:
     print(summary + ("\n" if in_sweep else ""), flush=True)
 
 
+def _has_finished(folder: Path, config: dict[str, Any]) -> bool:
+    """Did an earlier attempt at the same sweep finish this job?"""
+    path = folder / "result.json"
+    return path.exists() and json.loads(path.read_bytes()).get("config", {}) | _placement(config) == config
+
+
+def _placement(config: dict[str, Any]) -> dict[str, Any]:
+    return {key: config[key] for key in PLACEMENT_KEYS}
+
+
+class Sweep(Callback):
+    """Guards a sweep's folder against another sweep, and gathers its results at the end."""
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        record = Path(config.hydra.sweep.dir, "multirun.yaml")  # Hydra rewrites it before any job could object
+        if record.exists() and _choices(OmegaConf.load(record)) != _choices(config):
+            _fail(f"{record.parent} already holds a sweep with other settings; choose another output folder")
+
+    def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
+        from uqgof import tasks
+
+        try:
+            print(tasks.run({"task": "gather", "scheduler": None}, Path(config.hydra.sweep.dir)))
+        except MISTAKES as error:
+            _fail(_explain(error, "gather"))
+
+
+def _choices(config: Any) -> list[str]:
+    return [config.task, *(each for each in config.hydra.overrides.task if each.split("=")[0] not in PLACEMENT_KEYS)]
+
+
 def _quote_path(argument: str, sweep: bool) -> str:
     """Quote a path, since Hydra's grammar takes no accents, brackets or "=" without. A sweep keeps its commas."""
     key, _, value = argument.partition("=")
     if key not in PATH_KEYS or value == "null" or value.startswith(("'", '"')):
         return argument
+    if key == "null_file" and value.startswith("[") and not Path(value).exists():
+        return argument  # a list of shards
     paths = value.split(",") if sweep and key != "output" and not Path(value).exists() else [value]
     return f"{key}=" + ",".join(QuotedString(os.path.expanduser(path), Quote.single).with_quotes() for path in paths)  # noqa: PTH111
 

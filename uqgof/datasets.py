@@ -1,5 +1,5 @@
 """Events to try the library on."""
 
-from uqgof.data.targets import toy2d
+from uqgof.data.targets import bump, normal, toy2d
 
-__all__ = ["toy2d"]
+__all__ = ["bump", "normal", "toy2d"]

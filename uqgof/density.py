@@ -11,7 +11,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from uqgof import fisher
+from uqgof import checkpoint, fisher
 from uqgof.data.events import Columns, Events, EventsLike, as_events, as_weights
 from uqgof.data.model_file import ModelFile
 from uqgof.data.training import TrainingSample
@@ -118,6 +118,14 @@ class DensityModel(nn.Module, NullModel):
         """The facts of the fit, for a result file."""
         facts = {name: getattr(self, name) for name in ("arguments", "columns", "n_train", "n_parameters", "converged")}
         return {"class": type(self).__name__, **facts}
+
+    def digest(self) -> str:
+        # Arguments at their defaults are left out, so that a class can gain one without disowning saved nulls.
+        defaults = {name: each.default for name, each in inspect.signature(type(self).__init__).parameters.items()}
+        chosen = {name: checkpoint.digest(value) for name, value in self.arguments.items() if name != "seed"}
+        chosen = {name: value for name, value in chosen.items() if value != checkpoint.digest(defaults.get(name))}
+        fitted = (self._training_sample.fingerprint, self.state_dict()) if self._training_sample else ()
+        return checkpoint.digest(type(self).__name__, chosen, *fitted)
 
     def fit(self, train: EventsLike, sample_weight: EventsLike | None = None) -> Self:
         """Fit to the training events and return the model."""

@@ -35,6 +35,10 @@ class NullModel(ABC):
     @abstractmethod
     def device(self) -> torch.device: ...
 
+    @abstractmethod
+    def digest(self) -> str:
+        """A name for this very fit, which survives saving. It ties a null distribution to its model."""
+
     # Pseudo-data
 
     @abstractmethod

@@ -16,7 +16,7 @@ from uqgof.engine.result import Result
 from uqgof.errors import InputError, positive_number
 from uqgof.models.mixture.model import GaussianMixture
 from uqgof.report import terminal
-from uqgof.report.folder import MODEL_FILE, refuse_taken, write_result
+from uqgof.report.folder import MODEL_FILE, NULL_FILE, refuse_taken, write_result
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,11 +33,13 @@ class Report:
         return terminal.as_text(terminal.model_rows(self.model) + terminal.result_rows(self.result, self.alpha))
 
     def save(self, folder: str | PathLike[str], **extra: Any) -> None:
-        """Write `model.safetensors` and `result.json`, with any extra entries, into a folder that holds neither."""
+        """Write the model, the toys and `result.json`, with any extra entries, into a folder that holds none."""
         folder = Path(folder)
-        refuse_taken(folder, MODEL_FILE)
+        refuse_taken(folder, MODEL_FILE, NULL_FILE)
         content = {"alpha": self.alpha, "model": self.model.describe(), "uqgof_version": version("uqgof"), **extra}
         try:
+            if self.result.null:
+                self.result.null.save(folder / NULL_FILE)
             self.model.save(folder / MODEL_FILE)
         finally:  # a model that cannot be saved must not cost the result
             write_result(folder, self.result.to_dict() | content)

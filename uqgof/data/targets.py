@@ -18,3 +18,13 @@ def toy2d(n: int, seed: int | None = None) -> NDArray[np.float64]:
     folded, plain = rng.standard_normal((2, n))
     skewed = 1 + 0.75 * (8 * np.abs(folded) + plain) / np.hypot(8, 1)
     return np.column_stack([two_peaks, skewed])
+
+
+def normal(n: int, seed: int | None = None) -> NDArray[np.float64]:
+    """The paper's 1-D example: a standard normal, shape (n, 1)."""
+    return np.random.default_rng(seed).standard_normal((whole_number("n", n, least=0), 1))
+
+
+def bump(n: int, seed: int | None = None) -> NDArray[np.float64]:
+    """A signal for the 2-D toy: a Gaussian of width 0.08 at (−0.5, 2.8), between its peaks and in its tail."""
+    return np.random.default_rng(seed).normal((-0.5, 2.8), 0.08, (whole_number("n", n, least=0), 2))

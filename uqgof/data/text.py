@@ -46,9 +46,13 @@ def open_text(path: Path) -> Iterator[Table]:
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
     with path.open("w", encoding="utf-8", newline="") as stream:
         if list(frame.columns) != numbered(frame.shape[1]):
-            names = [f"'{name}" if _needs_apostrophe(name) else name for name in frame.columns]
-            csv.writer(stream, lineterminator="\n").writerow(names)
+            csv.writer(stream, lineterminator="\n").writerow(map(as_cell, frame.columns))
         frame.to_csv(stream, header=False, index=False, na_rep="nan", lineterminator="\n")
+
+
+def as_cell(text: str) -> str:
+    """Text that stays text in a spreadsheet."""
+    return f"'{text}" if _needs_apostrophe(text) else text
 
 
 def _needs_apostrophe(name: str) -> bool:

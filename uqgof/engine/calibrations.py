@@ -11,6 +11,7 @@ import torch
 
 from uqgof.engine.settings import Settings
 from uqgof.engine.statistic import Statistic
+from uqgof.engine.workers import Workers, first_line
 from uqgof.null_model import NullModel
 from uqgof.numerics.seeds import derive_seed
 
@@ -27,9 +28,13 @@ class Experiment:
 
     model: NullModel = field(compare=False)
     settings: Settings = field(compare=False)
-    n_test: int
+    sizes: tuple[int, ...]  # N_test; one pseudo-experiment gives a toy for each
     seed: int
     identity: UUID = field(default_factory=uuid4)
+
+    def workers(self, n_jobs: int) -> Workers:
+        n_features = self.settings.kernels.n + self.settings.profiled * self.model.n_parameters
+        return Workers.suited_to(self.model, n_jobs, n_features)
 
 
 def capacity_for(n_test: int) -> int:
@@ -37,44 +42,64 @@ def capacity_for(n_test: int) -> int:
     return int(2 ** math.ceil(math.log2(n_test)))
 
 
-def point_toy(experiment: Experiment, seed: int) -> Toy:
+def statistics_for(experiment: Experiment, model: NullModel, seed: int) -> dict[int, Statistic]:
+    """The model's statistic for each size. Those up to 2 N_train need the same reference set, and share one."""
+    shared = max((n for n in experiment.sizes if n <= 2 * model.training_sample.size), default=0)
+    capacities = {n: capacity_for(max(n, shared)) for n in experiment.sizes}
+    built = {each: Statistic(model, experiment.settings, each, seed) for each in set(capacities.values())}
+    return {n: built[capacity] for n, capacity in capacities.items()}
+
+
+@lru_cache(maxsize=1)
+def statistics_at_fit(experiment: Experiment) -> dict[int, Statistic]:
+    """Each process builds its own, once: that is quicker than receiving them."""
+    return statistics_for(experiment, experiment.model, experiment.seed)
+
+
+def cold_refit(truth: NullModel, seed: int) -> NullModel:
+    """The same estimator, fitted to new training events of the truth."""
+    events = truth.sample(truth.training_sample.size, derive_seed(seed, "train"))
+    return truth.refit(events, derive_seed(seed, "refit"))
+
+
+def point_toy(experiment: Experiment, seed: int) -> list[Toy]:
     """Test events from the fit itself."""
-    return _evaluate(_statistic_at_fit(experiment), experiment.model, experiment.n_test, seed)
+    return [_evaluate(each, experiment.model, n, seed) for n, each in statistics_at_fit(experiment).items()]
 
 
-def gaussian_toy(experiment: Experiment, seed: int) -> Toy:
+def gaussian_toy(experiment: Experiment, seed: int) -> list[Toy]:
     """Test events from the model at θ̂ + Wz, with a standard normal z."""
-    statistic = _statistic_at_fit(experiment)
-    generator = torch.Generator().manual_seed(derive_seed(seed, "parameters"))
-    z = torch.randn(statistic.features.n_directions, generator=generator, dtype=torch.float64, device="cpu")
-    moved = experiment.model.shifted(statistic.features.parameter_step(z.to(experiment.model.device)))
-    return _evaluate(statistic, moved, experiment.n_test, seed)
+    model, toys = experiment.model, []
+    for n, statistic in statistics_at_fit(experiment).items():
+        generator = torch.Generator().manual_seed(derive_seed(seed, "parameters"))
+        z = torch.randn(statistic.features.n_directions, generator=generator, dtype=torch.float64, device="cpu")
+        toys.append(_evaluate(statistic, model.shifted(statistic.features.parameter_step(z.to(model.device))), n, seed))
+    return toys
 
 
-def bootstrap_toy(experiment: Experiment, seed: int) -> Toy:
+def bootstrap_toy(experiment: Experiment, seed: int) -> list[Toy]:
     """The whole analysis again with the fit as the truth: new training events, a cold refit, new test events."""
-    truth = experiment.model
-    refit = truth.refit(
-        truth.sample(truth.training_sample.size, derive_seed(seed, "train")), derive_seed(seed, "refit")
-    )
-    statistic = Statistic(refit, experiment.settings, capacity_for(experiment.n_test), seed)
-    toy = _evaluate(statistic, truth, experiment.n_test, seed)
-    return toy._replace(converged=toy.converged and bool(refit.converged))
+    statistics = statistics_for(experiment, cold_refit(experiment.model, seed), seed)
+    return [_evaluate(each, experiment.model, n, seed) for n, each in statistics.items()]
 
 
 def _evaluate(statistic: Statistic, source: NullModel, n_test: int, seed: int) -> Toy:
     evaluation = statistic(source.sample(n_test, derive_seed(seed, "test")))
-    return Toy(evaluation.t, evaluation.converged)
+    return Toy(evaluation.t, evaluation.converged and bool(statistic.features.model.converged))
 
 
-@lru_cache(maxsize=1)
-def _statistic_at_fit(experiment: Experiment) -> Statistic:
-    """Each process builds its own, once: that is quicker than receiving it."""
-    return Statistic(experiment.model, experiment.settings, capacity_for(experiment.n_test), experiment.seed)
+MakeToy = Callable[[Experiment, int], list[Toy]]
+
+
+def run_toy(make: MakeToy, experiment: Experiment, index: int) -> list[Toy]:
+    try:
+        return make(experiment, derive_seed(experiment.seed, "toy", index))
+    except Exception as error:  # a user's fit can fail in any way, and one bad toy must not end a long run
+        return [Toy(math.nan, False, first_line(error))] * len(experiment.sizes)
 
 
 class Calibration(NamedTuple):
-    toy: Callable[[Experiment, int], Toy] | None  # None: the null is a weighted χ²
+    toy: MakeToy | None  # None: the null is a weighted χ²
     profiled: bool = True
     linear_only: bool = False
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import integrate, optimize
 
 RAY = cmath.exp(1j * math.pi / 3)
+SMALLEST_PVALUE = 1e-300
 
 
 def log_tail(weights: NDArray[np.float64], t: float) -> float:

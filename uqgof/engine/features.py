@@ -57,8 +57,9 @@ class Features:
         covariance = self._compact_covariance(self.weights)
         if not covariance.sum().isfinite():
             raise InputError(f"the scores of {type(model).__name__} are not finite on its own sample")
-        information = covariance[: self._n_scores, : self._n_scores]
-        self._steps = whitening(model, information, self._units, settings) if self._n_scores else information
+        self._steps = information = covariance[: self._n_scores, : self._n_scores]
+        if self._n_scores:
+            self._steps = whitening(model, information, self._units, settings.lambda_max, settings.linear_only)
         self.covariance = self._expanded(self._expanded(covariance).T)
 
     @property

@@ -1,31 +1,21 @@
 """The test: a statistic, its calibration and the p-value."""
 
 import copy
-import math
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-from scipy.special import ndtri_exp
 from torch import Tensor
 
-from uqgof import fisher
 from uqgof.data.events import EventsLike
-from uqgof.engine import chi2
-from uqgof.engine.calibrations import CALIBRATIONS, Experiment, Toy, capacity_for
-from uqgof.engine.dictionary import kernel_widths
-from uqgof.engine.options import Options
+from uqgof.engine.calibrations import CALIBRATIONS, Experiment, capacity_for
+from uqgof.engine.null_distribution import NullDistribution
+from uqgof.engine.options import MAX_EVENTS, Options
 from uqgof.engine.result import Result
-from uqgof.engine.settings import Settings
 from uqgof.engine.statistic import Statistic
-from uqgof.engine.toys import ENOUGH_EXCEEDANCES, Progress, ToyStream, exceeds
-from uqgof.errors import InputError
+from uqgof.engine.tails import asymptotic_tail, toy_tail
+from uqgof.engine.toys import MAX_TOYS, ToyStream
+from uqgof.engine.workers import Progress, silent
+from uqgof.errors import InputError, whole_number
 from uqgof.null_model import NullModel
-from uqgof.numerics.seeds import derive_seed
-
-ASYMPTOTIC_DRAWS = 1000
-SMALLEST_PVALUE = 1e-300
 
 
 class GoodnessOfFit:
@@ -40,21 +30,18 @@ class GoodnessOfFit:
         reference_size: The events on which the model's expectations are taken. None: enough for its size.
         seed: Of the reference set and the toys; 0 by default.
         n_jobs: Worker processes; −1, the default, for all cores. The result does not depend on it.
+        null: Toys made earlier for this model, these settings and this many events. They are all used, and
+            more are made only if `n_toys` asks for more.
+        checkpoint: A folder in which toys are recorded as they finish. The same call then resumes after a kill.
     """
 
     def __init__(self, model: NullModel, **options: Any) -> None:
-        given = Options.checked(options)
+        self.options = Options.checked(options)
         if not isinstance(model, NullModel):
             raise InputError(f"the model must be a fitted uqgof.DensityModel, not {type(model).__name__}")
         self.model = copy.deepcopy(model)  # what is built here must not go stale if the user fits hers again
-        self.calibration = given.calibration or model.default_calibration
-        self.n_toys, self.seed, self.n_jobs = given.n_toys, given.seed, given.n_jobs
-        self._toy, profiled, linear_only = CALIBRATIONS[self.calibration]
-        # The widths are frozen here: a toy must not choose its own.
-        kernels = replace(given.kernels, width=kernel_widths(given.kernels, model).tolist())
-        self.settings = Settings(kernels, given.lambda_max, given.reference_size, profiled, linear_only)
-        if profiled:
-            fisher.check_uncertainty(model)
+        self.calibration = self.options.calibration or model.default_calibration
+        self.settings = self.options.settings(model, self.calibration)
         self._built: dict[int, Statistic] = {}
         self._streams: dict[int, ToyStream] = {}
 
@@ -63,38 +50,48 @@ class GoodnessOfFit:
         events = self._checked(data)
         return self._statistic_for(len(events))(events).t
 
-    def __call__(self, data: EventsLike, progress: Progress = lambda done, most: None) -> Result:
+    def simulate(
+        self, n_test: int, *, shard: int = 0, n_shards: int = 1, progress: Progress = silent
+    ) -> NullDistribution:
+        """The null distribution for data sets of `n_test` events: `n_toys` toys, 199 by default.
+
+        Separate jobs can each make one of `n_shards` shards, which merge into the toys of a single run.
+        """
+        n_toys = self.options.n_toys or MAX_TOYS
+        n_shards = whole_number("n_shards", n_shards, most=n_toys)
+        shard = whole_number("shard", shard, least=0, most=n_shards - 1)
+        stream = self._stream_for(whole_number("n_test", n_test, 2, MAX_EVENTS))
+        return stream.take(stream.first(n_toys)[shard::n_shards], progress)
+
+    def __call__(self, data: EventsLike, progress: Progress = silent) -> Result:
         events = self._checked(data)
-        n_test = len(events)
+        n_test, n_toys, null = len(events), self.options.n_toys, self._given(len(events))
         observed = self._statistic_for(n_test)(events)
-        if self._toy is None:
-            toys = []
+        if CALIBRATIONS[self.calibration].toy is None:
             weights = self._statistic_for(n_test).chi2_weights(n_test)
-            tail = asymptotic_tail(weights.cpu().numpy(), observed.t, self.seed)
+            tail = asymptotic_tail(weights.cpu().numpy(), observed.t, self.options.seed)
         else:
-            if n_test not in self._streams:
-                self._built.clear()  # the toys need the memory, and to build it again costs less than one of them
-                experiment = Experiment(self.model, self.settings, n_test, self.seed)
-                self._streams[n_test] = ToyStream(self._toy, experiment, self.n_jobs)
-            toys = self._streams[n_test].take(observed.t, self.n_toys, progress)
-            tail = toy_tail(toys, observed.t, sequential=self.n_toys is None)
+            stream = self._stream_for(n_test)
+            null = stream.take(stream.first(n_toys or MAX_TOYS), progress, None if n_toys else observed.t)
+            tail = toy_tail(null, observed.t, sequential=n_toys is None)
         return Result(
             statistic=observed.t,
             **tail._asdict(),
             calibration=self.calibration,
             n_train=self.model.training_sample.size,
             n_test=n_test,
-            n_toys=len(toys),
-            n_failed_toys=sum(toy.error is not None for toy in toys),
-            first_toy_error=next((toy.error for toy in toys if toy.error), None),
-            n_unconverged_toys=sum(toy.error is None and not toy.converged for toy in toys),
+            n_toys=len(null),
+            n_failed_toys=len(null.errors),
+            first_toy_error=next(iter(null.errors), None),
+            n_unconverged_toys=sum(toy.error is None and not toy.converged for toy in null.toys.values()),
             n_directions=observed.n_directions,
             n_strays=observed.n_strays,
             n_at_box=observed.n_at_box,
             fit_converged=bool(self.model.converged),
             solver_converged=observed.converged,
-            seed=self.seed,
-            settings=self._described(),
+            seed=self.options.seed,
+            settings=self._described() | {"n_toys": n_toys},
+            null=null,
         )
 
     def _checked(self, data: EventsLike) -> Tensor:
@@ -102,9 +99,27 @@ class GoodnessOfFit:
 
     def _statistic_for(self, n_test: int) -> Statistic:
         capacity = capacity_for(n_test)
-        if capacity not in self._built:
-            self._built = {capacity: Statistic(self.model, self.settings, capacity, self.seed)}  # one: they are large
+        if capacity not in self._built:  # only one is kept: they are large
+            self._built = {capacity: Statistic(self.model, self.settings, capacity, self.options.seed)}
         return self._built[capacity]
+
+    def _stream_for(self, n_test: int) -> ToyStream:
+        if (make := CALIBRATIONS[self.calibration].toy) is None:
+            raise InputError(f"the {self.calibration} calibration has no toys; choose another")
+        if n_test not in self._streams:
+            given, experiment = self._given(n_test), Experiment(self.model, self.settings, (n_test,), self.options.seed)
+            if len(given) < (self.options.n_toys or MAX_TOYS):
+                self._built.clear()  # the toys need the memory, and to build it again costs less than one of them
+            self._streams[n_test] = ToyStream(make, experiment, given, self.options)
+        return self._streams[n_test]
+
+    def _given(self, n_test: int) -> NullDistribution:
+        """The user's toys, if they suit this test; without any, an empty distribution."""
+        described = self._described()
+        kernels = {f"kernels.{name}": value for name, value in described.pop("kernels").items()}
+        conditions = {"model": self.model.digest(), "n_test": n_test, **described, **kernels}
+        empty = NullDistribution(conditions, {})
+        return empty.merge(self.options.null) if self.options.null else empty
 
     def _described(self) -> dict[str, Any]:
         kernels = self.settings.kernels
@@ -113,7 +128,6 @@ class GoodnessOfFit:
             "calibration": self.calibration,
             "kernels": {**vars(kernels), "centers": centers},
             "lambda_max": self.settings.lambda_max,
-            "n_toys": self.n_toys,
             "reference_size": self.settings.reference_size,
         }
 
@@ -128,28 +142,3 @@ def goodness_of_fit(model: NullModel, data: EventsLike, **options: Any) -> Resul
     True
     """
     return GoodnessOfFit(model, **options)(data)
-
-
-class Tail(NamedTuple):
-    pvalue: float
-    pvalue_error: float
-    significance: float
-    null_distribution: NDArray[np.float64]
-
-
-def toy_tail(toys: list[Toy], t: float, sequential: bool) -> Tail:
-    errors = [toy.error for toy in toys if toy.error]
-    if 2 * len(errors) > len(toys):
-        raise InputError(f"{len(errors)} of {len(toys)} pseudo-experiments failed, the first with {errors[0]}")
-    count, n = sum(exceeds(toy, t) for toy in toys), len(toys)
-    p = count / n if sequential and count == ENOUGH_EXCEEDANCES else (count + 1) / (n + 1)
-    short_of_one = min(p, n / (n + 1))
-    error = math.sqrt(short_of_one * (1 - short_of_one) / n)
-    return Tail(p, error, -float(ndtri_exp(math.log(short_of_one))), np.array([toy.t for toy in toys if not toy.error]))
-
-
-def asymptotic_tail(weights: NDArray[np.float64], t: float, seed: int) -> Tail:
-    log_p = chi2.log_tail(weights, t)
-    rng = np.random.default_rng(derive_seed(seed, "asymptotic"))
-    draws = rng.chisquare(1, (ASYMPTOTIC_DRAWS, len(weights))) @ weights
-    return Tail(max(math.exp(log_p), SMALLEST_PVALUE), 0.0, -float(ndtri_exp(min(log_p, -1e-16))), draws)

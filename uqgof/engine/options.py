@@ -1,13 +1,21 @@
 """A user's options for the test, checked without a model, so that a mistake need not wait for a fit."""
 
-from dataclasses import dataclass, field, fields
+import os
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
+from uqgof import fisher
+from uqgof.checkpoint import Location
 from uqgof.engine.calibrations import CALIBRATIONS
-from uqgof.engine.settings import Kernels
+from uqgof.engine.dictionary import kernel_widths
+from uqgof.engine.null_distribution import NullDistribution
+from uqgof.engine.settings import Kernels, Settings
 from uqgof.errors import InputError, positive_number, whole_number
+from uqgof.null_model import NullModel
 
 MAX_REFERENCE_SIZE = 10**7
+MAX_EVENTS = 10**8  # in one simulated data set
+MAX_REPEATS = 10**6  # toys, fits or data sets
 
 
 @dataclass
@@ -19,6 +27,8 @@ class Options:
     reference_size: int | None = None
     seed: int = 0
     n_jobs: int = -1
+    null: NullDistribution | None = None
+    checkpoint: Location | None = None
 
     @classmethod
     def checked(cls, given: dict[str, Any]) -> Self:
@@ -29,6 +39,13 @@ class Options:
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def __post_init__(self) -> None:
+        if self.null is not None:
+            if not (isinstance(self.null, NullDistribution) and self.null.toys):
+                raise InputError(f"null must be a uqgof.NullDistribution that holds toys, not {self.null!r}")
+            self.calibration = self.calibration or self.null.conditions["calibration"]
+            self.n_toys = len(self.null) if self.n_toys is None else self.n_toys
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise InputError(f"checkpoint must name a folder, not {self.checkpoint!r}")
         if self.calibration not in [None, *CALIBRATIONS]:
             raise InputError(f"calibration must be one of {', '.join(CALIBRATIONS)}, not {self.calibration!r}")
         if not isinstance(self.kernels, Kernels):
@@ -36,8 +53,16 @@ class Options:
         if self.lambda_max is not None:
             self.lambda_max = positive_number("lambda_max", self.lambda_max)
         if self.n_toys is not None:
-            self.n_toys = whole_number("n_toys", self.n_toys)
+            self.n_toys = whole_number("n_toys", self.n_toys, most=MAX_REPEATS)
         if self.reference_size is not None:
             self.reference_size = whole_number("reference_size", self.reference_size, 1000, MAX_REFERENCE_SIZE)
         self.seed = whole_number("seed", self.seed, least=0)
         self.n_jobs = -1 if self.n_jobs == -1 else whole_number("n_jobs (or -1 for all cores)", self.n_jobs)
+
+    def settings(self, model: NullModel, calibration: str) -> Settings:
+        """The statistic for this fit. The widths are frozen here: a toy must not choose its own."""
+        _, profiled, linear_only = CALIBRATIONS[calibration]
+        kernels = replace(self.kernels, width=kernel_widths(self.kernels, model).tolist())
+        if profiled:
+            fisher.check_uncertainty(model)
+        return Settings(kernels, self.lambda_max, self.reference_size, profiled, linear_only and not self.lambda_max)

@@ -1,10 +1,12 @@
 """What a test returns."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from uqgof.engine.null_distribution import NullDistribution
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,7 @@ class Result:
     seed: int
     settings: dict[str, Any] = field(repr=False)
     null_distribution: NDArray[np.float64] = field(repr=False)  # the toys' t, or draws from the asymptotic law
+    null: NullDistribution = field(repr=False)  # the same toys, to save and to use again
 
     @property
     def is_upper_limit(self) -> bool:
@@ -37,4 +40,4 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for strict JSON."""
         plain = {"is_upper_limit": self.is_upper_limit, "null_distribution": self.null_distribution.tolist()}
-        return asdict(self) | plain
+        return {name: value for name, value in vars(self).items() if name != "null"} | plain

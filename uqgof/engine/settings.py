@@ -30,8 +30,8 @@ class Kernels:
     def __post_init__(self) -> None:
         count = self.n if self.centers is None else len(as_events(self.centers, "the kernels' centers").values)
         object.__setattr__(self, "n", whole_number("the number of kernels", count, most=MAX_KERNELS))
-        positive_number("ridge", self.ridge)
-        positive_number("box", self.box)
+        for name in ("ridge", "box"):
+            object.__setattr__(self, name, positive_number(name, getattr(self, name)))
         if self.width is not None:
             widths = as_numbers([self.width], "the kernels' width")
             if widths.ndim > 2 or not (widths.isfinite() & (widths > 0)).all():

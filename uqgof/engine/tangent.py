@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from uqgof.engine.settings import Settings
 from uqgof.errors import InputError
 from uqgof.null_model import NullModel
 
@@ -12,11 +11,13 @@ LINEAR_VARIANCE = 0.008
 LEAST_KEPT_SHARE = 0.1
 
 
-def whitening(model: NullModel, fisher: Tensor, units: Tensor, settings: Settings) -> Tensor:
+def whitening(
+    model: NullModel, fisher: Tensor, units: Tensor, lambda_max: float | None = None, linear_only: bool = False
+) -> Tensor:
     """W, shape (P, M), whose columns are independent one-sigma steps. `fisher` and W are in the given units."""
     own = model.own_covariance()
     information = model.training_sample.size * fisher
-    if own is None and settings.lambda_max is None and not settings.linear_only:
+    if own is None and lambda_max is None and not linear_only:
         # A weak prior stands in for the cut: it keeps every direction, but lets none move by much more than a unit.
         information.diagonal().add_(PRIOR_EVENTS)
         factor = torch.linalg.cholesky(information, upper=True)
@@ -29,10 +30,8 @@ def whitening(model: NullModel, fisher: Tensor, units: Tensor, settings: Setting
         variances, directions = torch.linalg.eigh(own / units / units[:, None])
     steps = directions[:, variances > 0] * variances[variances > 0].sqrt()
 
-    if settings.lambda_max is not None:
-        return _cut(
-            steps, units, settings.lambda_max, f"lambda_max={settings.lambda_max:g}", "raise it or leave it out"
-        )
+    if lambda_max is not None:
+        return _cut(steps, units, lambda_max, f"lambda_max={lambda_max:g}", "raise it or leave it out")
     if own is None:
         advice = "use the bootstrap, fewer parameters or more training events"
         return _cut(steps, torch.ones_like(units), LINEAR_VARIANCE, "the gaussian calibration", advice)

@@ -4,11 +4,17 @@ import json
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from uqgof.atomic import whole_file
+from uqgof.data.text import as_cell
 from uqgof.errors import InputError
 
 RESULT_FILE = "result.json"
 MODEL_FILE = "model.safetensors"
+NULL_FILE = "null.jsonl"
+TABLE_FILE = "table.csv"
+CHECKPOINT_FOLDER = "checkpoint"
 
 
 def refuse_taken(folder: Path, *others: str) -> None:
@@ -22,6 +28,11 @@ def write_result(folder: Path, content: dict[str, Any]) -> None:
     """Written last: its presence says that the run is whole."""
     with whole_file(folder / RESULT_FILE) as draft:
         draft.write_text(json.dumps(content, indent=2, allow_nan=False, default=_plain) + "\n")
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    with whole_file(path) as draft:
+        table.map(lambda cell: as_cell(cell) if isinstance(cell, str) else cell).to_csv(draft, index=False)
 
 
 def _plain(value: Any) -> Any:

@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
+import pandas as pd
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from uqgof.density import DensityModel
+from uqgof.engine.null_distribution import NullDistribution
 from uqgof.engine.result import Result
+from uqgof.studies.findings import Findings
 
 Rows = list[tuple[str, str]]
 
@@ -17,10 +20,14 @@ def as_text(rows: Rows) -> str:
     return "\n".join(f"{label:<12}{text}" for label, text in rows)
 
 
+def _printable(text: str) -> str:
+    """Keeps control characters away from the terminal."""
+    return text if text.isprintable() else repr(text)
+
+
 def model_rows(model: DensityModel) -> Rows:
     training = model.training_sample
-    # repr keeps control characters in a name away from the terminal.
-    names = [name if name.isprintable() else repr(name) for name in training.columns or ()]
+    names = map(_printable, training.columns or ())
     rows = [
         ("Model", f"{type(model).__name__}({model.extra_repr()}), {model.n_parameters:,} parameters"),
         ("Columns", ", ".join(names) or f"{training.dimension}, unnamed"),
@@ -30,15 +37,19 @@ def model_rows(model: DensityModel) -> Rows:
 
 
 def result_rows(result: Result, alpha: float) -> Rows:
-    low, median, high = np.quantile(result.null_distribution, [0.16, 0.5, 0.84])
     return [
         ("Data", f"{result.n_test:,} events"),
         ("Calibration", result.calibration + (f", {result.n_toys} pseudo-experiments" if result.n_toys else "")),
-        ("Statistic", f"t = {result.statistic:.1f}; under the null {median:.1f} (68%: {low:.1f} to {high:.1f})"),
+        ("Statistic", f"t = {result.statistic:.1f}; under the null {_spread(result.null_distribution)}"),
         ("p-value", _pvalue(result)),
         ("Result", _conclusion(result, alpha)),
         *(("Warning", warning) for warning in _warnings(result)),
     ]
+
+
+def _spread(statistics: np.ndarray) -> str:
+    low, median, high = np.quantile(statistics, [0.16, 0.5, 0.84])
+    return f"{median:.1f} (68%: {low:.1f} to {high:.1f})"
 
 
 def _pvalue(result: Result) -> str:
@@ -69,6 +80,50 @@ def _warnings(result: Result) -> Iterator[str]:
         yield f"{result.n_unconverged_toys} pseudo-experiment(s) did not converge."
     if result.n_strays:
         yield f"{result.n_strays:,} event(s) lie where the model expects almost none."
+
+
+def null_rows(null: NullDistribution) -> Rows:
+    calibration, n_test = null.conditions["calibration"], null.conditions["n_test"]
+    return [
+        ("Calibration", f"{calibration}, {len(null):,} pseudo-experiments of {n_test:,} events"),
+        ("Statistic", f"under the null {_spread(null.statistics)}"),
+        *[("Warning", f"{len(null.errors)} of them failed: {error}") for error in null.errors[:1]],
+    ]
+
+
+def study_rows(study: Findings) -> Rows:
+    facts, model = study.to_dict(), study.trials.model
+    null = "one null pooled from all fits" if study.pooled else "a null for each fit"
+    rows = [
+        ("Model", f"{type(model).__name__}({model.extra_repr()}), fitted to {study.trials.n_train:,} events"),
+        ("Trials", f"{facts['n_fits']} fits, each tested on {facts['n_datasets']} data set(s); {null}"),
+        *_table_rows("Rates", _readable_rates(study.table.drop(columns="n_train"))),
+        ("", f"Rejected means p ≤ {study.alpha:g}. In brackets: the 68% interval."),
+    ]
+    if facts["first_error"]:
+        failures = f"{facts['n_failed_fits']} fit(s) and {facts['n_failed_toys']} pseudo-experiment(s)"
+        rows.append(("Warning", f"{failures} failed: {facts['first_error']}"))
+    if facts["n_unconverged_fits"]:
+        rows.append(("Warning", f"{facts['n_unconverged_fits']} fit(s) did not converge."))
+    return rows
+
+
+def sweep_rows(table: pd.DataFrame) -> Rows:
+    return _table_rows("Sweep", _readable_rates(table) if "rejection_rate" in table else table)
+
+
+def _readable_rates(table: pd.DataFrame) -> pd.DataFrame:
+    shown = table.filter(regex="^(?!median_p|rejection_rate)").drop(columns=[] if table["share"].any() else "share")
+    for name, column, form in (("median p", "median_p", ".3f"), ("rejected", "rejection_rate", ".0%")):
+        ranges = zip(table[column], table[f"{column}_low"], table[f"{column}_high"], strict=True)
+        shown[name] = [f"{value:{form}} ({low:{form}} to {high:{form}})" for value, low, high in ranges]
+    return shown
+
+
+def _table_rows(label: str, table: pd.DataFrame) -> Rows:
+    cells = table.map(lambda cell: f"{cell:.6g}" if isinstance(cell, float) else _printable(str(cell)))
+    lines = cells.to_string(index=False, col_space=8).splitlines()
+    return [("" if number else label, line) for number, line in enumerate(lines)]
 
 
 @contextmanager

@@ -1,0 +1,14 @@
+# @package _global_
+# The paper's closure ladder on its 2-D toy, with a pooled null.
+defaults:
+  - override /preset: paper
+
+target: toy2d
+n_train: 100000
+n_test: [1000, 10000, 20000, 50000, 100000, 200000]
+calibrations: [point, gaussian, bootstrap]
+n_fits: 20
+n_datasets: 2
+n_refits: 2
+test:
+  n_toys: 2

@@ -1,0 +1,27 @@
+defaults:
+  - common
+  - _self_
+  - preset: null
+
+task: marginals
+model_file: null
+data: null
+columns: null
+key: null
+drop_invalid: false
+bins: 40
+bands: [gaussian, bootstrap]
+n_toys: 100
+n_jobs: -1
+
+hydra:
+  help:
+    header: |-
+      Plot each column of a saved model with its 68% bands, and the ratio of data to it.
+
+        uqgof marginals model_file=qcd/model.safetensors data=obs.root
+
+        model_file=FILE     a model saved by `uqgof fit` or `uqgof validate`
+        data=FILE           events to compare with, if any
+        bins=40             for each column
+        bands=[gaussian,bootstrap]  the bootstrap band costs n_toys=100 refits

@@ -1,0 +1,94 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from examples import Flaky, Gauss, blobs, normal
+from scipy import stats
+
+import uqgof
+from uqgof import GaussianMixture, InputError, propagate
+
+N = 2000
+
+
+def first(events):
+    return events[:, 0]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return GaussianMixture(1).fit(normal(N, 0))
+
+
+@pytest.mark.parametrize("kind", [GaussianMixture(1), Gauss()])
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e6, 1), (0, 1e-6)])
+def test_a_mean_and_a_tail_match_the_closed_form(kind, offset, scale):
+    train = offset + scale * normal(N, 0)
+    mean, std = train.mean(), train.std()
+    estimate = propagate(kind.fit(train), lambda x: np.column_stack([x, x > mean + 2 * std]))
+    slopes = np.array([[std, 0], [stats.norm.pdf(2), 2 * stats.norm.pdf(2)]])  # by μ / σ and by log σ
+    expected = slopes @ np.diag([1 / N, 1 / (2 * N)]) @ slopes.T
+    np.testing.assert_allclose(estimate.covariance, expected, rtol=0.03)
+    assert (abs(estimate.value - [mean, stats.norm.sf(2)]) < 0.2 * estimate.error).all()
+
+
+def test_a_mixtures_mean_is_as_uncertain_as_the_samples():
+    train = uqgof.datasets.toy2d(5000, 0)
+    estimate = propagate(GaussianMixture(16).fit(train), lambda x: x)
+    np.testing.assert_allclose(estimate.error, stats.sem(train), rtol=0.02)
+    assert (abs(estimate.value - train.mean(0)) < 0.1 * estimate.error).all()
+
+
+def test_a_histogram_keeps_its_total_fixed(model):
+    edges = [-np.inf, -1, 0, 2, np.inf]
+    estimate = propagate(model, first, edges)
+    law = stats.norm(model.means.item(), model.covariances.item() ** 0.5)
+    np.testing.assert_allclose(estimate.value, np.diff(law.cdf(edges)), atol=1e-4)
+    assert abs(estimate.covariance.sum()) < 1e-4 * estimate.covariance.trace()
+    assert propagate(model, first, 7).value.shape == (7,)
+
+
+def test_the_bootstrap_agrees_and_does_not_depend_on_the_workers(model):
+    one, two = (propagate(model, first, method="bootstrap", n_toys=50, n_jobs=n) for n in (1, 2))
+    assert one.error == two.error == pytest.approx(N**-0.5, rel=3 / np.sqrt(2 * 50))
+
+
+def test_failed_refits_are_counted():
+    assert propagate(Flaky(4).fit(normal(200, 0)), first, method="bootstrap", n_toys=8, n_jobs=1).n_failed_toys > 0
+
+
+def test_named_columns_arrive_by_name():
+    model = GaussianMixture(3).fit(pd.DataFrame(blobs(N, 0), columns=["a", "b"]))
+    estimate = propagate(model, lambda events: events["a"] < -2)
+    assert isinstance(estimate.value, float)
+    assert estimate.value == pytest.approx(0.5 * stats.norm.cdf(2) + 0.2 * stats.norm.sf(2), abs=3 * estimate.error)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        ((np.mean,), {}, "for each event"),
+        ((lambda x: np.where(x > 0, x, np.nan),), {}, "NaN"),
+        ((lambda x: np.hstack([x, x]), 5), {}, "one value"),
+        ((first, [1, 0]), {}, "rising order"),
+        ((first, 10**6), {}, "bins"),
+        ((first,), {"method": "point"}, "gaussian, bootstrap"),
+        (("x",), {}, "function"),
+    ],
+)
+def test_mistakes_are_named(model, arguments, options, message):
+    with pytest.raises(InputError, match=message):
+        propagate(model, *arguments, **options)
+
+
+def test_the_marginal_plot_shows_the_data_over_the_fit_and_names_as_text():
+    names = [r"$\frac$", "<script>"]
+    model = GaussianMixture(3).fit(pd.DataFrame(blobs(N, 0), columns=names))
+    data = pd.DataFrame(blobs(50_000, 1), columns=names)
+    figure = uqgof.plot_marginals(model, data[names[::-1]], bins=10, n_toys=4, n_jobs=1)
+    figure.savefig(io.BytesIO())
+    for name, ratio_panel in zip(names, figure.axes[1::2], strict=True):
+        assert ratio_panel.get_xlabel() == name
+        assert np.median(abs(ratio_panel.containers[0][0].get_ydata() - 1)) < 0.15
+        assert [each.get_label() for each in ratio_panel.patches] == ["fit", "gaussian 68%", "bootstrap 68%"]

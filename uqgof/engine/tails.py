@@ -1,0 +1,37 @@
+"""From a statistic and its null distribution to a p-value."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri_exp
+
+from uqgof.engine import chi2
+from uqgof.engine.null_distribution import NullDistribution
+from uqgof.engine.toys import ENOUGH_EXCEEDANCES, exceeds
+from uqgof.numerics.seeds import derive_seed
+
+ASYMPTOTIC_DRAWS = 1000
+
+
+class Tail(NamedTuple):
+    pvalue: float
+    pvalue_error: float
+    significance: float
+    null_distribution: NDArray[np.float64]
+
+
+def toy_tail(null: NullDistribution, t: float, sequential: bool) -> Tail:
+    count, n = sum(exceeds(toy, t) for toy in null.toys.values()), len(null)
+    p = count / n if sequential and count == ENOUGH_EXCEEDANCES else (count + 1) / (n + 1)
+    short_of_one = min(p, n / (n + 1))
+    error = math.sqrt(short_of_one * (1 - short_of_one) / n)
+    return Tail(p, error, -float(ndtri_exp(math.log(short_of_one))), null.statistics)
+
+
+def asymptotic_tail(weights: NDArray[np.float64], t: float, seed: int) -> Tail:
+    log_p = chi2.log_tail(weights, t)
+    rng = np.random.default_rng(derive_seed(seed, "asymptotic"))
+    draws = rng.chisquare(1, (ASYMPTOTIC_DRAWS, len(weights))) @ weights
+    return Tail(max(math.exp(log_p), chi2.SMALLEST_PVALUE), 0.0, -float(ndtri_exp(min(log_p, -1e-16))), draws)

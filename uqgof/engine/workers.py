@@ -1,0 +1,67 @@
+"""Numbered pieces of work, spread by joblib over cores or a cluster, with results that do not depend on how."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Self, TypeVar
+
+from joblib import Parallel, cpu_count, delayed
+from joblib.parallel import get_active_backend
+
+from uqgof.null_model import NullModel
+from uqgof.numerics.devices import one_thread
+
+WORKER_STARTUP_SECONDS = 2.0
+QUICK_PARAMETERS = 200  # a model with fewer may need no workers
+
+Progress = Callable[[int, int], None]  # pieces done, and the most that may be needed
+T = TypeVar("T")
+
+
+def silent(done: int, most: int) -> None:
+    """Progress that nobody watches."""
+
+
+def first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0]
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int  # joblib's n_jobs
+    seconds_alone: float = 0.0  # a short job is over before workers would be up
+
+    @classmethod
+    def suited_to(cls, model: NullModel, n_jobs: int, n_features: int) -> Self:
+        """As many as asked, except that "all cores" means no more than fit into half of the memory."""
+        if get_active_backend()[0].nesting_level:
+            return cls(1)  # inside a worker, such as a job of a sweep, the cores are already taken
+        if n_jobs > 0:
+            return cls(n_jobs)
+        if model.device.type != "cpu":
+            return cls(1)
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+        affordable = memory / 2 / (5e8 + 56 * n_features**2)  # torch itself, and seven square matrices
+        count = -1 if affordable >= cpu_count() else max(1, int(affordable))
+        return cls(count, WORKER_STARTUP_SECONDS * (model.n_parameters < QUICK_PARAMETERS))
+
+    def as_completed(self, work: Callable[[int], T], indices: Iterable[int]) -> Iterator[tuple[int, T]]:
+        """Each index with its result. An index is drawn only when a worker is free for it.
+
+        `work` carries its own inputs: Dask would park a large argument on one worker, and lose it with that worker.
+        """
+        deadline, remaining = time.monotonic() + self.seconds_alone, iter(indices)
+        for index in remaining:
+            if time.monotonic() < deadline:
+                yield _on_one_thread(work, index)
+            else:
+                pool = Parallel(self.count, return_as="generator_unordered", pre_dispatch="n_jobs")
+                yield from pool(delayed(_on_one_thread)(work, each) for each in chain([index], remaining))
+
+
+def _on_one_thread(work: Callable[[int], T], index: int) -> tuple[int, T]:
+    with one_thread():
+        return index, work(index)

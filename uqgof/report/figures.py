@@ -1,0 +1,53 @@
+"""The look that all plots share, and their files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from uqgof.atomic import whole_file
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart; the markers serve in black and white.
+LOOKS: dict[str, dict[str, Any]] = {
+    "point": {"color": "#555555", "marker": "s"},
+    "asymptotic": {"color": "#009E73", "marker": "D"},
+    "gaussian": {"color": "#0072B2", "marker": "^"},
+    "bootstrap": {"color": "#D55E00", "marker": "o"},
+}
+GUIDE: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 0.8, "zorder": 0}
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # for names that users chose
+STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "legend.frameon": False,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 4,
+    "xtick.direction": "in",
+    "ytick.direction": "in",
+    "xtick.top": True,
+    "ytick.right": True,
+}
+
+
+@contextmanager
+def styled(width: float, height: float) -> Iterator[Figure]:
+    """A figure of this many inches, which pyplot does not know of, to be drawn on within the block."""
+    with matplotlib.rc_context(STYLE):
+        yield Figure((width, height), layout="constrained")
+
+
+def shared_legend(figure: Figure, columns: int) -> None:
+    """One entry for each label in the figure, above its panels."""
+    pairs = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
+    handles = {label: handle for each in pairs for handle, label in each}
+    figure.legend(list(handles.values()), list(handles), loc="outside upper center", ncols=columns, columnspacing=1.2)
+
+
+def save_figure(figure: Figure, stem: Path) -> None:
+    """A PDF with embedded TrueType fonts, as journals ask, and a PNG."""
+    for suffix in (".pdf", ".png"):
+        with matplotlib.rc_context(STYLE | {"pdf.fonttype": 42}), whole_file(stem.with_suffix(suffix)) as draft:
+            figure.savefig(draft, dpi=160)

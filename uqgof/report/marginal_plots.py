@@ -1,0 +1,74 @@
+"""Marginal distributions with their uncertainty bands and ratio panels."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from uqgof.data.events import EventsLike
+from uqgof.null_model import NullModel
+from uqgof.report.figures import AS_TEXT, LOOKS, shared_legend, styled
+from uqgof.studies.marginals import Marginal, marginals
+from uqgof.studies.propagation import METHODS
+
+WIDEST_RATIO = 1.0
+
+
+def plot_marginals(
+    model: NullModel, data: EventsLike | None = None, bins: int = 40, bands: Sequence[str] = METHODS, **options: Any
+) -> Figure:
+    """Each column under the model, with 68% bands from the fit's uncertainty, and the data's ratio to it.
+
+    The bootstrap band costs `n_toys` refits; `bands="gaussian"` needs none. The options are `propagate`'s.
+    """
+    return draw_marginals(marginals(model, data, bins, bands, **options))
+
+
+def draw_marginals(columns: list[Marginal]) -> Figure:
+    across = len(columns) if len(columns) <= 3 else min(4, math.ceil(len(columns) / 2))
+    down = math.ceil(len(columns) / across)
+    with styled(0.4 + 3.3 * across, 0.3 + 3.4 * down) as figure:
+        for marginal, cell in zip(columns, figure.add_gridspec(down, across), strict=False):  # type: ignore[call-overload]
+            _draw(marginal, *cell.subgridspec(2, 1, height_ratios=[5, 3], hspace=0).subplots(sharex=True))
+        shared_legend(figure, 2 * across)
+    return figure
+
+
+def _draw(marginal: Marginal, above: Axes, below: Axes) -> None:
+    edges, probability = marginal.edges, marginal.probability
+    centers = (edges[1:] + edges[:-1]) / 2
+    for axes, unit in ((above, np.diff(edges)), (below, np.where(probability > 0, probability, np.nan))):
+        axes.stairs(probability / unit, edges, baseline=None, color="black", linewidth=0.8, label="fit", zorder=2)
+        for method, error in marginal.errors.items():
+            look: dict[str, Any] = {"color": LOOKS[method]["color"], "label": f"{method} 68%", "fill": True}
+            if method == "bootstrap":
+                look |= {"fill": False, "hatch": "//////", "linewidth": 0.5, "hatch_linewidth": 0.4}
+            low, high = (probability - error).clip(min=0) / unit, (probability + error) / unit
+            axes.stairs(high, edges, baseline=low, alpha=0.35 if look["fill"] else 0.9, **look)
+        if marginal.counts is not None:
+            y, error = (each / marginal.n_data / unit for each in (marginal.counts, np.sqrt(marginal.counts)))
+            axes.errorbar(centers, y, error, fmt="o", color="black", markersize=2, elinewidth=0.6, label="data")
+    reach = _ratio_reach(marginal)
+    above.set(ylabel="Density", xlim=(edges[0], edges[-1]), ylim=(0, None))
+    below.set(ylabel="Ratio to fit", ylim=(1 - reach, 1 + reach))
+    below.set_xlabel(marginal.name, **AS_TEXT)
+    if marginal.counts is not None:
+        _mark_overflow(below, centers, marginal.counts / marginal.n_data - probability, reach * probability)
+
+
+def _ratio_reach(marginal: Marginal) -> float:
+    """Room for all but the few widest bins, which are in the far tails."""
+    gaps = list(marginal.errors.values())
+    if marginal.counts is not None:
+        gaps.append(abs(marginal.counts / marginal.n_data - marginal.probability))
+    relative = np.max(gaps, axis=0) / marginal.probability.clip(min=1e-300)
+    return float(np.clip(1.6 * np.quantile(relative, 0.9), 1e-3, WIDEST_RATIO))
+
+
+def _mark_overflow(axes: Axes, centers: np.ndarray, excess: np.ndarray, room: np.ndarray) -> None:
+    for sign, height, marker in ((1, 0.95, "^"), (-1, 0.05, "v")):
+        x = centers[sign * excess > room]
+        axes.plot(x, np.full_like(x, height), marker, color="black", markersize=3, transform=axes.get_xaxis_transform())

@@ -1,0 +1,82 @@
+"""The results of a sweep's jobs, gathered into one table and one plot."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from uqgof.checkpoint import Location
+from uqgof.engine.null_distribution import NullDistribution
+from uqgof.errors import InputError
+from uqgof.report import study_plots
+from uqgof.report.figures import save_figure
+from uqgof.report.folder import NULL_FILE, RESULT_FILE, write_table
+
+FIGURES = ("statistic", "pvalue", "pvalue_error", "significance", "mean_log_likelihood", "n_toys")
+PLOTTED = {"pvalue": "$p$-value", "mean_log_likelihood": "Mean log-likelihood"}
+NOT_SETTINGS = {"output", "scheduler", "progress", "n_jobs", "test.n_jobs"}
+MOST_PANELS = 24
+
+
+def gather(folder: Location) -> pd.DataFrame:
+    """One table of the finished jobs in a sweep's folder, with a column for each setting in which they differ.
+
+    It is written to `sweep.csv` there, beside the plot `sweep.pdf` and the merged `null.jsonl` of any shards.
+    """
+    folder = Path(folder).expanduser()
+    results = _results(folder)
+    settings = _swept({job: result.get("config", {}) for job, result in results.items()})
+    rows = [
+        {"job": int(job) if job.isdecimal() else job} | settings[job] | row
+        for job, result in results.items()
+        for row in _rows(result)
+    ]
+    table, keys = pd.DataFrame(rows), list(next(iter(settings.values())))
+    write_table(folder / "sweep.csv", table)
+    if "rejection_rate" in table and len(results) <= MOST_PANELS:
+        studies = {job: result for job, result in results.items() if "table" in result}
+        titles = {job: ", ".join(f"{key}={value}" for key, value in settings[job].items()) or job for job in studies}
+        panels = {titles[job]: pd.DataFrame(result["table"]) for job, result in studies.items()}
+        if len(levels := {result["alpha"] for result in studies.values()}) == 1:
+            save_figure(study_plots.rates(panels, levels.pop()), folder / "sweep")
+    elif column := next((name for name in PLOTTED if name in table), None):
+        save_figure(study_plots.sweep(table, keys or ["job"], column, PLOTTED[column]), folder / "sweep")
+    if set(keys) <= {"shard", "seed"} and all("conditions" in result for result in results.values()):
+        NullDistribution.load(*(folder / job / NULL_FILE for job in results)).save(folder / NULL_FILE)
+    return table
+
+
+def _results(folder: Path) -> dict[str, dict[str, Any]]:
+    if (folder / RESULT_FILE).exists():
+        raise InputError(f"{folder} holds one run; name the folder that holds a sweep's jobs")
+    results = {}
+    for path in sorted(folder.glob(f"*/{RESULT_FILE}"), key=lambda path: (len(path.parent.name), path)):
+        try:
+            results[path.parent.name] = dict(json.loads(path.read_bytes()))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{path} is damaged") from error
+    if not results:
+        raise InputError(f"no folder within {folder} holds a finished job")
+    return results
+
+
+def _swept(configs: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Each job's values of the settings that vary, less those that only repeat another, as model.seed does seed."""
+    flat: list[dict[str, Any]] = [
+        pd.json_normalize(config).to_dict("records")[0] if config else {} for config in configs.values()
+    ]
+    kept: dict[str, list[Any]] = {}
+    for key in sorted({key for each in flat for key in each} - NOT_SETTINGS, key=lambda key: (len(key), key)):
+        values = [_as_setting(each.get(key)) for each in flat]
+        if len(set(values)) > 1 and values not in kept.values():
+            kept[key] = values
+    return {job: {key: values[row] for key, values in kept.items()} for row, job in enumerate(configs)}
+
+
+def _as_setting(value: Any) -> Any:
+    return "default" if value is None else str(value) if isinstance(value, list) else value
+
+
+def _rows(result: dict[str, Any]) -> list[dict[str, Any]]:
+    return result.get("table") or [{name: result[name] for name in FIGURES if name in result}]

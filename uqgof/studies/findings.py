@@ -1,0 +1,63 @@
+"""What a closure or power study has found."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from uqgof.checkpoint import Record
+from uqgof.errors import InputError
+from uqgof.studies.rates import Outcomes
+from uqgof.studies.trials import Point, Trials
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Findings:
+    trials: Trials
+    records: list[Record]
+    pooled: bool
+    alpha: float
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each calibration, N_test and share of signal."""
+        rows = [
+            {"calibration": name, "n_train": self.trials.n_train, **point._asdict()}
+            | self.outcomes(name, *point).rates(self.pooled, self.alpha)
+            for name in self.trials.n_toys
+            for point in self.trials.points
+        ]
+        return pd.DataFrame(rows)
+
+    def outcomes(self, calibration: str, n_test: int, share: float = 0.0) -> Outcomes:
+        """The statistics behind one row of the table."""
+        if calibration not in self.trials.n_toys or (n_test, share) not in self.trials.points:
+            raise InputError(f"the study's table has no row for {calibration!r} at n_test={n_test} and share={share}")
+        results = [record["results"][calibration] for record in self._fits]
+        return Outcomes.of(results, self.trials.points.index(Point(n_test, share)))
+
+    @property
+    def _fits(self) -> list[Record]:
+        return [record for record in self.records if record["error"] is None]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, fit for strict JSON."""
+        fit_errors = [record["error"] for record in self.records if record["error"]]
+        toy_errors = [
+            error for fit in self._fits for each in fit["results"].values() for error in each.get("errors", ())
+        ]
+        return {
+            "model": {"class": type(self.trials.model).__name__, "arguments": self.trials.model.arguments},
+            "n_fits": len(self._fits),
+            "n_datasets": self.trials.n_datasets,
+            "n_toys": self.trials.n_toys,
+            "pooled": self.pooled,
+            "alpha": self.alpha,
+            "seed": self.trials.options.seed,
+            "n_failed_fits": len(fit_errors),
+            "n_unconverged_fits": sum(not fit["converged"] for fit in self._fits),
+            "n_failed_toys": len(toy_errors),
+            "first_error": next(iter(fit_errors + toy_errors), None),
+            "table": self.table.to_dict("records"),
+        }

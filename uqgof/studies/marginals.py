@@ -1,0 +1,55 @@
+"""Each column's distribution under a model, with its uncertainty, beside that of the data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uqgof.data.events import EventsLike
+from uqgof.errors import InputError, whole_number
+from uqgof.null_model import NullModel
+from uqgof.studies.propagation import CHUNK, MAX_VALUES, METHODS, Array, even_edges, in_bins, propagate
+
+
+@dataclass(frozen=True)
+class Marginal:
+    name: str
+    edges: Array
+    probability: Array  # of each bin
+    errors: dict[str, Array]  # of the probability, by method
+    counts: NDArray[np.int64] | None  # of the data
+    n_data: int  # in the bins or not
+
+
+def marginals(
+    model: NullModel, data: EventsLike | None = None, bins: int = 40, bands: Sequence[str] = METHODS, **options: Any
+) -> list[Marginal]:
+    """The options are `propagate`'s. All columns share the same refits."""
+    bands = [bands] if isinstance(bands, str) else list(bands)
+    if not isinstance(model, NullModel) or not bands or not set(bands) <= set(METHODS):
+        raise InputError(f"marginals need a fitted model, and bands from {', '.join(METHODS)}")
+    training = model.training_sample
+    bins = whole_number("bins", bins, most=MAX_VALUES // training.dimension)
+    events = None if data is None else training.align(data, "the data").cpu().numpy()
+    if events is not None and len(events) == 0:
+        raise InputError("the data hold no events")
+    edges = [even_edges(column, bins) for column in model.sample(CHUNK, seed=0).cpu().numpy().T]
+    estimates = [propagate(model, partial(_in_every_columns_bins, edges), method=band, **options) for band in bands]
+    return [
+        Marginal(
+            training.columns[index] if training.columns else f"x{index + 1}",
+            edges[index],
+            estimates[0].value.reshape(-1, bins)[index],
+            {each.method: each.error.reshape(-1, bins)[index] for each in estimates},
+            None if events is None else np.histogram(events[:, index], edges[index])[0],
+            0 if events is None else len(events),
+        )
+        for index in range(training.dimension)
+    ]
+
+
+def _in_every_columns_bins(edges: list[Array], events: Any) -> NDArray[np.bool_]:
+    return np.hstack([*map(in_bins, np.asarray(events).T, edges)])

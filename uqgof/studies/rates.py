@@ -1,0 +1,62 @@
+"""From the trials' statistics to median p-values and rejection rates, with errors that resample the fits."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uqgof.checkpoint import Record
+
+Array = NDArray[np.float64]
+
+RESAMPLINGS = 400
+ONE_SIGMA = (0.1587, 0.8413)
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What the fits gave for one calibration at one point."""
+
+    observed: Array  # (fits, data sets)
+    toys: Array  # (fits, toys), NaN where one failed; no columns for the asymptotic calibration
+    own_pvalues: Array  # (fits, data sets), each against the null of its own fit
+
+    @classmethod
+    def of(cls, results: list[Record], point: int) -> Self:
+        observed = np.array([result["observed"][point] for result in results])
+        if "pvalues" in results[0]:
+            return cls(observed, observed[:, :0], np.array([result["pvalues"][point] for result in results]))
+        toys = np.array([result["toys"][point] for result in results])
+        return cls(observed, toys, np.array([*map(toy_pvalues, observed, toys)]))
+
+    def pvalues(self, pooled: bool, fits: slice | NDArray[np.int64] = slice(None)) -> Array:
+        return (
+            toy_pvalues(self.observed[fits], self.toys[fits]) if pooled and self.toys.size else self.own_pvalues[fits]
+        )
+
+    def rates(self, pooled: bool, alpha: float) -> dict[str, float]:
+        """Each figure with its 68% interval. A fit is resampled whole: its data sets and its toys."""
+
+        def figures(fits: slice | NDArray[np.int64]) -> tuple[float, float]:
+            pvalues = self.pvalues(pooled, fits)
+            return float(np.median(pvalues)), float(np.mean(pvalues <= alpha))
+
+        n = len(self.observed)
+        median, rate = figures(slice(None))
+        replicas = [figures(fits) for fits in np.random.default_rng(0).choice(n, (RESAMPLINGS, n))]
+        (median_low, rate_low), (median_high, rate_high) = np.quantile(replicas, ONE_SIGMA, axis=0).tolist()
+        edge = 1 / (n + 1)  # Wilson's bound for a rate of 0 or 1, which resampling would call certain
+        return {
+            "median_p": median,
+            "median_p_low": min(median_low, median),
+            "median_p_high": max(median_high, median),
+            "rejection_rate": rate,
+            "rejection_rate_low": min(rate_low, rate, 1 - edge),
+            "rejection_rate_high": max(rate_high, rate, edge),
+        }
+
+
+def toy_pvalues(observed: Array, toys: Array) -> Array:
+    """NaN sorts last, so a failed toy counts as exceeding."""
+    return (toys.size - np.sort(toys, axis=None).searchsorted(observed) + 1) / (toys.size + 1)

@@ -1,0 +1,147 @@
+"""Repeating the whole analysis on new events: many fits, each tested at several sizes and shares of signal."""
+
+import copy
+import math
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uqgof.checkpoint import Checkpoint, Record, digest
+from uqgof.density import DensityModel
+from uqgof.engine import chi2
+from uqgof.engine.calibrations import CALIBRATIONS, Experiment, run_toy, statistics_at_fit
+from uqgof.engine.options import Options
+from uqgof.engine.toys import refuse_mostly_failed
+from uqgof.engine.workers import Progress, first_line
+from uqgof.errors import InputError
+from uqgof.numerics.devices import one_thread
+from uqgof.numerics.seeds import derive_seed
+from uqgof.studies.sources import Source
+
+PROBE_EVENTS = 1000
+
+
+class Point(NamedTuple):
+    n_test: int
+    share: float = 0.0  # of signal among those events
+
+    @property
+    def n_signal(self) -> int:
+        return round(self.share * self.n_test)
+
+
+@dataclass(frozen=True)
+class Trials:
+    model: DensityModel  # unfitted
+    background: Source
+    signal: Source | None
+    n_train: int
+    points: tuple[Point, ...]
+    n_datasets: int  # for each fit and point
+    n_toys: dict[str, int]  # for each fit, by calibration
+    options: Options
+
+    def __post_init__(self) -> None:
+        n_test, n_signal = max(p.n_test for p in self.points), max(p.n_signal for p in self.points)
+        if self.background.size < self.n_train + n_test:
+            raise InputError(
+                f"a pool of {self.background.size:,} events is too small for {self.n_train:,} training events and "
+                f"{n_test:,} other ones to test; lower n_train or n_test"
+            )
+        if self.signal and self.signal.size < n_signal:
+            raise InputError(f"the largest share needs {n_signal:,} signal events, but there are {self.signal.size:,}")
+
+    def run(self, n_fits: int, progress: Progress) -> list[Record]:
+        """The record of each fit, in order. Fits are seeded by number, so a longer study extends a shorter one."""
+        progress(0, n_fits)
+        workers = max(self._rehearse(), key=lambda each: each.settings.profiled).workers(self.options.n_jobs)
+        checkpoint = Checkpoint(self.options.checkpoint, {"study": self._digest()})
+        done = {record["number"]: record for record in checkpoint.recover() if record["number"] < n_fits}
+        for number, record in workers.as_completed(self.attempt, sorted(set(range(n_fits)) - set(done))):
+            done[number] = record
+            checkpoint.add(record)
+            progress(len(done), n_fits)
+        records = [done[number] for number in range(n_fits)]
+        refuse_mostly_failed([record["error"] for record in records if record["error"]], n_fits, "fits")
+        return records
+
+    def attempt(self, number: int) -> Record:
+        try:
+            return {"number": number, "error": None, **self._trial(self._seed(number))}
+        except Exception as error:  # as for a toy: one bad fit must not end a long run
+            return {"number": number, "error": first_line(error)}
+
+    def _seed(self, number: int) -> int:
+        return derive_seed(self.options.seed, "trial", number)
+
+    def _rehearse(self) -> list[Experiment]:
+        """Start the first trial here, so that a mistake shows at once, and the size of the model is known."""
+        with one_thread():
+            model, rest = self._fit(self._seed(0))
+        self._data(model, rest, self.points[-1], self._seed(0))
+        return list(self._experiments(model, self._seed(0)))
+
+    def _fit(self, seed: int) -> tuple[DensityModel, Source]:
+        train, rest = self.background.split(self.n_train, derive_seed(seed, "train"))
+        model = copy.deepcopy(self.model)
+        model.seed = derive_seed(seed, "model", self.model.seed)
+        return model.fit(train), rest
+
+    def _data(self, model: DensityModel, rest: Source, point: Point, seed: int) -> Tensor:
+        """All shares of one size replace events of the same background, which smooths a power curve."""
+        training = model.training_sample
+        events = training.independent(rest.draw(point.n_test, derive_seed(seed, "background", point.n_test)))
+        if self.signal and point.n_signal:
+            signal = training.align(self.signal.draw(point.n_signal, derive_seed(seed, "signal")))
+            events = torch.cat([events[point.n_signal :], signal.to(events)])
+        return events.to(model.device)
+
+    def _experiments(self, model: DensityModel, seed: int) -> dict[Experiment, list[str]]:
+        """The calibrations, grouped by the statistic that they share."""
+        sizes = tuple(sorted({point.n_test for point in self.points}))
+        kinds: dict[tuple[bool, bool], Experiment] = {}
+        groups: dict[Experiment, list[str]] = {}
+        for calibration in self.n_toys:
+            settings = self.options.settings(model, calibration)
+            shared = kinds.setdefault(
+                (settings.profiled, settings.linear_only), Experiment(model, settings, sizes, seed)
+            )
+            groups.setdefault(shared, []).append(calibration)
+        return groups
+
+    def _trial(self, seed: int) -> Record:
+        """For each calibration and point: t of each data set, with the toys' t or else the p-values."""
+        model, rest = self._fit(seed)
+        seeds = [derive_seed(seed, "data", number) for number in range(self.n_datasets)]
+        results: dict[str, Record] = {}
+        for experiment, calibrations in self._experiments(model, seed).items():
+            at_fit = statistics_at_fit(experiment)
+            observed = [[at_fit[p.n_test](self._data(model, rest, p, each)).t for each in seeds] for p in self.points]
+            for calibration in calibrations:
+                results[calibration] = {"observed": observed, **self._calibrate(experiment, calibration, observed)}
+        return {"converged": bool(model.converged), "results": results}
+
+    def _calibrate(self, experiment: Experiment, calibration: str, observed: list[list[float]]) -> Record:
+        if (make := CALIBRATIONS[calibration].toy) is None:
+            weights = {n: each.chi2_weights(n).cpu().numpy() for n, each in statistics_at_fit(experiment).items()}
+            logs = [
+                [chi2.log_tail(weights[p.n_test], t) for t in ts] for p, ts in zip(self.points, observed, strict=True)
+            ]
+            return {"pvalues": np.exp(logs).clip(min=chi2.SMALLEST_PVALUE).tolist()}
+        toys = [run_toy(make, experiment, number) for number in range(self.n_toys[calibration])]
+        columns = [experiment.sizes.index(point.n_test) for point in self.points]
+        errors = [each[0].error for each in toys if each[0].error]
+        return {"toys": [[each[column].t for each in toys] for column in columns], "errors": errors}
+
+    def _digest(self) -> str:
+        """Changes with anything on which a record depends. The sources are known by what they give."""
+        sources = (source for source in (self.background, self.signal) if source)
+        probes = [each.draw(PROBE_EVENTS if each.size == math.inf else int(each.size), 0).values for each in sources]
+        options, kernels = self.options, [np.asarray(value).tolist() for value in vars(self.options.kernels).values()]
+        test = (kernels, options.lambda_max, options.reference_size, options.seed)
+        sizes = (self.n_train, self.points, self.n_datasets, self.n_toys)
+        return digest(version("uqgof"), self.model.digest(), self.model.seed, probes, test, sizes)

@@ -1,0 +1,194 @@
+"""How far a model can be trusted, and what it would find: closure and power studies."""
+
+import math
+from collections.abc import Sequence
+from importlib.metadata import version
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from uqgof.checkpoint import Location
+from uqgof.data.events import EventsLike
+from uqgof.density import DensityModel
+from uqgof.engine.calibrations import CALIBRATIONS
+from uqgof.engine.options import MAX_EVENTS, MAX_REPEATS, Options
+from uqgof.errors import InputError, positive_number, whole_number
+from uqgof.models.mixture.model import GaussianMixture
+from uqgof.report import terminal
+from uqgof.report.folder import TABLE_FILE, refuse_taken, write_result, write_table
+from uqgof.studies.findings import Findings
+from uqgof.studies.sources import Source, as_source
+from uqgof.studies.trials import Point, Trials
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+STUDY_FILES = (TABLE_FILE, "rates.pdf", "rates.png", "nulls.pdf", "nulls.png")
+SAMPLED_TRAINING_EVENTS = 10_000
+LADDER = (0.01, 0.1, 0.3, 1, 2)  # N_test / N_train
+SIGNAL_LADDER = (0, 0.125, 0.25, 0.5, 1, 2, 4)  # in units of √N_test events
+TOYS_PER_FALSE_ALARM = 5
+
+
+class Study(Findings):
+    def __repr__(self) -> str:
+        return terminal.as_text(terminal.study_rows(self))
+
+    def plot(self) -> "Figure":
+        """Closure: the median p-value and the false-alarm rate against N_test. Power: the detection rate."""
+        from uqgof.report import study_plots  # late: matplotlib is slow to import
+
+        return study_plots.rates({"": self.table}, self.alpha)
+
+    def plot_nulls(self, n_test: int | None = None) -> "Figure":
+        """The observed statistics against their null distributions, at one N_test or at all."""
+        from uqgof.report import study_plots
+
+        return study_plots.nulls(self, n_test)
+
+    def save(self, folder: Location, **extra: Any) -> None:
+        """Write the table, the plots and `result.json`, with any extra entries, into a folder that holds none."""
+        from uqgof.report.figures import save_figure
+
+        folder = Path(folder)
+        refuse_taken(folder, *STUDY_FILES)
+        try:
+            write_table(folder / TABLE_FILE, self.table)
+            save_figure(self.plot(), folder / "rates")
+            if any(self.trials.n_toys.values()):
+                save_figure(self.plot_nulls(), folder / "nulls")
+        finally:  # a plot that cannot be drawn must not cost the result
+            write_result(folder, self.to_dict() | {"uqgof_version": version("uqgof"), **extra})
+
+
+def closure(
+    events: EventsLike,
+    model: DensityModel | None = None,
+    *,
+    n_train: int | None = None,
+    n_test: int | Sequence[int] | None = None,
+    calibrations: str | Sequence[str] | None = None,
+    **options: Any,
+) -> Study:
+    """How often the test rejects events of the training source, against N_test. The median p should be 0.5.
+
+    Args:
+        events: A pool of events, split anew for each fit, or a function of (n, seed) that draws them.
+        model: Unfitted; by default a Gaussian mixture.
+        n_train: By default half of a pool, or 10,000.
+        n_test: By default from N_train / 100 to 2 N_train, as far as a pool reaches.
+        calibrations: By default "point", "asymptotic" and the model's own.
+        n_fits, n_datasets: Independent fits (20), and the data sets tested against each (3).
+        pooled: Make one null of the toys of all fits (the default). False: each fit has its own, as in the paper.
+        n_toys: For each fit; by default, enough to make each null about 100 toys.
+        n_refits: The same for the bootstrap alone.
+
+    `alpha` and `progress` are as in `validate`, and the other options are `GoodnessOfFit`'s.
+    """
+    source, model = as_source(events, "the events"), _unfitted(model)
+    n_train = _training_size(source, n_train)
+    if n_test is None:
+        n_test = sorted({int(max(2, min(ratio * n_train, source.size - n_train))) for ratio in LADDER})
+    if calibrations is None:
+        calibrations = ("point", "asymptotic", model.default_calibration)
+    return _run(model, source, None, n_train, [Point(n) for n in _sizes(n_test)], calibrations, **options)
+
+
+def power(
+    events: EventsLike,
+    signal: EventsLike,
+    model: DensityModel | None = None,
+    *,
+    shares: float | Sequence[float] | None = None,
+    n_train: int | None = None,
+    n_test: int | Sequence[int] | None = None,
+    calibrations: str | Sequence[str] | None = None,
+    **options: Any,
+) -> Study:
+    """How often the test rejects data in which a share of the events is signal. A share of 0 is always included.
+
+    Args:
+        signal: A pool or a function, as `events` is.
+        shares: By default, those that hold up to 4 √N_test signal events.
+        n_test: By default N_train, as far as a pool reaches.
+        calibrations: By default the model's own.
+
+    All else is as in `closure`.
+    """
+    source, injected, model = as_source(events, "the events"), as_source(signal, "the signal"), _unfitted(model)
+    n_train = _training_size(source, n_train)
+    sizes = _sizes(max(2, min(n_train, source.size - n_train)) if n_test is None else n_test)
+    if shares is None:
+        most = min(1, injected.size / sizes[-1])
+        shares = [min(float(f"{each / math.sqrt(sizes[0]):.1g}"), most) for each in SIGNAL_LADDER]
+    if not all(isinstance(each, Real) and 0 <= float(each) <= 1 for each in _listed(shares)):
+        raise InputError(f"shares must be fractions from 0 to 1, as 0.01 is for 1%, not {shares!r}")
+    points = [Point(n, share) for n in sizes for share in sorted({0.0, *map(float, _listed(shares))})]
+    calibrations = model.default_calibration if calibrations is None else calibrations
+    return _run(model, source, injected, n_train, points, calibrations, **options)
+
+
+def _run(
+    model: DensityModel,
+    background: Source,
+    signal: Source | None,
+    n_train: int,
+    points: list[Point],
+    calibrations: str | Sequence[str],
+    *,
+    n_fits: int = 20,
+    n_datasets: int = 3,
+    pooled: bool = True,
+    n_refits: int | None = None,
+    alpha: float = 0.05,
+    progress: bool = True,
+    **given: Any,
+) -> Study:
+    options, alpha = Options.checked(given), positive_number("alpha", alpha, below=1)
+    n_fits = whole_number("n_fits", n_fits, 2, MAX_REPEATS)
+    if options.calibration or options.null:
+        raise InputError("a study takes a list of `calibrations`, and makes its own null distributions")
+    if not isinstance(pooled, bool):
+        raise InputError(f"pooled must be true or false, not {pooled!r}")
+    n_toys = _toys_per_fit(_listed(calibrations), options.n_toys, n_refits, n_fits if pooled else 1, alpha)
+    n_datasets = whole_number("n_datasets", n_datasets, most=MAX_REPEATS)
+    trials = Trials(model, background, signal, n_train, tuple(points), n_datasets, n_toys, options)
+    with terminal.progress_bar("Fits", progress) as advance:
+        return Study(trials, trials.run(n_fits, advance), pooled, alpha)
+
+
+def _toys_per_fit(
+    calibrations: list[Any], n_toys: int | None, n_refits: int | None, fits_per_null: int, alpha: float
+) -> dict[str, int]:
+    if not calibrations or not all(name in list(CALIBRATIONS) for name in calibrations):
+        raise InputError(f"calibrations must be from {', '.join(CALIBRATIONS)}, not {calibrations}")
+    usual = n_toys or math.ceil(TOYS_PER_FALSE_ALARM / alpha / fits_per_null)
+    special = {"bootstrap": usual if n_refits is None else whole_number("n_refits", n_refits, most=MAX_REPEATS)}
+    counts = {name: special.get(name, usual) if CALIBRATIONS[name].toy else 0 for name in calibrations}
+    for name, count in counts.items():
+        if count and alpha * (count * fits_per_null + 1) < 1:
+            raise InputError(
+                f"a {name} null of {count * fits_per_null} toys cannot reach alpha={alpha:g}; ask for more"
+            )
+    return counts
+
+
+def _unfitted(model: DensityModel | None) -> DensityModel:
+    if model is not None and (not isinstance(model, DensityModel) or model.is_fitted):
+        raise InputError("a study makes its own fits, so the model must be an unfitted uqgof.DensityModel")
+    return GaussianMixture() if model is None else model
+
+
+def _training_size(source: Source, n_train: int | None) -> int:
+    default = SAMPLED_TRAINING_EVENTS if source.size == math.inf else max(2, source.size // 2)
+    return whole_number("n_train", default if n_train is None else n_train, 2, MAX_EVENTS)
+
+
+def _sizes(n_test: object) -> list[int]:
+    return sorted({whole_number("n_test", n, 2, MAX_EVENTS) for n in _listed(n_test) or [n_test]})
+
+
+def _listed(given: object) -> list[Any]:
+    return np.asarray(given, dtype=object).ravel().tolist()

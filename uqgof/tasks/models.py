@@ -1,0 +1,61 @@
+"""The tasks that make and use a model: fit, sample and marginals."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+
+from uqgof.data.files import check_writable, write_events
+from uqgof.report import terminal
+from uqgof.report.folder import MODEL_FILE, refuse_taken, write_result
+from uqgof.studies.marginals import marginals as find_marginals
+from uqgof.tasks import inputs
+from uqgof.tasks.inputs import Config
+
+
+def fit(config: Config, folder: Path) -> terminal.Rows:
+    refuse_taken(folder, MODEL_FILE)
+    model = inputs.new_model(config)
+    train = inputs.demo(config, "train") if config["train"] is None else inputs.read(config, "train")
+    with terminal.progress_bar("Fitting", config["progress"]):
+        model.fit(train)
+    likelihood, dropped = float(model.log_prob(train).mean()), inputs.dropped_rows(train=train)
+    folder = inputs.still_free(folder)
+    model.save(folder / MODEL_FILE)
+    content = {"model": model.describe(), "mean_log_likelihood": likelihood, "dropped_rows": dropped, "config": config}
+    write_result(folder, content)
+    rows = [("Likelihood", f"{likelihood:.5f} nats per training event"), ("Saved", str(folder / MODEL_FILE))]
+    return [*inputs.input_rows(config, dropped), *terminal.model_rows(model), *rows]
+
+
+def sample(config: Config, folder: Path) -> terminal.Rows:
+    name = f"events.{config['format']}"
+    refuse_taken(folder, name)
+    check_writable(folder / name)
+    model = inputs.saved_model(config)
+    events = pd.DataFrame(model.sample(config["n"], config["seed"]).cpu().numpy(), columns=model.columns)
+    folder = inputs.still_free(folder)
+    write_events(folder / name, events)
+    write_result(folder, {"model": model.describe(), "n": len(events), "config": config})
+    saved = ("Saved", f"{len(events):,} events in {folder / name}")
+    return [*inputs.input_rows(config, {}), *terminal.model_rows(model), saved]
+
+
+def marginals(config: Config, folder: Path) -> terminal.Rows:
+    from uqgof.report.figures import save_figure  # late: matplotlib is slow to import
+    from uqgof.report.marginal_plots import draw_marginals
+
+    refuse_taken(folder, "marginals.pdf", "marginals.png")
+    model = inputs.saved_model(config)
+    if config["data"] is not None:
+        data = inputs.read(config, "data", model.columns)
+    else:
+        data = inputs.demo(config, "data") if config["model_file"] is None else None
+    options = {name: config[name] for name in ("bins", "bands", "n_toys", "n_jobs", "seed")}
+    with terminal.progress_bar("Refits", config["progress"]) as advance:
+        found = find_marginals(model, data, progress=advance, **options)
+    folder, dropped = inputs.still_free(folder), inputs.dropped_rows(data=data)
+    save_figure(draw_marginals(found), folder / "marginals")
+    content = {"model": model.describe(), "marginals": [*map(asdict, found)], "dropped_rows": dropped, "config": config}
+    write_result(folder, content)
+    return [*inputs.input_rows(config, dropped), *terminal.model_rows(model), ("Saved", str(folder / "marginals.pdf"))]

@@ -1,0 +1,61 @@
+"""The tasks that repeat the test: closure, power, and gathering a sweep."""
+
+from pathlib import Path
+from typing import Any
+
+from uqgof import datasets, study
+from uqgof.errors import InputError
+from uqgof.report import terminal
+from uqgof.report.folder import refuse_taken
+from uqgof.tasks import inputs
+from uqgof.tasks.inputs import Config
+
+TARGETS = {"toy2d": datasets.toy2d, "normal": datasets.normal}
+STUDY_KEYS = ("n_train", "n_test", "calibrations", "n_fits", "n_datasets", "pooled", "n_refits", "alpha", "progress")
+
+
+def closure(config: Config, folder: Path) -> terminal.Rows:
+    options, events = _options(config, folder), _background(config)
+    return _finish(study.closure(events, **options), config, folder, train=events)
+
+
+def power(config: Config, folder: Path) -> terminal.Rows:
+    options, events = _options(config, folder), _background(config)
+    if config["signal"] is not None:
+        named = not callable(events) and events.columns.inferred_type == "string"
+        signal = inputs.read(config, "signal", list(events.columns) if named else None)
+    elif events is datasets.toy2d:
+        signal = datasets.bump
+    else:
+        raise InputError("give signal=FILE, the events to mix into the data")
+    found = study.power(events, signal, shares=config["shares"], **options)
+    return _finish(found, config, folder, train=events, signal=signal)
+
+
+def gather(config: Config, folder: Path) -> terminal.Rows:
+    from uqgof.report import sweep  # late: matplotlib is slow to import
+
+    table = sweep.gather(folder)
+    return [*terminal.sweep_rows(table), ("Saved", str(folder / "sweep.csv"))]
+
+
+def _options(config: Config, folder: Path) -> Config:
+    refuse_taken(folder, *study.STUDY_FILES)
+    chosen = {name: config[name] for name in STUDY_KEYS}
+    return {"model": inputs.new_model(config), **chosen, **inputs.engine_options(config, folder)}
+
+
+def _background(config: Config) -> Any:
+    if config["train"] is not None and config["target"] is None:
+        return inputs.read(config, "train")
+    if config["train"] is not None or config["target"] not in [None, *TARGETS]:
+        raise InputError(f"give either train=FILE or a target from {', '.join(TARGETS)}")
+    if config["columns"] is not None and config.get("signal") is None:
+        raise InputError("columns= needs a file to choose from; give train=FILE")
+    return TARGETS[config["target"] or "toy2d"]
+
+
+def _finish(found: study.Study, config: Config, folder: Path, **sources: Any) -> terminal.Rows:
+    folder, dropped = inputs.still_free(folder), inputs.dropped_rows(**sources)
+    found.save(folder, dropped_rows=dropped, config=config)
+    return [*inputs.input_rows(config, dropped), *terminal.study_rows(found), ("Saved", str(folder / "rates.pdf"))]
