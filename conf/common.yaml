@@ -20,6 +20,14 @@ hydra:
   output_subdir: null # result.json holds the config; Hydra would overwrite an earlier run's copy
   job:
     name: ${task}
+  hydra_logging: # Hydra's own lines, and no other library's
+    root:
+      level: WARNING
+    loggers:
+      hydra:
+        level: INFO
+      hydra_plugins:
+        level: INFO
   callbacks:
     sweep:
       _target_: uqgof.cli.Sweep

@@ -1,50 +1,26 @@
 """Closure, power and numerical noise under default settings.
 
-python experiments/calibration.py [normal] [nulls] [reference] [toy] [power]
+python experiments/calibration.py [normal] [nulls] [reference] [toy] [single_fits] [gaussian_toys]
 """
 
 import sys
 
 import numpy as np
+import paper_recipe
+import torch
 from joblib import Parallel, delayed
 from scipy import stats
 
 import uqgof
-from uqgof.datasets import toy2d
+from uqgof.datasets import bump, toy2d
 
 CALIBRATIONS = ("bootstrap", "gaussian", "asymptotic", "point")
 
 
-def over_fits(function, n):
-    return Parallel(-1)(delayed(function)(index) for index in range(n))
-
-
-def print_rates(label, results):
-    """P-values against the toys of all fits, pooled; the error resamples the fits."""
-    statistics = np.array([result.statistic for result in results])
-    nulls = np.array([result.null_distribution for result in results])
-
-    def pvalues(fits):
-        if not results[0].n_toys:
-            return np.array([result.pvalue for result in results])[fits]
-        pool = nulls[fits].ravel()
-        return ((pool >= statistics[fits, None]).sum(1) + 1) / (len(pool) + 1)
-
-    p = pvalues(slice(None))
-    error = np.std([np.median(pvalues(fits)) for fits in np.random.default_rng(0).choice(len(p), (200, len(p)))])
-    print(f"{label:24} median p {np.median(p):.3f} ± {error:.3f}, p ≤ 0.05 in {(p <= 0.05).sum()} of {len(p)}")
-
-
 def normal():
     """N(μ, σ) fitted to 1,000 events and tested on 100,000."""
-    for calibration in CALIBRATIONS:
-
-        def one(index, calibration=calibration):
-            train, data = np.split(np.random.default_rng(index).normal(size=101_000), [1000])
-            model = uqgof.GaussianMixture(1).fit(train)
-            return uqgof.goodness_of_fit(model, data, calibration=calibration, n_toys=3, seed=index)
-
-        print_rates(f"normal, {calibration}", over_fits(one, 200))
+    sizes = {"n_train": 1000, "n_test": 100_000, "n_fits": 200, "n_datasets": 1, "n_toys": 1}
+    print(uqgof.closure(uqgof.datasets.normal, uqgof.GaussianMixture(1), calibrations=CALIBRATIONS, **sizes))
 
 
 def nulls():
@@ -71,32 +47,51 @@ def reference():
             a, b = (uqgof.goodness_of_fit(model, data, calibration="asymptotic", seed=seed) for seed in (0, 1))
             return abs(a.statistic - b.statistic) / a.null_distribution.std()
 
-        moves = over_fits(one, 20)
-        print(f"N_train {n_train:,}, K = {k}: median {np.median(moves):.2f}, largest of 20 {max(moves):.2f}")
-
-
-def toy_trial(index, k, bump=0.0, **options):
-    train, data = np.split(toy2d(40_000, index), 2)
-    n = round(bump * len(data))
-    data[:n] = np.random.default_rng([index, 1]).normal((-0.5, 2.8), 0.08, (n, 2))
-    return uqgof.validate(train, data, uqgof.GaussianMixture(k, seed=index), seed=index, **options).result
+        moves = Parallel(-1)(delayed(one)(index) for index in range(10))
+        print(f"N_train {n_train:,}, K = {k}: median {np.median(moves):.2f}, largest of 10 {max(moves):.2f}")
 
 
 def toy():
-    """Closure on the 2-D toy, 20,000 + 20,000 events."""
-    for k in ("auto", 32):
-        print_rates(f"toy, K = {k}", over_fits(lambda index, k=k: toy_trial(index, k, n_toys=2), 60))
+    """Closure and power on the 2-D toy, 20,000 + 20,000 events."""
+    shares = [0.001, 0.002, 0.004, 0.007, 0.01]
+    print(uqgof.power(toy2d, bump, shares=shares, n_train=20_000, n_fits=50, n_datasets=1))
 
 
-def power():
-    """Too few components, and a 1% bump, on the 2-D toy. Each fit gets its own 59 toys."""
-    for k, bump in ((4, 0.0), (32, 0.01)):
-        results = over_fits(lambda index, k=k, bump=bump: toy_trial(index, k, bump, n_toys=59), 10)
-        print(f"K = {k}, bump {bump:.0%}: p =", *(f"{result.pvalue:.3f}" for result in results))
+def single_fits():
+    """Too few components, and a 1% bump, each fit with its own toys."""
+    sizes = {"n_train": 20_000, "n_fits": 10, "n_datasets": 1, "pooled": False, "n_toys": 39}
+    for k in (4, 32):
+        print(uqgof.power(toy2d, bump, uqgof.GaussianMixture(k), shares=0.01, **sizes))
+
+
+class ScikitLearnFit(uqgof.GaussianMixture):
+    """The same model, with the parameters at which the paper's EM stops."""
+
+    def _fit(self, events):
+        fit = paper_recipe.Mixture.fit(events.numpy(), self.requested_components, self.seed)
+        factors, (row, column) = np.linalg.cholesky(fit.covariances), np.tril_indices(events.shape[1])
+        shapes = factors[:, row, column]
+        shapes[:, row == column] = np.log(shapes[:, row == column])
+        values = np.log(fit.weights[:-1] / fit.weights[-1]), fit.means, shapes
+        self.logits, self.locations, self.shapes = (torch.nn.Parameter(torch.tensor(each)) for each in values)
+
+
+def gaussian_toys():
+    """Where the gaussian null stands at the paper's settings and N_test = 2 N_train, for our EM and the paper's."""
+    sizes = {"n_train": 100_000, "n_test": 200_000, "n_fits": 4, "n_datasets": 8, "n_toys": 12}
+    test = {"calibrations": ["gaussian", "asymptotic"], "kernels": uqgof.Kernels(width=0.4), "lambda_max": 0.008}
+    for kind in (uqgof.GaussianMixture, ScikitLearnFit):
+        study = uqgof.closure(toy2d, kind(64, n_starts=1, tol=1e-6, covariance_floor=1e-8), **sizes, **test)
+        outcomes = study.outcomes("gaussian", 200_000)
+        print(
+            study,
+            f"median t: observed {np.median(outcomes.observed):.0f}, toys {np.median(outcomes.toys):.0f}",
+            sep="\n",
+        )
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (normal, nulls, reference, toy, power)}
+    studies = {study.__name__: study for study in (normal, nulls, reference, toy, single_fits, gaussian_toys)}
     for name in sys.argv[1:] or studies:
         studies[name]()
         sys.stdout.flush()

@@ -1,6 +1,6 @@
 """How often a propagated 68% interval holds the 2-D toy's truth, over fits to 20,000 events.
 
-python experiments/coverage.py [gaussian|bootstrap] [K] [fits]
+python experiments/coverage.py [fits]
 """
 
 import sys
@@ -11,6 +11,7 @@ from scipy import stats
 
 import uqgof
 
+METHODS = ("bootstrap", "gaussian")
 SKEWED = stats.skewnorm(8, 1, 0.75)
 TRUTH = {"mean of x1": -0.5, "mean of x2": SKEWED.mean(), "x2 > 2.5": SKEWED.sf(2.5), "x2 > 3": SKEWED.sf(3)}
 
@@ -19,18 +20,16 @@ def quantities(x):
     return np.column_stack([x, x[:, 1] > 2.5, x[:, 1] > 3])
 
 
-def pulls(index, method, k):
-    model = uqgof.GaussianMixture(k, seed=index).fit(uqgof.datasets.toy2d(20_000, index))
-    estimate = uqgof.propagate(model, quantities, method=method, n_toys=20, seed=index)
-    return (estimate.value - list(TRUTH.values())) / estimate.error
-
-
-def main(method="gaussian", k="auto", n_fits=200):
-    k = k if k == "auto" else int(k)
-    found = np.array(Parallel(-1)(delayed(pulls)(index, method, k) for index in range(int(n_fits))))
-    for name, pull in zip(TRUTH, found.T, strict=True):
-        print(f"{name:11} covered in {np.mean(abs(pull) < 1):.1%}; pull {pull.mean():+.2f}, spread {pull.std():.2f}")
+def pulls(index):
+    model = uqgof.GaussianMixture(seed=index).fit(uqgof.datasets.toy2d(20_000, index))
+    found = (uqgof.propagate(model, quantities, method=method, n_toys=20, seed=index) for method in METHODS)
+    return [(estimate.value - list(TRUTH.values())) / estimate.error for estimate in found]
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    n_fits = int(sys.argv[1]) if sys.argv[1:] else 200
+    by_method = np.array(Parallel(-1)(delayed(pulls)(index) for index in range(n_fits))).transpose(1, 2, 0)
+    for method, by_quantity in zip(METHODS, by_method, strict=True):
+        for name, pull in zip(TRUTH, by_quantity, strict=True):
+            covered = np.mean(abs(pull) < 1)
+            print(f"{method:10}{name:11} covered in {covered:.1%}; pull {pull.mean():+.2f} ± {pull.std():.2f}")

@@ -1,10 +1,20 @@
 import re
 from pathlib import Path
 
+import pytest
 
-def test_the_python_page_runs(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[1] / "docs/python.md").read_text(encoding="utf-8")
+
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [
+        ("python", "out/result.json"),
+        ("studies", "marginals.pdf"),
+        ("scaling", "null1.jsonl"),
+        ("tension", "MySet/MySet.info"),
+    ],
+)
+def test_a_page_runs(name, written, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / f"docs/{name}.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {"__name__": "__main__"})
-    assert capsys.readouterr().out.count("p-value") == 2
-    assert (tmp_path / "out/result.json").exists()
+    assert (tmp_path / written).exists()

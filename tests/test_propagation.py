@@ -26,7 +26,7 @@ def model():
 def test_a_mean_and_a_tail_match_the_closed_form(kind, offset, scale):
     train = offset + scale * normal(N, 0)
     mean, std = train.mean(), train.std()
-    estimate = propagate(kind.fit(train), lambda x: np.column_stack([x, x > mean + 2 * std]))
+    estimate = propagate(kind.fit(train), lambda x: np.column_stack([x, x > mean + 2 * std]), method="gaussian")
     slopes = np.array([[std, 0], [stats.norm.pdf(2), 2 * stats.norm.pdf(2)]])  # by μ / σ and by log σ
     expected = slopes @ np.diag([1 / N, 1 / (2 * N)]) @ slopes.T
     np.testing.assert_allclose(estimate.covariance, expected, rtol=0.03)
@@ -35,22 +35,22 @@ def test_a_mean_and_a_tail_match_the_closed_form(kind, offset, scale):
 
 def test_a_mixtures_mean_is_as_uncertain_as_the_samples():
     train = uqgof.datasets.toy2d(5000, 0)
-    estimate = propagate(GaussianMixture(16).fit(train), lambda x: x)
+    estimate = propagate(GaussianMixture(16).fit(train), lambda x: x, method="gaussian")
     np.testing.assert_allclose(estimate.error, stats.sem(train), rtol=0.02)
     assert (abs(estimate.value - train.mean(0)) < 0.1 * estimate.error).all()
 
 
 def test_a_histogram_keeps_its_total_fixed(model):
     edges = [-np.inf, -1, 0, 2, np.inf]
-    estimate = propagate(model, first, edges)
+    estimate = propagate(model, first, edges, method="gaussian")
     law = stats.norm(model.means.item(), model.covariances.item() ** 0.5)
     np.testing.assert_allclose(estimate.value, np.diff(law.cdf(edges)), atol=1e-4)
     assert abs(estimate.covariance.sum()) < 1e-4 * estimate.covariance.trace()
-    assert propagate(model, first, 7).value.shape == (7,)
+    assert propagate(model, first, 7, n_toys=4).value.shape == (7,)
 
 
 def test_the_bootstrap_agrees_and_does_not_depend_on_the_workers(model):
-    one, two = (propagate(model, first, method="bootstrap", n_toys=50, n_jobs=n) for n in (1, 2))
+    one, two = (propagate(model, first, n_toys=50, n_jobs=n) for n in (1, 2))
     assert one.error == two.error == pytest.approx(N**-0.5, rel=3 / np.sqrt(2 * 50))
 
 
@@ -60,7 +60,7 @@ def test_failed_refits_are_counted():
 
 def test_named_columns_arrive_by_name():
     model = GaussianMixture(3).fit(pd.DataFrame(blobs(N, 0), columns=["a", "b"]))
-    estimate = propagate(model, lambda events: events["a"] < -2)
+    estimate = propagate(model, lambda events: events["a"] < -2, method="gaussian")
     assert isinstance(estimate.value, float)
     assert estimate.value == pytest.approx(0.5 * stats.norm.cdf(2) + 0.2 * stats.norm.sf(2), abs=3 * estimate.error)
 

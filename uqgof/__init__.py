@@ -4,19 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from uqgof import datasets
+    from uqgof import datasets, theories
     from uqgof.data.files import read_events
+    from uqgof.data.lhapdf import write_lhapdf
+    from uqgof.data.measurement_files import read_measurements
+    from uqgof.data.measurements import Measurements
     from uqgof.density import DensityModel
     from uqgof.engine.goodness_of_fit import GoodnessOfFit, goodness_of_fit
     from uqgof.engine.null_distribution import NullDistribution
     from uqgof.engine.settings import Kernels
     from uqgof.errors import InputError
+    from uqgof.models.likelihood.model import LikelihoodMixture
     from uqgof.models.loading import load
     from uqgof.models.mixture.model import GaussianMixture
     from uqgof.report.marginal_plots import plot_marginals
     from uqgof.report.sweep import gather
     from uqgof.studies.propagation import propagate
     from uqgof.study import closure, power
+    from uqgof.tension_analysis import tension
     from uqgof.validation import validate
 
 __all__ = [
@@ -25,6 +30,8 @@ __all__ = [
     "GoodnessOfFit",
     "InputError",
     "Kernels",
+    "LikelihoodMixture",
+    "Measurements",
     "NullDistribution",
     "closure",
     "datasets",
@@ -35,7 +42,11 @@ __all__ = [
     "power",
     "propagate",
     "read_events",
+    "read_measurements",
+    "tension",
+    "theories",
     "validate",
+    "write_lhapdf",
 ]
 
 # Imported on first use, so that `uqgof --help` does not wait for torch.
@@ -45,6 +56,8 @@ _HOMES = {
     "GoodnessOfFit": "engine.goodness_of_fit",
     "InputError": "errors",
     "Kernels": "engine.settings",
+    "LikelihoodMixture": "models.likelihood.model",
+    "Measurements": "data.measurements",
     "NullDistribution": "engine.null_distribution",
     "closure": "study",
     "gather": "report.sweep",
@@ -54,13 +67,16 @@ _HOMES = {
     "power": "study",
     "propagate": "studies.propagation",
     "read_events": "data.files",
+    "read_measurements": "data.measurement_files",
+    "tension": "tension_analysis",
     "validate": "validation",
+    "write_lhapdf": "data.lhapdf",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "datasets":
-        return import_module("uqgof.datasets")
+    if name in ("datasets", "theories"):
+        return import_module(f"uqgof.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'uqgof' has no attribute {name!r}")
     return getattr(import_module(f"uqgof.{_HOMES[name]}"), name)

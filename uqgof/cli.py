@@ -26,10 +26,11 @@ TASKS = {
     "marginals": "plot a saved model with its uncertainty bands",
     "closure": "measure how far a model can be trusted",
     "power": "measure what signal the test would find",
+    "tension": "fit or average data sets that may disagree",
     "toys": "make a null distribution to use again, whole or in shards",
     "gather": "gather a sweep's results into one table and plot",
 }
-PATH_KEYS = ("train", "data", "signal", "model_file", "null_file", "output", "sweep")
+PATH_KEYS = ("train", "data", "signal", "model_file", "null_file", "covariance", "output", "sweep")
 PLACEMENT_KEYS = ("output", "scheduler", "progress")  # they may change when a sweep is resumed
 MISTAKES = (InputError, OSError, HydraException, OmegaConfBaseException)
 
@@ -134,8 +135,8 @@ def _quote_path(argument: str, sweep: bool) -> str:
     key, _, value = argument.partition("=")
     if key not in PATH_KEYS or value == "null" or value.startswith(("'", '"')):
         return argument
-    if key == "null_file" and value.startswith("[") and not Path(value).exists():
-        return argument  # a list of shards
+    if key in ("data", "covariance", "null_file") and value[:1] + value[-1:] == "[]" and not Path(value).exists():
+        return argument  # a list of files
     paths = value.split(",") if sweep and key != "output" and not Path(value).exists() else [value]
     return f"{key}=" + ",".join(QuotedString(os.path.expanduser(path), Quote.single).with_quotes() for path in paths)  # noqa: PTH111
 

@@ -165,7 +165,11 @@ class DensityModel(nn.Module, NullModel):
                     f"self.{name} would not follow the parameters; build the distribution where it is used"
                 )
 
+    def cold_refit(self, seed: int) -> Self:
+        return self.refit(self.sample(self.n_train, derive_seed(seed, "train")), derive_seed(seed, "refit"))
+
     def refit(self, events: EventsLike, seed: int) -> Self:
+        """A new model: the very same estimator, fitted to `events` from a cold start."""
         values = self.training_sample.align(events)
         clone = copy.deepcopy(self._unfitted[0]).to(self.device)  # a warm start would narrow the null
         clone.seed = seed

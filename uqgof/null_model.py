@@ -26,6 +26,7 @@ class NullModel(ABC):
 
     converged: bool = True
     default_calibration: str = "bootstrap"
+    has_independent_events: bool = True  # as the asymptotic calibration assumes
 
     @property
     @abstractmethod
@@ -39,6 +40,15 @@ class NullModel(ABC):
     def digest(self) -> str:
         """A name for this very fit, which survives saving. It ties a null distribution to its model."""
 
+    # The data
+
+    def at(self, data: EventsLike | None) -> "NullModel":
+        """The hypothesis for these data. It differs from the model only if that depends on their points or errors."""
+        return self
+
+    def events_to_test(self, data: EventsLike) -> Tensor:
+        return self.training_sample.independent(data).to(self.device)
+
     # Pseudo-data
 
     @abstractmethod
@@ -50,8 +60,8 @@ class NullModel(ABC):
         """A copy whose P uncertain parameters have moved by `step`."""
 
     @abstractmethod
-    def refit(self, events: EventsLike, seed: int) -> Self:
-        """A new model: the very same estimator, fitted to `events` from a cold start."""
+    def cold_refit(self, seed: int) -> Self:
+        """A new model: the very same estimator, fitted from a cold start to training data drawn from this one."""
 
     # The reference sample
 

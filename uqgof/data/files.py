@@ -50,7 +50,7 @@ def read_events(
         InputError: If the file cannot be read as asked.
     """
     path = Path(path)
-    with _blaming(path, "cannot be read; it may be truncated or in another format"):
+    with blaming(path, "cannot be read; it may be truncated or in another format"):
         path = path.expanduser()
         if not path.is_file():
             raise InputError("this is a folder, not a file" if path.is_dir() else "no such file")
@@ -71,7 +71,7 @@ def write_events(path: str | os.PathLike[str], frame: pd.DataFrame) -> None:
     """
     check_writable(path)
     path = Path(path).expanduser()
-    with _blaming(path, "cannot be written"):
+    with blaming(path, "cannot be written"):
         suffix = _suffix(path, _WRITERS)
         if frame.empty:
             raise InputError("there are no events to write")
@@ -90,7 +90,7 @@ def write_events(path: str | os.PathLike[str], frame: pd.DataFrame) -> None:
 def check_writable(path: str | os.PathLike[str]) -> None:
     """Raise `InputError` now if `write_events` would refuse this path later. Nothing is created."""
     path = Path(path)
-    with _blaming(path, "cannot be written"):
+    with blaming(path, "cannot be written"):
         path = path.expanduser()
         _suffix(path, _WRITERS)
         if path.is_dir():
@@ -108,7 +108,7 @@ def _suffix(path: Path, known: Iterable[str]) -> str:
 
 
 @contextmanager
-def _blaming(path: Path, failure: str) -> Iterator[None]:
+def blaming(path: Path, failure: str) -> Iterator[None]:
     """Turn a failure into one line that names the file."""
     try:
         yield

@@ -39,7 +39,7 @@ class Table:
         asked = names if wanted is None else [str(label).strip() for label in wanted]
         if not asked:
             raise InputError("there are no columns to read")
-        columns = [self.columns[_position(name, names)] for name in asked]
+        columns = [self.columns[position(name, names)] for name in asked]
         if len(set(columns)) < len(columns):
             raise InputError(f"the columns {listed(asked)} name one column twice")
         if unusable := [column.name for column in columns if not column.numeric]:
@@ -51,7 +51,7 @@ class Table:
         return self.load([column.address for column in columns]).set_axis(labels, axis="columns")
 
 
-def _position(name: str, names: list[str]) -> int:
+def position(name: str, names: list[str]) -> int:
     folded = [other.casefold() for other in names]
     pool, target = (names, name) if name in names else (folded, name.casefold())
     matches = [i for i, other in enumerate(pool) if other == target]

@@ -38,9 +38,20 @@ class _Layout:
 
 @contextmanager
 def open_text(path: Path) -> Iterator[Table]:
-    with closing(_lines(path)) as lines:
-        layout = _layout(dict(islice(lines, _HEAD)))
+    layout = _layout_of(path)
     yield Table(layout.columns, lambda positions: _load(path, layout, positions))
+
+
+def cells_by_line(path: Path) -> dict[int, list[str]]:
+    """Every row as text, for a small table whose words matter."""
+    layout = _layout_of(path)
+    rows = (_cells(line, layout.separator) for line in _event_lines(path, layout))
+    return {int(number): cells for number, *cells in rows}
+
+
+def _layout_of(path: Path) -> _Layout:
+    with closing(_lines(path)) as lines:
+        return _layout(dict(islice(lines, _HEAD)))
 
 
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
@@ -83,7 +94,10 @@ def _layout(head: dict[int, str]) -> _Layout:
     lines = {n: line for n, line in head.items() if not _is_comment(line)}
 
     def text_read_as_values(separator: str) -> int:
-        return sum(len(cell) + 1 for line in lines.values() for cell in _cells(line, separator) if _is_value(cell))
+        rows = [cells for line in lines.values() if any(map(_is_value, cells := _cells(line, separator)))]
+        # A number within a name, as in "CDF 2022", is no reason to split at spaces.
+        words = (word for cells in rows for cell in cells for word in (cell.split() if cell[:1].isalpha() else [cell]))
+        return sum(len(word) + 1 for word in words if _is_value(word))
 
     separator = max(",;\t| ", key=text_read_as_values)
     rows = {n: cells for n, line in lines.items() if any(cells := _cells(line, separator))}

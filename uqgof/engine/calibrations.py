@@ -56,12 +56,6 @@ def statistics_at_fit(experiment: Experiment) -> dict[int, Statistic]:
     return statistics_for(experiment, experiment.model, experiment.seed)
 
 
-def cold_refit(truth: NullModel, seed: int) -> NullModel:
-    """The same estimator, fitted to new training events of the truth."""
-    events = truth.sample(truth.training_sample.size, derive_seed(seed, "train"))
-    return truth.refit(events, derive_seed(seed, "refit"))
-
-
 def point_toy(experiment: Experiment, seed: int) -> list[Toy]:
     """Test events from the fit itself."""
     return [_evaluate(each, experiment.model, n, seed) for n, each in statistics_at_fit(experiment).items()]
@@ -79,7 +73,7 @@ def gaussian_toy(experiment: Experiment, seed: int) -> list[Toy]:
 
 def bootstrap_toy(experiment: Experiment, seed: int) -> list[Toy]:
     """The whole analysis again with the fit as the truth: new training events, a cold refit, new test events."""
-    statistics = statistics_for(experiment, cold_refit(experiment.model, seed), seed)
+    statistics = statistics_for(experiment, experiment.model.cold_refit(seed), seed)
     return [_evaluate(each, experiment.model, n, seed) for n, each in statistics.items()]
 
 

@@ -3,8 +3,6 @@
 import copy
 from typing import Any
 
-from torch import Tensor
-
 from uqgof.data.events import EventsLike
 from uqgof.engine.calibrations import CALIBRATIONS, Experiment, capacity_for
 from uqgof.engine.null_distribution import NullDistribution
@@ -39,7 +37,7 @@ class GoodnessOfFit:
         self.options = Options.checked(options)
         if not isinstance(model, NullModel):
             raise InputError(f"the model must be a fitted uqgof.DensityModel, not {type(model).__name__}")
-        self.model = copy.deepcopy(model)  # what is built here must not go stale if the user fits hers again
+        self.model = copy.deepcopy(model.at(None))  # what is built here must not go stale if the user fits hers again
         self.calibration = self.options.calibration or model.default_calibration
         self.settings = self.options.settings(model, self.calibration)
         self._built: dict[int, Statistic] = {}
@@ -47,7 +45,7 @@ class GoodnessOfFit:
 
     def statistic(self, data: EventsLike) -> float:
         """t alone, with no calibration."""
-        events = self._checked(data)
+        events = self.model.events_to_test(data)
         return self._statistic_for(len(events))(events).t
 
     def simulate(
@@ -64,7 +62,7 @@ class GoodnessOfFit:
         return stream.take(stream.first(n_toys)[shard::n_shards], progress)
 
     def __call__(self, data: EventsLike, progress: Progress = silent) -> Result:
-        events = self._checked(data)
+        events = self.model.events_to_test(data)
         n_test, n_toys, null = len(events), self.options.n_toys, self._given(len(events))
         observed = self._statistic_for(n_test)(events)
         if CALIBRATIONS[self.calibration].toy is None:
@@ -93,9 +91,6 @@ class GoodnessOfFit:
             settings=self._described() | {"n_toys": n_toys},
             null=null,
         )
-
-    def _checked(self, data: EventsLike) -> Tensor:
-        return self.model.training_sample.independent(data).to(self.model.device)
 
     def _statistic_for(self, n_test: int) -> Statistic:
         capacity = capacity_for(n_test)
@@ -141,4 +136,4 @@ def goodness_of_fit(model: NullModel, data: EventsLike, **options: Any) -> Resul
     >>> uqgof.goodness_of_fit(model, data + 0.2, calibration="asymptotic").pvalue < 0.001
     True
     """
-    return GoodnessOfFit(model, **options)(data)
+    return GoodnessOfFit(model.at(data) if isinstance(model, NullModel) else model, **options)(data)

@@ -61,7 +61,9 @@ class Options:
 
     def settings(self, model: NullModel, calibration: str) -> Settings:
         """The statistic for this fit. The widths are frozen here: a toy must not choose its own."""
-        _, profiled, linear_only = CALIBRATIONS[calibration]
+        toy, profiled, linear_only = CALIBRATIONS[calibration]
+        if toy is None and not model.has_independent_events:
+            raise InputError(f"the {calibration} calibration does not hold for data at fixed points; choose another")
         kernels = replace(self.kernels, width=kernel_widths(self.kernels, model).tolist())
         if profiled:
             fisher.check_uncertainty(model)

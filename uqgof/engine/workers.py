@@ -5,9 +5,10 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Self, TypeVar
 
+import torch
 from joblib import Parallel, cpu_count, delayed
 from joblib.parallel import get_active_backend
 
@@ -35,18 +36,33 @@ class Workers:
     seconds_alone: float = 0.0  # a short job is over before workers would be up
 
     @classmethod
-    def suited_to(cls, model: NullModel, n_jobs: int, n_features: int) -> Self:
+    def of(cls, n_jobs: int, device: torch.device, n_features: int = 0, seconds_alone: float = 0.0) -> Self:
         """As many as asked, except that "all cores" means no more than fit into half of the memory."""
         if get_active_backend()[0].nesting_level:
             return cls(1)  # inside a worker, such as a job of a sweep, the cores are already taken
         if n_jobs > 0:
             return cls(n_jobs)
-        if model.device.type != "cpu":
+        if device.type != "cpu":
             return cls(1)
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
         affordable = memory / 2 / (5e8 + 56 * n_features**2)  # torch itself, and seven square matrices
-        count = -1 if affordable >= cpu_count() else max(1, int(affordable))
-        return cls(count, WORKER_STARTUP_SECONDS * (model.n_parameters < QUICK_PARAMETERS))
+        return cls(-1 if affordable >= cpu_count() else max(1, int(affordable)), seconds_alone)
+
+    @classmethod
+    def suited_to(cls, model: NullModel, n_jobs: int, n_features: int = 0) -> Self:
+        return cls.of(
+            n_jobs, model.device, n_features, WORKER_STARTUP_SECONDS * (model.n_parameters < QUICK_PARAMETERS)
+        )
+
+    def in_order(self, work: Callable[[int], T], n: int, wanted: Callable[[int], bool] = lambda _: True) -> Iterator[T]:
+        """The results for 0, 1, ..., n − 1. No more are started once they are not wanted."""
+        early: dict[int, T] = {}
+        following = 0
+        for index, result in self.as_completed(work, takewhile(wanted, range(n))):
+            early[index] = result
+            while following in early:
+                yield early.pop(following)
+                following += 1
 
     def as_completed(self, work: Callable[[int], T], indices: Iterable[int]) -> Iterator[tuple[int, T]]:
         """Each index with its result. An index is drawn only when a worker is free for it.

@@ -36,18 +36,25 @@ STYLE: Any = {
 def styled(width: float, height: float) -> Iterator[Figure]:
     """A figure of this many inches, which pyplot does not know of, to be drawn on within the block."""
     with matplotlib.rc_context(STYLE):
-        yield Figure((width, height), layout="constrained")
+        figure = Figure((width, height), layout="constrained")
+        yield figure
+        figure.draw_without_rendering()  # the layout changes the ticks, whose labels then need another
 
 
 def shared_legend(figure: Figure, columns: int) -> None:
     """One entry for each label in the figure, above its panels."""
     pairs = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
     handles = {label: handle for each in pairs for handle, label in each}
-    figure.legend(list(handles.values()), list(handles), loc="outside upper center", ncols=columns, columnspacing=1.2)
+    legend = figure.legend(
+        [*handles.values()], [*handles], loc="outside upper center", ncols=columns, columnspacing=1.2
+    )
+    for text in legend.get_texts():
+        if not text.get_text().startswith("$"):  # no label that holds a user's name starts so
+            text.set(**AS_TEXT)
 
 
-def save_figure(figure: Figure, stem: Path) -> None:
+def save_figure(figure: Figure, stem: Path, suffixes: tuple[str, ...] = (".pdf", ".png")) -> None:
     """A PDF with embedded TrueType fonts, as journals ask, and a PNG."""
-    for suffix in (".pdf", ".png"):
+    for suffix in suffixes:
         with matplotlib.rc_context(STYLE | {"pdf.fonttype": 42}), whole_file(stem.with_suffix(suffix)) as draft:
             figure.savefig(draft, dpi=160)

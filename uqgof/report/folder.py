@@ -32,7 +32,8 @@ def write_result(folder: Path, content: dict[str, Any]) -> None:
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
     with whole_file(path) as draft:
-        table.map(lambda cell: as_cell(cell) if isinstance(cell, str) else cell).to_csv(draft, index=False)
+        cells = table.map(lambda cell: as_cell(cell) if isinstance(cell, str) else cell)
+        cells.rename(columns=as_cell).to_csv(draft, index=False)
 
 
 def _plain(value: Any) -> Any:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from uqgof.data.events import EventsLike
-from uqgof.null_model import NullModel
+from uqgof.density import DensityModel
 from uqgof.report.figures import AS_TEXT, LOOKS, shared_legend, styled
 from uqgof.studies.marginals import Marginal, marginals
 from uqgof.studies.propagation import METHODS
@@ -18,7 +18,7 @@ WIDEST_RATIO = 1.0
 
 
 def plot_marginals(
-    model: NullModel, data: EventsLike | None = None, bins: int = 40, bands: Sequence[str] = METHODS, **options: Any
+    model: DensityModel, data: EventsLike | None = None, bins: int = 40, bands: Sequence[str] = METHODS, **options: Any
 ) -> Figure:
     """Each column under the model, with 68% bands from the fit's uncertainty, and the data's ratio to it.
 

@@ -13,8 +13,8 @@ from uqgof.report import study_plots
 from uqgof.report.figures import save_figure
 from uqgof.report.folder import NULL_FILE, RESULT_FILE, write_table
 
-FIGURES = ("statistic", "pvalue", "pvalue_error", "significance", "mean_log_likelihood", "n_toys")
-PLOTTED = {"pvalue": "$p$-value", "mean_log_likelihood": "Mean log-likelihood"}
+FIGURES = ("statistic", "pvalue", "pvalue_error", "significance", "mean_log_likelihood", "n_toys", "nll")
+PLOTTED = {"pvalue": "$p$-value", "mean_log_likelihood": "Mean log-likelihood", "nll": "NLL"}
 NOT_SETTINGS = {"output", "scheduler", "progress", "n_jobs", "test.n_jobs"}
 MOST_PANELS = 24
 

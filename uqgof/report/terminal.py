@@ -17,7 +17,7 @@ Rows = list[tuple[str, str]]
 
 
 def as_text(rows: Rows) -> str:
-    return "\n".join(f"{label:<12}{text}" for label, text in rows)
+    return "\n".join(f"{label:<13}{_printable(text)}" for label, text in rows)
 
 
 def _printable(text: str) -> str:
@@ -27,10 +27,9 @@ def _printable(text: str) -> str:
 
 def model_rows(model: DensityModel) -> Rows:
     training = model.training_sample
-    names = map(_printable, training.columns or ())
     rows = [
         ("Model", f"{type(model).__name__}({model.extra_repr()}), {model.n_parameters:,} parameters"),
-        ("Columns", ", ".join(names) or f"{training.dimension}, unnamed"),
+        ("Columns", ", ".join(training.columns or ()) or f"{training.dimension}, unnamed"),
         ("Training", f"{training.size:,} events"),
     ]
     return rows if model.converged else [*rows, ("Warning", "The fit did not converge.")]
@@ -97,7 +96,7 @@ def study_rows(study: Findings) -> Rows:
     rows = [
         ("Model", f"{type(model).__name__}({model.extra_repr()}), fitted to {study.trials.n_train:,} events"),
         ("Trials", f"{facts['n_fits']} fits, each tested on {facts['n_datasets']} data set(s); {null}"),
-        *_table_rows("Rates", _readable_rates(study.table.drop(columns="n_train"))),
+        *table_rows("Rates", _readable_rates(study.table.drop(columns="n_train"))),
         ("", f"Rejected means p ≤ {study.alpha:g}. In brackets: the 68% interval."),
     ]
     if facts["first_error"]:
@@ -109,7 +108,7 @@ def study_rows(study: Findings) -> Rows:
 
 
 def sweep_rows(table: pd.DataFrame) -> Rows:
-    return _table_rows("Sweep", _readable_rates(table) if "rejection_rate" in table else table)
+    return table_rows("Sweep", _readable_rates(table) if "rejection_rate" in table else table)
 
 
 def _readable_rates(table: pd.DataFrame) -> pd.DataFrame:
@@ -120,8 +119,10 @@ def _readable_rates(table: pd.DataFrame) -> pd.DataFrame:
     return shown
 
 
-def _table_rows(label: str, table: pd.DataFrame) -> Rows:
-    cells = table.map(lambda cell: f"{cell:.6g}" if isinstance(cell, float) else _printable(str(cell)))
+def table_rows(label: str, table: pd.DataFrame) -> Rows:
+    cells = table.map(lambda cell: f"{cell:.6g}" if isinstance(cell, float) else _printable(str(cell))).rename(
+        columns=_printable
+    )
     lines = cells.to_string(index=False, col_space=8).splitlines()
     return [("" if number else label, line) for number, line in enumerate(lines)]
 

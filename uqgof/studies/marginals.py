@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uqgof.data.events import EventsLike
+from uqgof.density import DensityModel
 from uqgof.errors import InputError, whole_number
-from uqgof.null_model import NullModel
-from uqgof.studies.propagation import CHUNK, MAX_VALUES, METHODS, Array, even_edges, in_bins, propagate
+from uqgof.studies.propagation import CHUNK, MAX_VALUES, METHODS, Array, estimates, even_edges, in_bins
 
 
 @dataclass(frozen=True)
@@ -25,25 +25,25 @@ class Marginal:
 
 
 def marginals(
-    model: NullModel, data: EventsLike | None = None, bins: int = 40, bands: Sequence[str] = METHODS, **options: Any
+    model: DensityModel, data: EventsLike | None = None, bins: int = 40, bands: Sequence[str] = METHODS, **options: Any
 ) -> list[Marginal]:
     """The options are `propagate`'s. All columns share the same refits."""
-    bands = [bands] if isinstance(bands, str) else list(bands)
-    if not isinstance(model, NullModel) or not bands or not set(bands) <= set(METHODS):
-        raise InputError(f"marginals need a fitted model, and bands from {', '.join(METHODS)}")
+    if not isinstance(model, DensityModel):
+        raise InputError(f"the model must be a fitted uqgof.DensityModel, not {type(model).__name__}")
     training = model.training_sample
     bins = whole_number("bins", bins, most=MAX_VALUES // training.dimension)
     events = None if data is None else training.align(data, "the data").cpu().numpy()
     if events is not None and len(events) == 0:
         raise InputError("the data hold no events")
     edges = [even_edges(column, bins) for column in model.sample(CHUNK, seed=0).cpu().numpy().T]
-    estimates = [propagate(model, partial(_in_every_columns_bins, edges), method=band, **options) for band in bands]
+    methods = np.ravel(bands).tolist()
+    found = estimates(model, partial(_in_every_columns_bins, edges), None, methods, **options)
     return [
         Marginal(
             training.columns[index] if training.columns else f"x{index + 1}",
             edges[index],
-            estimates[0].value.reshape(-1, bins)[index],
-            {each.method: each.error.reshape(-1, bins)[index] for each in estimates},
+            found[0].value.reshape(-1, bins)[index],
+            {each.method: each.error.reshape(-1, bins)[index] for each in found},
             None if events is None else np.histogram(events[:, index], edges[index])[0],
             0 if events is None else len(events),
         )

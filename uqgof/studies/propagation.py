@@ -1,8 +1,9 @@
 """Expectations under a fitted model, with the covariance that they inherit from the fit."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,13 @@ from torch import Tensor
 
 from uqgof import fisher
 from uqgof.data.events import as_numbers
-from uqgof.engine.calibrations import cold_refit
+from uqgof.density import DensityModel
 from uqgof.engine.options import MAX_REPEATS, Options
 from uqgof.engine.tangent import whitening
 from uqgof.engine.toys import refuse_mostly_failed
 from uqgof.engine.workers import Progress, Workers, first_line, silent
 from uqgof.errors import InputError, whole_number
+from uqgof.estimate import Estimate
 from uqgof.null_model import NullModel, Reference
 from uqgof.numerics.blocks import blocks, weighted_covariance
 from uqgof.numerics.seeds import derive_seed
@@ -29,21 +31,9 @@ METHODS = ("gaussian", "bootstrap")
 MAX_VALUES = 2000
 CHUNK = 2**16
 LEAST_CHUNKS = 4
-MOST_EVENTS_PER_TRAINING_EVENT = 64
-NOISE_SHARE = 0.02  # of the fit's variance, that the integration may add
+MOST_EVENTS_PER_TRAINING_EVENT = 32
+NOISE_SHARE = 0.03  # of the fit's variance, that the integration may add
 BIN_RANGE = (0.0005, 0.9995)
-
-
-@dataclass(frozen=True, eq=False)
-class Estimate:
-    """`value` and `error` are floats for one quantity, and arrays of shape (M,) for several."""
-
-    value: Any
-    error: Any  # value ± error is the 68% interval
-    covariance: Array = field(repr=False)  # (M, M)
-    method: str
-    edges: Array | None = field(default=None, repr=False)  # of a histogram's bins
-    n_failed_toys: int = 0
 
 
 @dataclass(frozen=True)
@@ -72,10 +62,6 @@ class Quantity:
             raise InputError("with bins, the function must give one value for each event")
         return torch.from_numpy(in_bins(values.cpu().numpy().ravel(), self.edges)).to(events.device)
 
-    def mean(self, model: NullModel, seed: int, chunk: int) -> Tensor:
-        events, weights = model.reference(CHUNK, derive_seed(seed, "integral", chunk))
-        return _weighted_mean(self(model, events), weights)
-
 
 def in_bins(values: Array, edges: Array) -> NDArray[np.bool_]:
     """Shape (N, bins). A bin holds its lower edge."""
@@ -89,11 +75,11 @@ def even_edges(values: Array, bins: object) -> Array:
 
 
 def propagate(
-    model: NullModel,
+    model: DensityModel,
     function: Callable[[Any], ArrayLike],
     bins: int | ArrayLike | None = None,
     *,
-    method: str = "gaussian",
+    method: str | None = None,
     n_toys: int = 100,
     seed: int = 0,
     n_jobs: int = -1,
@@ -105,33 +91,52 @@ def propagate(
         function: Takes N events, as a data frame if the model's columns have names and else as an array (N, D).
             Gives a value or a row of values for each. True and False give an efficiency.
         bins: Edges, or a number of bins. The result is then the probability of each bin of the function's value.
-        method: "gaussian", first order in the parameters, or "bootstrap", the scatter of `n_toys` refits.
+        method: "bootstrap", the scatter of `n_toys` refits, or "gaussian", first order in the parameters.
+            None: the bootstrap, unless the model's own default avoids refits.
 
     >>> import uqgof
     >>> model = uqgof.GaussianMixture(1).fit(uqgof.datasets.normal(10_000, seed=0))
-    >>> round(propagate(model, lambda x: x[:, 0]).error, 3)
+    >>> round(propagate(model, lambda x: x[:, 0], method="gaussian").error, 3)
     0.01
     """
-    if method not in METHODS:
-        raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
-    if not isinstance(model, NullModel) or not callable(function):
+    usual = "bootstrap" if getattr(model, "default_calibration", None) == "bootstrap" else "gaussian"
+    return estimates(model, function, bins, [method or usual], n_toys, seed, n_jobs, progress)[0]
+
+
+def estimates(
+    model: DensityModel,
+    function: Callable[[Any], ArrayLike],
+    bins: int | ArrayLike | None,
+    methods: Sequence[str],
+    n_toys: int = 100,
+    seed: int = 0,
+    n_jobs: int = -1,
+    progress: Progress = silent,
+) -> list[Estimate]:
+    """As `propagate`, by several methods that share one integration."""
+    if not methods or not all(method in METHODS for method in methods):
+        raise InputError(f"the method must be from {', '.join(METHODS)}, not {', '.join(map(repr, methods))}")
+    if not isinstance(model, DensityModel) or not callable(function):
         raise InputError("propagate takes a fitted uqgof.DensityModel, and then a function of events")
-    n_toys, n_jobs = whole_number("n_toys", n_toys, 4, MAX_REPEATS), Options(n_jobs=n_jobs).n_jobs
     fisher.check_uncertainty(model)
+    n_toys, workers = (
+        whole_number("n_toys", n_toys, 4, MAX_REPEATS),
+        Workers.suited_to(model, Options(n_jobs=n_jobs).n_jobs),
+    )
     reference = model.reference(max(CHUNK, fisher.reference_size(model.n_parameters)), derive_seed(seed, "reference"))
     quantity = Quantity(function, None if bins is None else _edges(bins, model, Quantity(function), seed))
     values = quantity(model, reference.events)
-    covariance = _first_order_covariance(model, reference, values)
-    chunks = _integrate(model, quantity, covariance.diagonal(), seed)
-    errors: list[str] = []
-    if method == "bootstrap":
-        refitted = Refitted(model, quantity, len(chunks), seed)
-        covariance, errors = refitted.covariance(n_toys, Workers.suited_to(model, n_jobs, 0), progress)
-    else:
-        covariance = covariance + (chunks.var(0) / len(chunks)).diag()
-    shaped = (each.reshape(values.shape[1:]).cpu().numpy() for each in (chunks.mean(0), covariance.diagonal().sqrt()))
-    value, error = (each if each.ndim else float(each) for each in shaped)
-    return Estimate(value, error, covariance.cpu().numpy(), method, quantity.edges, len(errors))
+    first_order = _first_order_covariance(model, reference, values)
+    chunks = _integrate(model, quantity, first_order.diagonal(), seed)
+    value, noise = chunks.mean(0).reshape(values.shape[1:]), (chunks.var(0) / len(chunks)).diag()
+    found = []
+    for method in methods:
+        covariance, failed = first_order, 0
+        if method == "bootstrap":
+            refits = workers.in_order(partial(_refitted_weights, model, reference, seed), n_toys)
+            covariance, failed = _scatter(values, refits, n_toys, progress)
+        found.append(Estimate.of(value, covariance + noise, method, edges=quantity.edges, n_failed_toys=failed))
+    return found
 
 
 def _edges(bins: int | ArrayLike, model: NullModel, quantity: Quantity, seed: int) -> Array:
@@ -164,36 +169,36 @@ def _first_order_covariance(model: NullModel, reference: Reference, values: Tens
 
 def _integrate(model: NullModel, quantity: Quantity, variance: Tensor, seed: int) -> Tensor:
     """The mean on independent reference sets, shape (chunks, M): as many as make their noise negligible."""
-    most = math.ceil(MOST_EVENTS_PER_TRAINING_EVENT * model.training_sample.size / CHUNK)
-    chunks = torch.stack([quantity.mean(model, seed, chunk) for chunk in range(LEAST_CHUNKS)])
-    while len(chunks) < most and (chunks.var(0) / len(chunks) > NOISE_SHARE * variance).any():
-        chunks = torch.cat([chunks, quantity.mean(model, seed, len(chunks))[None]])
+    size = min(max(CHUNK, 2 * model.training_sample.size), 4 * CHUNK)
+    chunks = variance.new_empty(0, len(variance))
+    for number in range(max(LEAST_CHUNKS, MOST_EVENTS_PER_TRAINING_EVENT * model.training_sample.size // size)):
+        events, weights = model.reference(size, derive_seed(seed, "integral", number))
+        chunks = torch.cat([chunks, _weighted_mean(quantity(model, events), weights)[None]])
+        if len(chunks) >= LEAST_CHUNKS:
+            noise = chunks.var(0) / len(chunks)
+            if not (noise / (noise + variance)).nanmean() > NOISE_SHARE:
+                break
     return chunks
 
 
-@dataclass(frozen=True)
-class Refitted:
-    """The quantity under cold refits. Its scatter includes the noise of the integration."""
+def _refitted_weights(model: DensityModel, reference: Reference, seed: int, number: int) -> Tensor | str:
+    """The reference set, reweighted to a cold refit: its own noise is then common to all refits, and cancels."""
+    try:
+        refit = model.cold_refit(derive_seed(seed, "toy", number))
+        log_ratios = refit.log_prob(reference.events) - model.log_prob(reference.events)
+    except Exception as error:  # a user's fit can fail in any way
+        return first_line(error)
+    return (reference.weights.log() + log_ratios).nan_to_num(-math.inf).softmax(0)
 
-    model: NullModel
-    quantity: Quantity
-    n_chunks: int
-    seed: int
 
-    def attempt(self, number: int) -> Tensor | str:
-        seed = derive_seed(self.seed, "toy", number)
-        try:
-            refit = cold_refit(self.model, seed)
-            return torch.stack([self.quantity.mean(refit, seed, chunk) for chunk in range(self.n_chunks)]).mean(0)
-        except Exception as error:  # a user's fit can fail in any way
-            return first_line(error)
-
-    def covariance(self, n_toys: int, workers: Workers, progress: Progress) -> tuple[Tensor, list[str]]:
-        done: dict[int, Tensor | str] = {}
-        for number, outcome in workers.as_completed(self.attempt, range(n_toys)):
-            done[number] = outcome
-            progress(len(done), n_toys)
-        errors = [outcome for outcome in done.values() if isinstance(outcome, str)]
-        refuse_mostly_failed(errors, n_toys, "refits")
-        means = torch.stack([outcome for _, outcome in sorted(done.items()) if isinstance(outcome, Tensor)])
-        return torch.atleast_2d(means.T.cov()), errors
+def _scatter(values: Tensor, refits: Iterable[Tensor | str], n_toys: int, progress: Progress) -> tuple[Tensor, int]:
+    """The covariance of the mean over the refits, and how many of them failed."""
+    means, errors = [], []
+    for weights in refits:
+        if isinstance(weights, str):
+            errors.append(weights)
+        else:
+            means.append(_weighted_mean(values, weights))
+        progress(len(means) + len(errors), n_toys)
+    refuse_mostly_failed(errors, n_toys, "refits")
+    return torch.atleast_2d(torch.stack(means, 1).cov()), len(errors)

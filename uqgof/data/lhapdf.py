@@ -1,0 +1,109 @@
+"""Replicas of a parton distribution as an LHAPDF 6 set."""
+
+import io
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import yaml
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from uqgof.atomic import whole_file
+from uqgof.data.events import EventsLike, as_events, as_numbers
+from uqgof.errors import InputError, whole_number
+
+PARTONS = (-5, -4, -3, -2, -1, 1, 2, 3, 4, 5, 21)
+USUAL_X = np.concatenate([np.geomspace(1e-6, 0.1, 80, endpoint=False), np.linspace(0.1, 1, 60)])
+USUAL_Q = np.geomspace(1.3, 1e4, 30)
+# LHAPDF opens no set without a strong coupling.
+USUAL_COUPLING = {"AlphaS_Type": "ode", "AlphaS_MZ": 0.118, "AlphaS_OrderQCD": 2, "MZ": 91.1876}
+MAX_REPLICAS = 9999  # a member's file has four digits
+LEAST_KNOTS = 4  # for LHAPDF's cubic interpolation
+
+Xfx = Callable[[int, Tensor, Tensor, Tensor], ArrayLike]
+
+
+def write_lhapdf(
+    folder: str | os.PathLike[str],
+    xfx: Xfx,
+    replicas: EventsLike,
+    *,
+    flavours: Sequence[int] = PARTONS,
+    x: ArrayLike = USUAL_X,
+    q: ArrayLike = USUAL_Q,
+    info: Mapping[str, Any] | None = None,
+) -> None:
+    """Write a new folder whose name is the set's. Member 0 is the mean of the replicas.
+
+    Args:
+        xfx: x·f as a function of (PDG code, x, Q in GeV, θ). x and Q are tensors of one length.
+        replicas: Shape (n, P), as from `LikelihoodMixture.replicas`.
+        x, q: The grid's knots.
+        info: More entries for the set's metadata, such as its own AlphaS_* keys.
+    """
+    folder, thetas = Path(folder).expanduser(), as_events(replicas, "the replicas").values.cpu()
+    if folder.exists() or not re.fullmatch(r"[\w.+-]+", folder.name, re.ASCII):
+        raise InputError(f"{folder} must be a new folder, named with letters, digits and _.+- alone")
+    whole_number("the number of replicas", len(thetas), most=MAX_REPLICAS)
+    codes = [whole_number("a flavour", code, -100, 100) or 21 for code in flavours]  # LHAPDF reads 0 as the gluon
+    if not codes or len(set(codes)) < len(codes):
+        raise InputError(f"the flavours must be distinct PDG codes, not {list(flavours)}")
+    xs, qs = _knots(x, "x", 1), _knots(q, "q", np.inf)
+    points, total = torch.cartesian_prod(xs, qs).T, np.zeros((len(xs) * len(qs), len(codes)))
+    facts = {"SetDesc": "Replicas of a mixture-likelihood fit", "Particle": 2212, **USUAL_COUPLING, **(info or {})}
+    facts.setdefault("AlphaS_MassReference", facts["MZ"])  # its ODE solver asks for both forms
+    facts.setdefault("AlphaS_Reference", facts["AlphaS_MZ"])
+    facts |= {"Format": "lhagrid1", "DataVersion": 1, "NumMembers": len(thetas) + 1, "ErrorType": "replicas"}
+    facts |= {
+        "Flavors": codes,
+        "XMin": xs[0].item(),
+        "XMax": xs[-1].item(),
+        "QMin": qs[0].item(),
+        "QMax": qs[-1].item(),
+    }
+    axes = "".join(" ".join(map(repr, each)) + "\n" for each in (xs.tolist(), qs.tolist(), codes))
+    with whole_file(folder) as draft:
+        draft.mkdir()
+        for number, theta in enumerate(thetas, 1):
+            values = np.column_stack([_values(xfx, code, points, theta, number) for code in flavours])
+            total += values
+            _write_member(draft, number, axes, values)
+        _write_member(draft, 0, axes, total / len(thetas))
+        (draft / f"{folder.name}.info").write_text(
+            yaml.safe_dump(facts, default_flow_style=None, width=2**30, sort_keys=False)
+        )
+
+
+def _knots(given: ArrayLike, name: str, most: float) -> Tensor:
+    knots = as_numbers(given, name).cpu()
+    if (
+        knots.ndim != 1
+        or len(knots) < LEAST_KNOTS
+        or not (knots[0] > 0 and knots.diff().min() > 0 and knots[-1] <= most)
+    ):
+        raise InputError(f"{name} must be at least {LEAST_KNOTS} rising knots above 0 and up to {most}")
+    return knots
+
+
+def _values(xfx: Xfx, code: int, points: Tensor, theta: Tensor, number: int) -> NDArray[np.float64]:
+    x, q = points.clone()
+    values = as_numbers(xfx(int(code), x, q, theta.clone()), "xfx").cpu().numpy()
+    if values.shape not in ((), x.shape):
+        raise InputError(f"xfx gave shape {values.shape} for {len(x):,} points of flavour {code}")
+    values = np.broadcast_to(values, len(x))
+    if len(invalid := np.flatnonzero(~np.isfinite(values))):
+        at_x, at_q = points[:, invalid[0]].tolist()
+        raise InputError(f"xfx is not finite for flavour {code} of replica {number}, at x = {at_x:g} and Q = {at_q:g}")
+    return values
+
+
+def _write_member(folder: Path, number: int, axes: str, values: NDArray[np.float64]) -> None:
+    grid = io.StringIO()
+    np.savetxt(grid, values, "%.9e")
+    header = f"PdfType: {'replica' if number else 'central'}\nFormat: lhagrid1\n---\n"
+    (folder / f"{folder.name}_{number:04}.dat").write_text(f"{header}{axes}{grid.getvalue()}---\n")

@@ -1,0 +1,196 @@
+"""Measurements from a table of text, or from HEPData."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqgof.data import hepdata, text
+from uqgof.data.files import blaming, read_events
+from uqgof.data.measurements import Measurements
+from uqgof.data.table import listed, position
+from uqgof.errors import InputError
+
+Names = str | Sequence[str] | None
+
+VALUE_NAMES = ("y", "value", "measurement", "result")
+SET_NAMES = ("set", "dataset")
+LABEL_NAMES = ("label", "name", "reference", "experiment")
+ERROR_WORD = re.compile(
+    r"e|dy|[ye]?err(ors?)?|ey|unc|uncert\w*|uncor\w*|sigma|sd|std|stdev|stat|stat(err|istical)\w*|syst?|syst?(err|ematic)\w*|corr|correlated|tot|total"
+)
+SIDE_WORDS = {
+    "error_up": {"+", "plus", "up", "upper", "hi", "high"},
+    "error_down": {"-", "minus", "down", "lower", "lo", "low"},
+}
+
+
+def read_measurements(
+    path: str | os.PathLike[str],
+    *,
+    x: Names = None,
+    y: str | None = None,
+    error: Names = None,
+    error_up: Names = None,
+    error_down: Names = None,
+    shifts: Names = None,
+    covariance: str | os.PathLike[str] | None = None,
+    sets: str | None = None,
+    labels: str | None = None,
+) -> list[Measurements]:
+    """Read a CSV file or a HEPData YAML table. The arguments name columns; those left out are found by usual names.
+
+    Args:
+        error, error_up, error_down: Uncorrelated errors. Several columns add in quadrature.
+        shifts: Correlated errors. In a HEPData table, their labels.
+        covariance: A file that holds a square matrix and nothing else.
+        sets: A column whose text divides the rows into data sets.
+    """
+    path = Path(path).expanduser()
+    matrix = None if covariance is None else read_events(covariance).to_numpy()
+    given = {"x": x, "y": y, "error": error, "error_up": error_up, "error_down": error_down, "shifts": shifts}
+    given |= {"sets": sets, "labels": labels}
+    asked = {role: [str(each) for each in np.ravel(names)] for role, names in given.items() if names is not None}
+    with blaming(path, "cannot be read as a table of measurements"):
+        if not path.is_file():
+            raise InputError("no such file")
+        if path.suffix.lower() not in (".yaml", ".yml"):
+            return _Sheet(path, asked, matrix).read()
+        if matrix is not None or set(asked) - {"y", "shifts"}:
+            raise InputError("a HEPData table brings its own x and errors; only y and shifts can be chosen")
+        return [hepdata.read_table(path, y, asked.get("shifts"))]
+
+
+def _words(name: str) -> list[str]:
+    """The words of a column's name, without a unit in brackets."""
+    return re.findall(r"[a-z]+|%|[+-]$|^[+-]", re.sub(r"[(\[][^%]*[)\]]", "", name.casefold()).strip())
+
+
+@dataclass
+class _Sheet:
+    path: Path
+    roles: dict[str, list[str]]
+    matrix: np.ndarray | None
+
+    def read(self) -> list[Measurements]:
+        with text.open_text(self.path) as table:
+            self._names, self._numeric = table.names, [each.name for each in table.columns if each.numeric]
+            self.roles = {role: [*map(self._exact, names)] for role, names in self.roles.items()}
+            guessed_errors = self._guess_roles()
+            words = {role: self.roles.pop(role, []) for role in ("sets", "labels")}
+            frame = table.select(sorted({name for names in self.roles.values() for name in names}))
+            addresses = {column.name.strip(): column.address for column in table.columns}
+        cells = text.cells_by_line(self.path)
+        frame = frame.rename(columns=str)[[any(cells[line]) for line in frame.index]]
+        if len(empty := np.argwhere(~np.isfinite(frame.to_numpy()))):
+            raise InputError(
+                f"column {frame.columns[empty[0, 1]]!r} has no finite number on line {frame.index[empty[0, 0]]}"
+            )
+        if self.matrix is not None and guessed_errors:
+            self._drop_errors_in_matrix(frame, self.matrix)
+        groups, labels = (
+            [cells[line][int(addresses[each[0]])] for line in frame.index] if each else None for each in words.values()
+        )
+        return self._split(frame, groups, labels)
+
+    def _exact(self, name: str) -> str:
+        return self._names[position(name.strip(), self._names)]
+
+    def _guess_roles(self) -> bool:
+        """Fill in the roles that were not given, and say whether the errors were among them."""
+        taken = {name for names in self.roles.values() for name in names}
+        free = [name for name in self._names if name not in taken]
+        if self._names == ["0", "1"] and not self.roles:
+            self.roles = {"y": ["0"], "error": ["1"]}
+            return False
+        for role, usual in (("x", ["x"]), ("y", VALUE_NAMES), ("sets", SET_NAMES), ("labels", LABEL_NAMES)):
+            found = [name for word in usual for name in free if "".join(_words(name)) == word]
+            found = [name for name in found if role != "x" or not re.search(r"\d", name)]
+            if found and role not in self.roles:
+                self.roles[role] = found[:1]
+        errors = [name for name in free if name in self._numeric and self._is_error(name)]
+        if "labels" not in self.roles:
+            self.roles["labels"] = [name for name in free if name not in [*self._numeric, *self.roles.get("sets", ())]][
+                :1
+            ]
+        if "y" not in self.roles:
+            taken = {name for names in self.roles.values() for name in names}
+            self.roles["y"] = [name for name in self._numeric if name not in taken and name not in errors]
+            if len(self.roles["y"]) != 1:
+                raise InputError(
+                    f"name the column of measured values with y=; the numeric ones are {listed(self._numeric)}"
+                )
+        if {"error", "error_up", "error_down", "shifts"} & set(self.roles):
+            return False
+        self._assign_errors(errors)
+        return True
+
+    def _is_error(self, name: str) -> bool:
+        words = _words(name)
+        return "x" not in words and (
+            any(map(ERROR_WORD.fullmatch, words)) or words[:1] in (["+"], ["-"]) or "±" in name
+        )
+
+    def _assign_errors(self, errors: list[str]) -> None:
+        if not errors and self.matrix is None:
+            raise InputError(f"name the column of errors with error=; the numeric ones are {listed(self._numeric)}")
+        parts: list[tuple[str, str]] = []
+        totals: list[tuple[str, str]] = []
+        for name in errors:
+            words = set(_words(name))
+            if words & {"%", "percent", "pct", "rel", "relative", "frac"}:
+                raise InputError(f"{name!r} seems to be a relative error; give errors in the units of y, with error=")
+            sides = [role for role, marks in SIDE_WORDS.items() if words & marks]
+            correlated = any(word.startswith("corr") for word in words)
+            if correlated and sides:
+                raise InputError(f"{name!r} seems to be correlated and one-sided; choose with error= and shifts=")
+            role = "shifts" if correlated else sides[0] if len(sides) == 1 else "error"
+            self.roles.setdefault(role, []).append(name)
+            is_part = correlated or any(word.startswith(("stat", "sys", "uncor")) for word in words)
+            (parts if is_part else totals).append((role, name))
+        kinds = sorted(role for role, _ in totals)
+        if kinds not in ([], ["error"], ["error_down", "error_up"]) or (
+            totals and any(role != "shifts" for role, _ in parts)
+        ):
+            raise InputError(
+                f"the errors {listed(errors)} may overlap; choose with error=, error_up=, error_down= and shifts="
+            )
+
+    def _drop_errors_in_matrix(self, frame: pd.DataFrame, matrix: np.ndarray) -> None:
+        """Tables often repeat their covariance's diagonal as a column, which must not count twice."""
+        if matrix.shape != (len(frame),) * 2 or not (self.roles.keys() & {"error", "error_up", "shifts"}):
+            return
+        for roles in (["error", "shifts"], ["error"]):
+            variance = (frame[[name for role in roles for name in self.roles.get(role, ())]] ** 2).sum(axis=1)
+            if np.allclose(variance, matrix.diagonal(), rtol=0.1, atol=0):
+                self.roles = {role: names for role, names in self.roles.items() if role not in roles}
+                return
+        raise InputError("say with error= and shifts= which columns add to the covariance; error=[] for none")
+
+    def _split(self, frame: pd.DataFrame, groups: list[str] | None, labels: list[str] | None) -> list[Measurements]:
+        if groups and (not all(groups) or (len(set(groups)) > 1 and self.matrix is not None)):
+            raise InputError(
+                "with a column of sets, every row must name its set, and there can be no common covariance"
+            )
+        members = np.array(groups or [self.path.name.partition(".")[0]] * len(frame))
+        source = "; ".join(f"{role}: {', '.join(names)}" for role, names in self.roles.items() if names)
+        found = []
+        for name in dict.fromkeys(members.tolist()):
+            columns = {
+                role: frame.loc[members == name, names].to_numpy() for role, names in self.roles.items() if names
+            }
+            arguments: dict[str, Any] = {"x": None} | {role: _combined(role, each) for role, each in columns.items()}
+            chosen = labels and np.array(labels)[members == name].tolist()
+            found.append(Measurements(**arguments, covariance=self.matrix, name=name, labels=chosen, source=source))
+        return found
+
+
+def _combined(role: str, columns: np.ndarray) -> np.ndarray:
+    if columns.shape[1] == 1:
+        return columns[:, 0]
+    return np.linalg.norm(columns, axis=1) if role.startswith("error") else columns

@@ -1,0 +1,138 @@
+"""A set of measured points with their errors."""
+
+from collections.abc import Sequence
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from uqgof.data.events import as_numbers
+from uqgof.errors import InputError
+
+MAX_CORRELATED_POINTS = 8192
+
+
+class Measurements:
+    """Values y at points x. The errors of all the kinds that are given add up.
+
+    Args:
+        x: Shape (N,) or (N, d), as the theory takes it. None for a plain list of measurements.
+        error: Uncorrelated standard deviations, one or one for each point.
+        error_up, error_down: The same where they are asymmetric. Correlated points use the mean of the two.
+        shifts: Shape (N,) or (N, S): how each of S correlated sources moves the points, at one standard deviation.
+        covariance: Shape (N, N).
+        labels: A name for each point.
+        source: A note on where the numbers came from, which reports repeat.
+    """
+
+    def __init__(
+        self,
+        x: ArrayLike | None,
+        y: ArrayLike,
+        error: ArrayLike | None = None,
+        *,
+        error_up: ArrayLike | None = None,
+        error_down: ArrayLike | None = None,
+        shifts: ArrayLike | None = None,
+        covariance: ArrayLike | None = None,
+        name: str | None = None,
+        labels: Sequence[str] | None = None,
+        source: str | None = None,
+    ) -> None:
+        self.name, self.source = None if name is None else str(name), source
+        self.y = torch.atleast_1d(self._numbers(y, "y"))
+        if self.y.ndim != 1 or not len(self.y):
+            raise self._error(f"y must be a list of values, not of shape {tuple(self.y.shape)}")
+        self.has_x = x is not None
+        self.x = torch.zeros_like(self.y) if x is None else self._per_point(x, "x", most_axes=2)
+        self.labels = None if labels is None else [str(label) for label in labels]
+        if self.labels is not None and len(self.labels) != len(self):
+            raise self._error(f"there are {len(self.labels)} labels for {len(self)} points")
+        if (error_up is None) != (error_down is None):
+            raise self._error("give error_up and error_down together")
+        if error is None and error_up is None and shifts is None and covariance is None:
+            raise self._error("give its errors, as error, error_up and error_down, shifts or covariance")
+
+        both = self._errors(error, "error")
+        up = both.hypot(self._errors(error_up, "error_up"))
+        down = both.hypot(self._errors(error_down, "error_down", signed=True))
+        self.factor: Tensor | None = None  # of the covariance, if the points are correlated
+        if (shared := self._correlated_part(shifts, covariance)) is not None:
+            if shared.triu(1).any():
+                up = down = (up + down) / 2
+                self.factor = self._cholesky(shared + up.square().diag())
+            up, down = ((each.square() + shared.diagonal()).sqrt() for each in (up, down))
+        if len(exact := (~(torch.minimum(up, down) > 0)).nonzero()):
+            raise self._error(f"the error of {self.point_name(int(exact[0]))} is zero; every point needs one")
+        self.error_up, self.error_down = up, down  # in total
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __repr__(self) -> str:
+        return f"Measurements({self.name!r}, {len(self)} {'un' * (self.factor is None)}correlated point(s))"
+
+    @property
+    def error(self) -> Tensor:
+        """Each point's total error."""
+        return (self.error_up + self.error_down) / 2
+
+    @property
+    def covariance(self) -> Tensor:
+        return self.error.square().diag() if self.factor is None else self.factor @ self.factor.T
+
+    def point_name(self, index: int) -> str:
+        return self.labels[index] if self.labels and self.labels[index] else f"point {index + 1}"
+
+    def _error(self, cause: str) -> InputError:
+        return InputError(f"{'a data set' if self.name is None else f'data set {self.name!r}'}: {cause}")
+
+    def _numbers(self, given: ArrayLike, role: str) -> Tensor:
+        try:
+            values = as_numbers(given, role).cpu().clone()
+        except InputError as error:
+            raise self._error(str(error)) from error
+        if len(invalid := (~torch.atleast_1d(values).isfinite()).nonzero()):
+            raise self._error(f"{role} is NaN or infinite at point {int(invalid[0, 0]) + 1}")
+        return values
+
+    def _per_point(self, given: ArrayLike, role: str, most_axes: int = 1) -> Tensor:
+        values = self._numbers(given, role)
+        if values.shape in ((), (1,)):
+            return values.expand(len(self))
+        if values.ndim > most_axes or len(values) != len(self):
+            raise self._error(f"{role} has shape {tuple(values.shape)}, but its rows must be the {len(self)} points")
+        return values
+
+    def _errors(self, given: ArrayLike | None, role: str, signed: bool = False) -> Tensor:
+        """`signed`: tables often print the lower error with its minus."""
+        values = self._per_point(0.0 if given is None else given, role)
+        if not signed and len(negative := (values < 0).nonzero()):
+            raise self._error(f"{role} is negative at {self.point_name(int(negative[0]))}")
+        return values
+
+    def _correlated_part(self, shifts: ArrayLike | None, covariance: ArrayLike | None) -> Tensor | None:
+        if shifts is None and covariance is None:
+            return None
+        if (n := len(self)) > MAX_CORRELATED_POINTS:
+            raise self._error(f"at most {MAX_CORRELATED_POINTS:,} points can be correlated, not {n:,}; split the set")
+        sources = self._per_point(0.0 if shifts is None else shifts, "shifts", most_axes=2).reshape(n, -1)
+        matrix = (
+            self.y.new_zeros(n, n) if covariance is None else torch.atleast_2d(self._numbers(covariance, "covariance"))
+        )
+        if matrix.shape != (n, n):
+            raise self._error(f"the covariance of {n} points must have shape ({n}, {n}), not {tuple(matrix.shape)}")
+        scale = matrix.diagonal().sqrt()
+        if scale.isnan().any():
+            raise self._error("the covariance is not positive definite: its diagonal has a negative entry")
+        if len(odd := ((matrix - matrix.T).abs() > 1e-3 * scale * scale[:, None]).nonzero()):
+            raise self._error(f"the covariance is not symmetric in row {odd[0, 0] + 1}, column {odd[0, 1] + 1}")
+        return (matrix + matrix.T) / 2 + sources @ sources.T
+
+    def _cholesky(self, covariance: Tensor) -> Tensor:
+        factor, failed_row = torch.linalg.cholesky_ex(covariance)
+        dependent = (factor.diagonal().square() < 1e-12 * covariance.diagonal()).nonzero()
+        if failed_row or len(dependent):
+            row = int(failed_row) - 1 if failed_row else int(dependent[0])
+            raise self._error(f"the covariance is not positive definite; it first fails at {self.point_name(row)}")
+        return factor

@@ -1,0 +1,1 @@
+"""The mixture likelihood for data sets in tension."""

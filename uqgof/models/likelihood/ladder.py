@@ -1,0 +1,149 @@
+"""The best mixtures of 1, 2, 3, ... components for the observed data, each grown from the one before."""
+
+import math
+import reprlib
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uqgof.errors import InputError
+from uqgof.models.likelihood import search
+from uqgof.models.likelihood.newton import descend
+from uqgof.models.likelihood.parameters import Parameters
+from uqgof.models.likelihood.problem import Data, Problem
+from uqgof.models.likelihood.solution import Solution
+from uqgof.models.likelihood.stack import Stack
+from uqgof.theories import Theory
+
+TOLERANCE = 1e-8
+LEAST_GAIN = 1e-4  # in NLL; a component that gains less has merged with another
+SCATTERED_STARTS = 16
+RIVAL_GAP = 4.5  # in NLL: three standard deviations
+SAME_PLACE = 0.3  # in standard deviations
+
+
+class Ladder:
+    def __init__(self, problem: Problem, start: Tensor) -> None:
+        self._rungs = [_least_squares(problem, start)]
+        self.problem = self._rungs[0].problem
+
+    def __getitem__(self, k: int) -> Solution:
+        """The fit with k components, or with fewer if they merge."""
+        while len(self._rungs) < k:
+            last = self._rungs[-1]
+            can_grow = len(last) == len(self._rungs) < self.problem.stack.n_units
+            grown = _grow(last) if can_grow else last
+            if len(grown) == len(last):  # if it is new, it merged into a better fit than the last search found
+                self._rungs[len(last) - 1 :] = [grown] * (len(self._rungs) - len(last) + 1)
+            self._rungs.append(grown)
+        return self._rungs[k - 1]
+
+    def penalty(self, k: int, criterion: str) -> float:
+        n_parameters = k * (len(self.problem.units) + 1) - 1
+        return n_parameters * {"aic": 2, "bic": math.log(len(self.problem.stack.y))}[criterion]
+
+    def criterion(self, k: int, name: str) -> float:
+        return 2 * self[k].nll + self.penalty(k, name)
+
+
+def first_problem(theory: Theory, parameters: Parameters, stack: Stack, start: Tensor) -> Problem:
+    """Refuses a theory that does not give a finite value for each point at the start."""
+    observed = Data(stack.y[None], parameters.centers[None])
+    problem = Problem(theory, parameters, stack, torch.where(start == 0, 1, start.abs()) / 100, observed)
+    try:
+        values = problem.predict(start)
+    except (IndexError, RuntimeError, TypeError, ValueError) as error:
+        shapes = f"x of shape {tuple(stack.x.shape)} and {len(parameters.names)} parameter(s)"
+        raise InputError(f"the theory fails on {shapes}: {error}".splitlines()[0]) from error
+    if values.shape != stack.y.shape:
+        raise InputError(
+            f"the theory gave shape {tuple(values.shape)} for the {len(stack.y)} points of "
+            f"{', '.join(map(repr, stack.names))}; it must give one value for each row of x"
+        )
+    if len(invalid := (~values.isfinite()).nonzero()):
+        point, theta = int(invalid[0]), reprlib.repr(parameters.full(start).tolist())
+        raise InputError(f"the theory is {values[point]} at {stack.point_name(point)}, for θ = {theta}")
+    return problem
+
+
+def _least_squares(problem: Problem, start: Tensor) -> Solution:
+    """A fit that misses the data by far may be a poor optimum, so it has to compete with fits from scattered starts."""
+    solution = _settled(problem, start)
+    misfit = solution.nll - problem.stack.log_normalization  # χ² / 2
+    if misfit > 3 * len(problem.stack.y) + 20:
+        rng = np.random.default_rng(0)
+        factors = rng.choice([-1, 1, 1], (SCATTERED_STARTS, len(start))) * 10 ** rng.uniform(
+            -2, 1, (SCATTERED_STARTS, len(start))
+        )
+        starts = torch.nn.functional.pad(torch.where(start == 0, 1, start) * start.new_tensor(factors), (0, 1))[:, None]
+        data = problem.observed.pick(torch.zeros(len(starts), dtype=torch.long, device=start.device))
+        found = descend(solution.problem, starts, data, 1.0, most_steps=40)
+        if found.nll.min() < solution.nll - misfit / 2:
+            solution = _settled(problem, found.mixtures[found.nll.argmin(), 0, :-1])
+    _refuse_unconstrained(solution)
+    return solution
+
+
+def _settled(problem: Problem, start: Tensor) -> Solution:
+    """The units are tuned at the start, and again at the optimum until they suit it."""
+    mixture, tuned = torch.nn.functional.pad(start, (0, 1))[None], problem.tuned_at(start)
+    for _ in range(5):
+        solution = _polished(tuned, mixture)
+        mixture, tuned = solution.mixture, tuned.tuned_at(solution.thetas[0])
+        if (tuned.units / solution.problem.units).log().abs().max() < 2:
+            break
+    return solution
+
+
+def _refuse_unconstrained(solution: Solution) -> None:
+    metric, name = solution.local.metric[0], solution.problem.parameters.free_name
+    if len(invalid := (~metric.diagonal().isfinite()).nonzero()):
+        raise InputError(f"the theory is not finite next to the value of {name(int(invalid[0]))!r}; start it elsewhere")
+    values, vectors = torch.linalg.eigh(metric)
+    if (flat := values <= 1e-13 * values[-1]).any():
+        involved = (vectors[:, flat].norm(dim=1) > 0.03).nonzero().flatten().tolist()
+        what = "parameter" if len(involved) == 1 else "a combination of the parameters"
+        raise InputError(
+            f"nothing in the data constrains {what} {', '.join(repr(name(index)) for index in involved)}; "
+            "fix or constrain it, or choose another start"
+        )
+
+
+def _polished(problem: Problem, mixture: Tensor) -> Solution:
+    (mixture,), nll, converged = descend(problem, mixture[None], problem.observed, TOLERANCE / 1000)
+    return Solution(problem, _heaviest_first(mixture), float(nll), bool(converged))
+
+
+def _heaviest_first(mixture: Tensor) -> Tensor:
+    return mixture[mixture[:, -1].argsort(descending=True, stable=True)]
+
+
+def _grow(last: Solution) -> Solution:
+    problem = last.problem
+    mixtures, nlls, converged = (
+        each[0] for each in search.grow(problem, last.mixture[None], problem.observed, TOLERANCE)
+    )
+    if not nlls[0] < last.nll - LEAST_GAIN:
+        return last
+    kept = [_merged(Solution(problem, _heaviest_first(mixtures[0]), float(nlls[0]), bool(converged[0])), last)]
+    for mixture, nll, is_optimum in zip(mixtures[1:], nlls[1:].tolist(), converged[1:].tolist(), strict=True):
+        if is_optimum and nll < min(kept[0].nll + RIVAL_GAP, last.nll - LEAST_GAIN):
+            gaps = (last.distances(each.mixture, mixture).amin(1).max() for each in kept if nll - each.nll < 0.01)
+            if all(gap > 10 * SAME_PLACE for gap in gaps):
+                kept.append(Solution(problem, _heaviest_first(mixture), nll, True))
+    return replace(kept[0], rivals=tuple(kept[1:]))
+
+
+def _merged(solution: Solution, last: Solution) -> Solution:
+    """Refitted without a component that is empty or lies on another, as the information would be singular."""
+    twins = (last.distances(solution.mixture, solution.mixture) < SAME_PLACE).tril(-1).nonzero().tolist()
+    empty = [[len(solution) - 1, 0]] * bool(solution.weights[-1] * solution.problem.stack.n_units < 1e-3)
+    for dropped, heir in twins + empty:
+        mixture = solution.mixture.clone()
+        mixture[heir, -1] = mixture[[heir, dropped], -1].logsumexp(0)
+        fewer = _polished(solution.problem, torch.cat([mixture[:dropped], mixture[dropped + 1 :]]))
+        if fewer.nll < solution.nll + LEAST_GAIN:
+            return fewer
+    return solution

@@ -1,0 +1,274 @@
+"""`LikelihoodMixture`: K copies of a theory, fitted at once to data sets that may disagree."""
+
+from collections.abc import Callable, Sequence
+from os import PathLike
+from typing import Any, Self
+
+import pandas as pd
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.distributions import Categorical, MixtureSameFamily, MultivariateNormal
+
+from uqgof import theories
+from uqgof.data.events import EventsLike
+from uqgof.data.training import TrainingSample
+from uqgof.density import DensityModel
+from uqgof.engine.options import MAX_REPEATS, Options
+from uqgof.engine.toys import MAX_TOYS
+from uqgof.engine.workers import Progress, silent
+from uqgof.errors import InputError, positive_number, whole_number
+from uqgof.estimate import Estimate
+from uqgof.models.likelihood.at_points import AtPoints
+from uqgof.models.likelihood.ladder import Ladder, first_problem
+from uqgof.models.likelihood.parameters import Constraints, Parameters, Start
+from uqgof.models.likelihood.selection import CRITERIA, RatioTest, ratio_test
+from uqgof.models.likelihood.solution import Solution
+from uqgof.models.likelihood.spread import Spread
+from uqgof.models.likelihood.stack import MIXINGS, Stack, as_sets
+from uqgof.numerics.kmeans import draw_categories
+
+MAX_COMPONENTS = 16
+
+
+class LikelihoodMixture(DensityModel):
+    """NLL = −Σᵤ ln Σₖ wₖ Normal(yᵤ − Tᵤ(θₖ); 0, Cᵤ), over units u that are points or whole sets.
+
+    Its density is that of the parameters, Σ wₖ Normal(θₖ, Vₖ), so `sample` draws replicas that keep the modes.
+
+    Args:
+        theory: A function of tensors (x, θ); see `uqgof.theories`. By default all points measure one number.
+        start: A list of starting values, or a dictionary that also names the parameters.
+        n_components: K, or how to choose it: "bootstrap" (the likelihood ratio at level `alpha`), "aic" or "bic".
+        mixing: "point" or "set". None: by set if any set's points are correlated.
+        fixed: Names or positions of parameters that stay at their start.
+        constraints: Gaussian ones, as {parameter: (value, error)}.
+        max_components, alpha, n_toys, n_jobs: Of the choice of K.
+
+    >>> from uqgof import Measurements
+    >>> fit = LikelihoodMixture(n_components=2).fit(Measurements(None, [9.9, 10.1, 10.0, 12.0], error=0.1))
+    >>> fit.weights.numpy().round(2), fit.components.numpy().round(2).ravel()
+    (array([0.75, 0.25]), array([10., 12.]))
+    """
+
+    def __init__(
+        self,
+        theory: theories.Theory = theories.constant,
+        start: Start | None = None,
+        n_components: int | str = "bootstrap",
+        mixing: str | None = None,
+        *,
+        fixed: Sequence[str | int] = (),
+        constraints: Constraints | None = None,
+        max_components: int = 4,
+        alpha: float = 0.05,
+        n_toys: int = MAX_TOYS,
+        n_jobs: int = -1,
+        seed: int = 0,
+        device: str | torch.device = "cpu",
+    ) -> None:
+        super().__init__(seed=seed, device=device)
+        if not callable(theory) or (start is None and theory is not theories.constant):
+            raise InputError("give a theory(x, theta) together with its starting parameters, as start=[...]")
+        if mixing not in (None, *MIXINGS):
+            raise InputError(f"mixing must be 'point' or 'set', not {mixing!r}")
+        self.criterion = "bootstrap" if n_components == "auto" else n_components if n_components in CRITERIA else None
+        largest = max_components if self.criterion else n_components
+        label = "max_components" if self.criterion else f"n_components (or one of {', '.join(CRITERIA)})"
+        self.max_components = whole_number(label, largest, most=MAX_COMPONENTS)
+        self.alpha, self.n_toys = (
+            positive_number("alpha", alpha, below=1),
+            whole_number("n_toys", n_toys, most=MAX_REPEATS),
+        )
+        if self.criterion == "bootstrap" and self.alpha * (self.n_toys + 1) < 1:
+            raise InputError(f"{self.n_toys} toys cannot reach alpha={self.alpha:g}; raise n_toys")
+        self.n_jobs, self._mixing, self._theory = Options(n_jobs=n_jobs).n_jobs, mixing, [theory]  # not a submodule
+        self._layout = Parameters({"mean": 0} if start is None else start, fixed or (), constraints or {}, self.device)
+
+    def fit(self, train: EventsLike, sample_weight: None = None, progress: Progress = silent) -> Self:
+        """Fit to one `Measurements` or a list of them, and return the model."""
+        if sample_weight is not None:
+            raise InputError("measurements are weighted by their errors, and take no sample_weight")
+        self._training_sample = None
+        stack = Stack(as_sets(train), self._mixing, self.device)
+        if not self.criterion and self.max_components > stack.n_units:
+            raise InputError(
+                f"{self.max_components} components need as many {stack.mixing}s to mix, but there are {stack.n_units}"
+            )
+        start = self._layout.start
+        self._ladder = Ladder(first_problem(self._theory[0], self._layout, stack, start), start)
+        self._ratio_tests: dict[int, RatioTest] = {}
+        self._chosen = self._choose(min(self.max_components, stack.n_units), progress)
+        self.converged, center = self._ladder[self._chosen].converged, self._layout.full(start).cpu()
+        names, ones = tuple(self._layout.names), torch.ones_like(center)
+        self._training_sample = TrainingSample(len(stack.y), names, False, center, ones, stack.y.cpu())
+        return self
+
+    def _choose(self, most: int, progress: Progress) -> int:
+        if self.criterion == "bootstrap":
+            return next((k for k in range(1, most) if self._ratio_test(k, progress).pvalue > self.alpha), most)
+        if self.criterion:
+            self._ladder[most]  # a rung may still improve the one below it
+            return min(range(1, most + 1), key=lambda k: self._ladder.criterion(k, str(self.criterion)))
+        return most
+
+    def _ratio_test(self, k: int, progress: Progress = silent) -> RatioTest:
+        if k not in self._ratio_tests:
+            self._ratio_tests[k] = ratio_test(self._ladder, k, self.n_toys, self.seed, self.n_jobs, progress)
+        return self._ratio_tests[k]
+
+    def ratio_test(self, k: int = 1) -> RatioTest:
+        """Do the data need k + 1 components rather than k?"""
+        self.training_sample  # noqa: B018 (raises if not fitted)
+        return self._ratio_test(whole_number("k", k, most=MAX_COMPONENTS))
+
+    @property
+    def ladder(self) -> Ladder:
+        self.training_sample  # noqa: B018 (raises if not fitted)
+        return self._ladder
+
+    @property
+    def solution(self) -> Solution:
+        return self.ladder[self._chosen]
+
+    def extra_repr(self) -> str:
+        return f"n_components={self.n_components if self.is_fitted else self.criterion or self.max_components!r}"
+
+    # The optimum
+
+    @property
+    def n_components(self) -> int:
+        return len(self.solution)
+
+    @property
+    def n_merged(self) -> int:
+        """How many of the requested components fell onto others, and were merged with them."""
+        return self._chosen - self.n_components
+
+    @property
+    def mixing(self) -> str:
+        return self.ladder.problem.stack.mixing
+
+    @property
+    def components(self) -> Tensor:
+        """(K, P), heaviest first"""
+        return self._layout.full(self.solution.thetas).clone()
+
+    @property
+    def weights(self) -> Tensor:
+        return self.solution.weights
+
+    @property
+    def nll(self) -> float:
+        return self.solution.nll
+
+    @property
+    def competing_optima(self) -> list[dict[str, Any]]:
+        """Other optima within 4.5 in NLL."""
+        full = self._layout.full
+        return [
+            {"nll": each.nll, "weights": each.weights, "components": full(each.thetas)} for each in self.solution.rivals
+        ]
+
+    def criteria(self, most: int | None = None) -> pd.DataFrame:
+        """NLL, AIC and BIC for K = 1 to `most`, with the likelihood ratio's p-value where it has been found."""
+        ladder = self.ladder
+        most = min(whole_number("most", most or self.max_components, most=MAX_COMPONENTS), ladder.problem.stack.n_units)
+        ladder[most]
+        pvalues = {k + 1: test.pvalue for k, test in self._ratio_tests.items()}
+        rows = [
+            {"k": k, "nll": ladder[k].nll, "aic": ladder.criterion(k, "aic"), "bic": ladder.criterion(k, "bic")}
+            | {"pvalue": pvalues.get(k, float("nan")), "merged": len(ladder[k]) < k}
+            for k in range(1, most + 1)
+        ]
+        return pd.DataFrame(rows)
+
+    def sides(self, by: str = "set") -> pd.DataFrame:
+        """For each set or point: the component that it sides with, and its responsibility and χ² under each."""
+        stack, local = self.ladder.problem.stack, self.solution.local
+        shares, chi2 = stack.by_point(local.shares), local.residuals.square()
+        if by == "set":
+            shares, chi2 = stack.by_set(shares) / stack.sizes, stack.by_set(chi2)
+            table = pd.DataFrame({"set": stack.names, "points": stack.sizes.tolist()})
+        elif by == "point":
+            pairs = zip(stack.names, stack.sets, strict=True)
+            rows = [(name, each.point_name(index)) for name, each in pairs for index in range(len(each))]
+            table = pd.DataFrame(rows, columns=["set", "point"])
+        else:
+            raise InputError(f"by must be 'set' or 'point', not {by!r}")
+        numbered = {
+            f"{name}_{k}": row.tolist()
+            for name, rows in (("share", shares), ("chi2", chi2))
+            for k, row in enumerate(rows, 1)
+        }
+        # A set's mean share would follow the weights wherever its points cannot tell the components apart.
+        side = chi2.argmin(0) if (by, stack.mixing) == ("set", "point") else shares.argmax(0)
+        return table.assign(component=(side + 1).tolist(), **numbered)
+
+    # Its uncertainty
+
+    @property
+    def spread(self) -> Spread:
+        solution = self.solution
+        return Spread.gaussian("mixture", solution.problem, solution.weights, solution.thetas, solution.steps)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.spread.mean
+
+    @property
+    def covariance(self) -> Tensor:
+        """V = Σ wₖ [Vₖ + (θₖ − μ)(θₖ − μ)ᵀ]: a spread that covers the components, not a confidence region."""
+        return self.spread.covariance
+
+    @property
+    def component_covariances(self) -> Tensor:
+        """(K, P, P): Vₖ = wₖ Iₖₖ⁻¹, as if all the data agreed with component k."""
+        steps = self.solution.steps @ self._layout.embedding
+        return steps.mT @ steps
+
+    @property
+    def sampling_covariances(self) -> Tensor:
+        """(K, P, P): how much each θₖ would scatter if the measurements were repeated."""
+        solution, (k, size) = self.solution, self.solution.mixture.shape
+        own = solution.sampling_covariance.view(k, size, k, size).diagonal(dim1=0, dim2=2)[:-1, :-1].movedim(2, 0)
+        scale = solution.problem.units[:, None] * self._layout.embedding
+        return scale.T @ own @ scale
+
+    def band(self, observable: Callable[[Tensor], Any]) -> Estimate:
+        """The mean and covariance of any function of θ."""
+        return self.spread.band(observable)
+
+    def predict(self, x: ArrayLike) -> Estimate:
+        """The band of the theory at x."""
+        return self.spread.predict(x)
+
+    def replicas(self, n: int = 1000, seed: int | None = None) -> pd.DataFrame:
+        return pd.DataFrame(self.sample(n, seed).cpu().numpy(), columns=self._layout.names)
+
+    # As a density, and before the engine
+
+    def _fit(self, events: Tensor) -> None:
+        raise InputError("a LikelihoodMixture is fitted to uqgof.Measurements, not to events")
+
+    def _sample(self, n: int) -> Tensor:
+        solution, chosen = self.solution, draw_categories(self.weights, n)
+        thetas = solution.thetas[chosen]
+        for k, steps in enumerate(solution.steps):
+            thetas[chosen == k] += torch.randn_like(thetas[chosen == k]) @ steps
+        return self._layout.full(thetas)
+
+    def _log_prob(self, events: Tensor) -> Tensor:
+        upper = torch.linalg.qr(self.solution.steps).R
+        factors = upper.mT * upper.diagonal(dim1=1, dim2=2).sign()[:, None]
+        normals = MultivariateNormal(self.solution.thetas, scale_tril=factors)
+        return MixtureSameFamily(Categorical(self.weights), normals).log_prob(events[:, self._layout.free])
+
+    def at(self, data: EventsLike | None) -> AtPoints:
+        """The prediction for a new data set, which the test compares with it."""
+        if data is None:
+            raise InputError("the test depends on the new points and errors; build it on fit.at(measurements)")
+        return AtPoints(self.solution, self.ladder[1], data)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        raise InputError("a LikelihoodMixture holds its theory, which is code, and has no file; save its replicas")

@@ -1,0 +1,67 @@
+"""A theory's parameters: named, and each free, fixed or constrained."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from uqgof.data.events import as_numbers
+from uqgof.errors import InputError
+
+MAX_PARAMETERS = 256
+
+Start = Sequence[float] | Mapping[str, float]
+Constraints = Mapping[Any, Sequence[float]]
+
+
+class Parameters:
+    """The fit works on the free parameters alone. Users' functions get all of them."""
+
+    def __init__(
+        self, start: Start, fixed: Sequence[str | int], constraints: Constraints, device: torch.device
+    ) -> None:
+        values = list(start.values()) if isinstance(start, Mapping) else start
+        self._all = torch.atleast_1d(as_numbers(values, "start")).to(device, copy=True)
+        if self._all.ndim != 1 or not self._all.isfinite().all() or len(self._all) > MAX_PARAMETERS:
+            raise InputError(f"start must be a list or dictionary of up to {MAX_PARAMETERS} finite numbers")
+        self.names = [*map(str, start)] if isinstance(start, Mapping) else [f"p{i}" for i in range(len(self._all))]
+        held = {self._index(key) for key in ([fixed] if isinstance(fixed, str | int) else fixed)}
+        self.free = [index for index in range(len(self.names)) if index not in held]
+        if not self.free:
+            raise InputError("the theory needs at least one parameter that is not fixed")
+        self.start = self._all[self.free]
+        self.embedding = torch.eye(len(self._all)).to(self._all)[self.free]
+        self._fixed = self._all - self.start @ self.embedding
+        self.centers, self.precisions = torch.zeros_like(self.start), torch.zeros_like(self.start)
+        for key, constraint in constraints.items():
+            self._constrain(self._index(key), as_numbers(constraint, "a constraint"))
+        self.constrained = bool(constraints)
+
+    def _index(self, key: str | int) -> int:
+        if key in self.names:
+            return self.names.index(str(key))
+        if key not in range(len(self.names)):
+            raise InputError(f"there is no parameter {key!r}; they are {', '.join(self.names)}")
+        return int(key)
+
+    def _constrain(self, index: int, pair: Tensor) -> None:
+        if index not in self.free or pair.shape != (2,) or not (pair.isfinite().all() and pair[1] > 0):
+            raise InputError(f"to constrain {self.names[index]!r}, leave it free and give (value, positive error)")
+        self.centers[self.free.index(index)], self.precisions[self.free.index(index)] = pair[0], pair[1] ** -2
+
+    def free_name(self, index: int) -> str:
+        return self.names[self.free[index]]
+
+    def full(self, free: Tensor) -> Tensor:
+        return free if len(self.free) == len(self.names) else free @ self.embedding + self._fixed
+
+
+def for_each(function: Callable[[Tensor], Any], thetas: Tensor) -> Tensor:
+    """A function of one θ, on a batch (..., P): in one call if `vmap` can, and else one at a time."""
+    flat = thetas.reshape(-1, thetas.shape[-1])
+    try:
+        values = torch.vmap(function)(flat).detach().double()
+    except (AttributeError, RuntimeError, TypeError, ValueError):  # a true fault comes back below, in plain form
+        values = torch.stack([as_numbers(function(theta.clone()), "the function's values") for theta in flat]).to(flat)
+    return values.reshape(thetas.shape[:-1] + values.shape[1:])

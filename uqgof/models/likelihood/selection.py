@@ -1,0 +1,55 @@
+"""How many components the data ask for."""
+
+from functools import partial
+from typing import NamedTuple
+
+from torch import Tensor
+
+from uqgof.engine.toys import ENOUGH_EXCEEDANCES
+from uqgof.engine.workers import WORKER_STARTUP_SECONDS, Progress, Workers, silent
+from uqgof.models.likelihood import search
+from uqgof.models.likelihood.ladder import LEAST_GAIN, Ladder
+from uqgof.models.likelihood.problem import Problem
+from uqgof.numerics.seeds import derive_seed, seeded
+
+CRITERIA = ("bootstrap", "aic", "bic")
+MOST_TOYS_AT_ONCE = 50
+
+
+class RatioTest(NamedTuple):
+    """Of K + 1 components against K."""
+
+    ratio: float  # 2 ΔNLL
+    pvalue: float
+    null_distribution: list[float]
+
+
+def toy_ratios(problem: Problem, truth: Tensor, start: Tensor, size: int, seed: int, batch: int) -> list[float]:
+    """The ratio on data simulated from a mixture, each set refitted by the same search as the real one."""
+    with seeded(derive_seed(seed, f"ratio {len(truth)}", batch), truth.device):
+        data = problem.simulate(truth, size)
+    _, nll = search.climb(problem, start, data, len(truth) + 1)
+    return (2 * (nll[:, -2] - nll[:, -1])).tolist()
+
+
+def ratio_test(ladder: Ladder, k: int, n_toys: int, seed: int, n_jobs: int, progress: Progress = silent) -> RatioTest:
+    """The ratio is not χ², so toys calibrate it. They stop early by Besag and Clifford's rule."""
+    larger, smaller, problem = ladder[k + 1], ladder[k], ladder.problem
+    if (ratio := 2 * (smaller.nll - larger.nll)) < LEAST_GAIN:
+        return RatioTest(0.0, 1.0, [])
+    size = max(1, min(MOST_TOYS_AT_ONCE, 2**16 // (len(problem.stack.y) * len(problem.units))))
+    work = partial(toy_ratios, problem, smaller.mixture, ladder[1].mixture, size, seed)
+    workers = Workers.of(n_jobs, problem.units.device, seconds_alone=WORKER_STARTUP_SECONDS)
+    toys: list[float] = []
+    exceedances = 0
+
+    def wanted(_: object) -> bool:
+        return exceedances < ENOUGH_EXCEEDANCES and len(toys) < n_toys
+
+    for batch in workers.in_order(work, -(-n_toys // size), wanted):
+        for toy in filter(wanted, batch):
+            toys.append(toy)
+            exceedances += not toy < ratio
+        progress(len(toys), n_toys)
+    pvalue = exceedances / len(toys) if exceedances == ENOUGH_EXCEEDANCES else (exceedances + 1) / (len(toys) + 1)
+    return RatioTest(ratio, pvalue, toys)

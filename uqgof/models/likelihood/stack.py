@@ -1,0 +1,96 @@
+"""Several sets of measurements as one vector of points, in mixing units."""
+
+import math
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from uqgof.data.measurements import Measurements
+from uqgof.errors import InputError
+
+MIXINGS = ("point", "set")
+MAX_POINTS = 200_000
+MAX_SETS = 2000
+
+
+def as_sets(given: Measurements | Iterable[Measurements]) -> list[Measurements]:
+    sets: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
+    if not sets or not all(isinstance(each, Measurements) for each in sets):
+        raise InputError("the data must be a uqgof.Measurements, or a list of them")
+    return sets
+
+
+class Stack:
+    """The last axis of every tensor here runs over the points."""
+
+    def __init__(self, sets: list[Measurements], mixing: str | None, device: torch.device) -> None:
+        self.sets = sets
+        self.names = [f"set {number}" if each.name is None else each.name for number, each in enumerate(sets, 1)]
+        self._check(mixing)
+        self.spans = [slice(*ends) for ends in pairwise(accumulate(map(len, sets), initial=0))]
+        self.x, self.y, self.errors, self._up, self._down = (
+            torch.cat([getattr(each, name) for each in sets]).to(device)
+            for name in ("x", "y", "error", "error_up", "error_down")
+        )
+        self.sizes = torch.tensor([*map(len, sets)], device=device)
+        self.set_of_point = torch.repeat_interleave(self.sizes)
+        self._asymmetric = not torch.equal(self._up, self._down)
+
+        pairs = zip(self.spans, sets, strict=True)
+        self._factors = [(span, each.factor.to(device)) for span, each in pairs if each.factor is not None]
+        self.mixing = mixing or ("set" if self._factors else "point")
+        self.n_units = len(sets) if self.mixing == "set" else len(self.y)
+        conditional = self.errors.clone()
+        for span, factor in self._factors:
+            conditional[span] = factor.diagonal()
+        self.log_normalization = float(conditional.log().sum()) + len(self.y) * math.log(2 * math.pi) / 2
+
+    def _check(self, mixing: str | None) -> None:
+        if len(self.sets) > MAX_SETS or sum(map(len, self.sets)) > MAX_POINTS:
+            raise InputError(f"a fit takes at most {MAX_POINTS:,} points in {MAX_SETS:,} sets")
+        first = self.sets[0]
+        for name, each in zip(self.names, self.sets, strict=True):
+            if each.x.shape[1:] != first.x.shape[1:] or each.has_x != first.has_x:
+                raise InputError(f"data sets {self.names[0]!r} and {name!r} must have the same number of x columns")
+            if mixing == "point" and each.factor is not None:
+                raise InputError(
+                    f"the points of data set {name!r} are correlated, so they cannot mix one by one; use mixing='set'"
+                )
+
+    def point_name(self, index: int) -> str:
+        number = int(self.set_of_point[index])
+        return f"{self.sets[number].point_name(index - self.spans[number].start)} of data set {self.names[number]!r}"
+
+    def whiten(self, differences: Tensor) -> Tensor:
+        """Differences in y, as independent ones of unit error."""
+        white = differences / self.errors
+        for span, factor in self._factors:
+            rows = differences[..., span]
+            solved = torch.linalg.solve_triangular(factor.T, rows.reshape(-1, len(factor)), upper=True, left=False)
+            white[..., span] = solved.reshape(rows.shape)
+        return white
+
+    def sided(self, white: Tensor, residuals: Tensor) -> Tensor:
+        """Whitened with the upper error where the theory lies above a point, else the lower: a split normal."""
+        return white * self.errors / torch.where(residuals < 0, self._up, self._down) if self._asymmetric else white
+
+    def noise(self, n: int) -> Tensor:
+        """n draws of y − T, from the global generator."""
+        normal = torch.randn(n, len(self.y), dtype=self.y.dtype, device=self.y.device)
+        below = torch.rand_like(normal) * (self._up + self._down) < self._up
+        noise = normal.abs() * torch.where(below, -self._up, self._down)
+        for span, factor in self._factors:
+            noise[:, span] = normal[:, span] @ factor.T
+        return noise
+
+    def by_set(self, values: Tensor) -> Tensor:
+        return torch.stack([values[..., span].sum(-1) for span in self.spans], -1)
+
+    def by_unit(self, values: Tensor) -> Tensor:
+        return self.by_set(values) if self.mixing == "set" else values
+
+    def by_point(self, of_units: Tensor) -> Tensor:
+        return of_units[..., self.set_of_point] if self.mixing == "set" else of_units

@@ -1,0 +1,36 @@
+"""A report as one HTML file that needs nothing else."""
+
+import base64
+import io
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from uqgof.atomic import whole_file
+from uqgof.report.terminal import Rows
+
+DPI = 160
+
+
+class Section(NamedTuple):
+    title: str
+    caption: str
+    content: pd.DataFrame | Figure
+
+
+def write_page(path: Path, title: str, summary: Rows, sections: list[Section]) -> None:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("uqgof.report", "."), autoescape=True)
+    environment.filters["png"] = _png
+    environment.tests["figure"] = lambda content: isinstance(content, Figure)
+    html = environment.get_template("page.html").render(title=title, summary=summary, sections=sections)
+    with whole_file(path) as draft:
+        draft.write_text(html, encoding="utf-8")
+
+
+def _png(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=DPI)
+    return base64.b64encode(image.getvalue()).decode()

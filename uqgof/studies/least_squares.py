@@ -1,0 +1,144 @@
+"""Least squares, with the usual ways of widening its errors when data sets disagree."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import optimize, special
+from torch import Tensor
+
+from uqgof.engine.options import MAX_REPEATS
+from uqgof.errors import InputError, positive_number, whole_number
+from uqgof.models.likelihood import search
+from uqgof.models.likelihood.ladder import Ladder
+from uqgof.models.likelihood.model import LikelihoodMixture
+from uqgof.models.likelihood.spread import Spread
+from uqgof.numerics.blocks import blocks
+from uqgof.numerics.seeds import derive_seed, seeded
+
+Array = NDArray[np.float64]
+
+CT_TOLERANCE = 37.0
+FARTHEST = 1e4  # standard deviations, at which a scan gives up
+BISECTIONS = 24
+
+
+class LeastSquares:
+    """The fit with one component behind a `LikelihoodMixture`. Each method gives a `Spread`."""
+
+    def __init__(self, fit: LikelihoodMixture) -> None:
+        self._solution, self._most = fit.ladder[1], fit.max_components
+        self._problem = problem = self._solution.problem
+        self._sizes = problem.stack.sizes.cpu().numpy()
+        by_set, total = self._chi2(self._solution.thetas)
+        self.chi2_by_set, self.chi2 = by_set[0], float(total[0])
+        self.n_points = len(problem.stack.y)
+        self.degrees_of_freedom = self.n_points - int((problem.parameters.precisions == 0).sum())
+
+    def hessian(self) -> Spread:
+        """Δχ² = 1, from the second derivatives."""
+        solution = self._solution
+        return Spread.gaussian("least squares", self._problem, solution.weights, solution.thetas, solution.steps)
+
+    def scaled(self, factor: float, method: str = "scaled errors") -> Spread:
+        spread = self.hessian()
+        return replace(spread, method=method, length=spread.length / positive_number("factor", factor))
+
+    @property
+    def scale_factor(self) -> float:
+        """√(χ² / degrees of freedom), and at least 1."""
+        return math.sqrt(max(1, self.chi2 / self.degrees_of_freedom)) if self.degrees_of_freedom > 0 else 1.0
+
+    def replicas(self, n: int = 1000, seed: int = 0) -> Spread:
+        """Refits to Monte Carlo copies of the data, each scattered around the measured values."""
+        problem, mixture, n = self._problem, self._solution.mixture, whole_number("n", n, 2, MAX_REPEATS)
+        residuals = problem.stack.y - problem.predict(self._solution.thetas)
+        offsets = problem.parameters.centers - self._solution.thetas
+        fits = []
+        with seeded(derive_seed(seed, "replicas"), mixture.device):
+            for rows in blocks(mixture.new_empty(n), self.n_points // 8, least=1):
+                data = problem.simulate(mixture, len(range(n)[rows]))
+                data = data._replace(y=data.y + residuals, centers=data.centers + offsets)
+                fits.append(search.climb(problem, mixture, data, 1)[0][:, 0, :-1])
+        thetas = torch.cat(fits)
+        none = thetas[:, None][:, :0]
+        return Spread("Monte Carlo replicas", problem, thetas.new_full((n,), 1 / n), thetas, none, none)
+
+    def tolerance(self, t_squared: float = CT_TOLERANCE) -> Spread:
+        """Along each eigenvector to Δχ² = T²."""
+        t_squared = positive_number("t_squared", t_squared)
+        return self._scan(f"tolerance T² = {t_squared:g}", lambda by_set, rise: rise < t_squared)
+
+    def dynamic(self) -> Spread:
+        """MSHT's: until any set's χ² has grown by the ratio of its 68th percentile to its median."""
+        limits = self.chi2_by_set * special.chdtri(self._sizes, 0.32) / special.chdtri(self._sizes, 0.5)
+        return self._scan("MSHT dynamic", lambda by_set, rise: (by_set <= limits).all(1))
+
+    def two_tier(self, t_squared: float = CT_TOLERANCE, exponent: float = 16, rescale: bool = True) -> Spread:
+        """In CT's style: Δχ² plus a steep penalty on each set's normal quantile, until T².
+
+        With `rescale`, a set whose χ² at the optimum exceeds its number of points is scaled down to that.
+        """
+        t_squared, exponent = positive_number("t_squared", t_squared), positive_number("exponent", exponent)
+        factors = self._sizes / np.maximum(self._sizes, self.chi2_by_set) if rescale else 1
+
+        def penalty(by_set: Array) -> Array:
+            quantiles = -special.ndtri(special.chdtrc(self._sizes, by_set * factors))
+            return (quantiles.clip(0, 40) ** exponent).sum(-1)
+
+        limit = t_squared + penalty(self.chi2_by_set)
+        return self._scan("CT-style two-tier", lambda by_set, rise: rise + penalty(by_set) < limit)
+
+    def inflation(self, criterion: str = "bic") -> float:
+        """The smallest factor on all the errors at which "aic" or "bic" prefers one component."""
+        if criterion not in ("aic", "bic"):
+            raise InputError(f"criterion must be 'aic' or 'bic', not {criterion!r}")
+
+        @cache
+        def preference(factor: float) -> float:
+            problem = replace(self._problem, observed=self._problem.observed._replace(inflation=factor))
+            ladder = Ladder(problem, self._solution.thetas[0])
+            rivals = (ladder.criterion(k, criterion) for k in range(2, max(2, self._most) + 1))
+            return min(rivals) - ladder.criterion(1, criterion)
+
+        low = high = 1.0
+        while preference(high) < 0:
+            low, high = high, 2 * high
+        return high if high == 1 else float(optimize.brentq(preference, low, high, rtol=1e-3))
+
+    def _chi2(self, thetas: Tensor) -> tuple[Array, Array]:
+        """Of each set, and in total with the constraints."""
+        parameters = self._problem.parameters
+        by_set = self._problem.stack.by_set(self._problem.residuals(thetas, self._problem.stack.y).square())
+        total = by_set.sum(1) + (thetas - parameters.centers).square() @ parameters.precisions
+        return by_set.cpu().numpy(), total.cpu().numpy()
+
+    def _scan(self, method: str, allowed: Callable[[Array, Array], NDArray[np.bool_]]) -> Spread:
+        """Both ways along each eigenvector of JᵀC⁻¹J, to the first point that is not allowed."""
+        solution = self._solution
+        sigmas = solution.sigmas * self._problem.units
+        axes = torch.linalg.svd(sigmas).U.T @ sigmas  # the same eigenvectors, without squaring the condition number
+        directions = torch.cat([axes, -axes])
+
+        def inside(lengths: Tensor) -> Tensor:
+            by_set, total = self._chi2(solution.thetas + lengths[:, None] * directions)
+            with np.errstate(invalid="ignore", over="ignore"):  # where the theory ends, so does the scan
+                return torch.from_numpy(allowed(by_set, total - self.chi2)).to(lengths.device)
+
+        low, high = directions.new_zeros(len(directions)), directions.new_full((len(directions),), 0.25)
+        while (going := inside(high)).any():
+            if high.max() > FARTHEST:
+                name = self._problem.parameters.free_name(
+                    int((directions[high.argmax()] / self._problem.units).abs().argmax())
+                )
+                raise InputError(f"the {method} is never reached in one direction, mainly that of {name!r}")
+            low, high = torch.where(going, high, low), torch.where(going, 1.2 * high, high)
+        for _ in range(BISECTIONS):
+            going = inside(middle := (low + high) / 2)
+            low, high = torch.where(going, middle, low), torch.where(going, high, middle)
+        ahead, behind = (low[:, None] * directions)[None].chunk(2, 1)
+        return Spread(method, self._problem, solution.weights, solution.thetas, ahead, behind)

@@ -1,0 +1,70 @@
+"""The task for data sets in tension."""
+
+import pkgutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from uqgof import datasets, theories
+from uqgof.data.measurement_files import read_measurements
+from uqgof.data.measurements import Measurements
+from uqgof.errors import InputError, whole_number
+from uqgof.report import terminal
+from uqgof.report.folder import refuse_taken
+from uqgof.report.tension_summary import tension_rows
+from uqgof.tasks import inputs
+from uqgof.tasks.inputs import Config
+from uqgof.tension_analysis import PAGE_FILE, TENSION_FILES
+from uqgof.tension_analysis import tension as run_tension
+
+THEORIES = ("constant", "polynomial", "linear", "toy_pdf")
+COLUMN_KEYS = ("x", "y", "error", "error_up", "error_down", "shifts", "sets", "labels")
+FIT_KEYS = ("start", "fixed", "constraints", "n_components", "max_components", "mixing", "alpha", "n_toys", "n_jobs")
+
+
+def tension(config: Config, folder: Path) -> terminal.Rows:
+    refuse_taken(folder, *TENSION_FILES)
+    n_replicas = whole_number("n_replicas", config["n_replicas"], most=10**7)
+    columns = {key: config[key] for key in COLUMN_KEYS if config[key] is not None}
+    options = {key: config[key] for key in (*FIT_KEYS, "seed", "progress") if config[key] is not None}
+    options |= {"device": "cpu" if config["device"] == "auto" else config["device"]}
+    if config["theory"] is not None:
+        options["theory"] = _theory(str(config["theory"]))
+    if config["data"] is not None and config["example"] is None:
+        sets, rows = _read(config, columns), []
+        if config["theory"] is None and any(each.has_x for each in sets):
+            raise InputError(
+                "the data have an x; give theory=, such as polynomial with start=[0,0], or constant to average"
+            )
+    elif config["data"] is not None or columns or config["covariance"] is not None:
+        raise InputError("give either data=FILE, with any columns, or an example")
+    else:
+        name = config["example"] or "w_mass"
+        sets, arguments = datasets.tension_example(name, config["seed"])
+        options, rows = arguments | options, [("Input", f"the built-in example {name}")]
+    report = run_tension(sets, **options)
+    folder = inputs.still_free(folder)
+    report.save(folder, n_replicas, config=config)
+    return [*rows, *tension_rows(report), ("Saved", str(folder / PAGE_FILE))]
+
+
+def _read(config: Config, columns: Config) -> list[Measurements]:
+    paths, matrices = (each if isinstance(each, list) else [each] for each in (config["data"], config["covariance"]))
+    if config["covariance"] is None:
+        matrices *= len(paths)
+    if len(matrices) != len(paths):
+        raise InputError("give one covariance for each data file, and null for a file without")
+    pairs = zip(paths, matrices, strict=True)
+    return [each for path, matrix in pairs for each in read_measurements(str(path), covariance=matrix, **columns)]
+
+
+def _theory(name: str) -> Any:
+    if name in THEORIES:
+        return getattr(theories, name)
+    if "." not in name:
+        raise InputError(f"theory must be one of {', '.join(THEORIES)}, or your own as module.function, not {name!r}")
+    sys.path.append(str(Path.cwd()))
+    try:
+        return pkgutil.resolve_name(name)
+    except (AttributeError, ImportError, ValueError) as error:
+        raise InputError(f"cannot import the theory {name!r}: {error}") from error
