@@ -39,7 +39,7 @@ def nulls():
 
 def reference():
     """The move of t under another seed, at N_test = 10 N_train, in spreads of the asymptotic null."""
-    for n_train, k in ((20_000, 8), (20_000, 32), (100_000, 64)):
+    for n_train, k in ((20_000, 32), (100_000, 64)):
 
         def one(index, n_train=n_train, k=k):
             train, data = np.split(toy2d(11 * n_train, index), [n_train])
@@ -53,8 +53,8 @@ def reference():
 
 def toy():
     """Closure and power on the 2-D toy, 20,000 + 20,000 events."""
-    shares = [0.001, 0.002, 0.004, 0.007, 0.01]
-    print(uqgof.power(toy2d, bump, shares=shares, n_train=20_000, n_fits=50, n_datasets=1))
+    shares = [0.002, 0.004, 0.007, 0.01]
+    print(uqgof.power(toy2d, bump, shares=shares, n_train=20_000, n_fits=30, n_datasets=2, n_toys=2))
 
 
 def single_fits():

@@ -12,7 +12,7 @@ STUDIES = {
     "marginals": "marginals preset=paper n_demo=100000",
     "ladder": f"{TOY} -m model.n_components=16,32,64,128",
     "nulls": f"{TOY} n_test=[100000] n_datasets=5",
-    "lambda_max": f"{TOY} n_test=[20000,200000] calibrations=[gaussian,bootstrap] -m test.lambda_max=0.001,0.008,0.064",
+    "lambda_max": f"{TOY} n_test=[200000] calibrations=[gaussian,bootstrap] -m test.lambda_max=0.001,0.008,0.064",
     "narrow": f"{TOY} n_test=[1000,10000,100000] test.kernels.width=0.1 -m model.n_components=16,32",
 }
 PAPER_SIZE = "n_fits=20 n_datasets=100 pooled=false test.n_toys=250 n_refits=100"

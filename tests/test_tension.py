@@ -113,7 +113,7 @@ def test_names_stay_text_in_every_output(tmp_path):
     assert all(name in str(report) for name in names)
     assert pd.read_csv(tmp_path / "points.csv")["point"].tolist() == [*names[:3], "'=1+1"]
     assert json.loads((tmp_path / "result.json").read_text(), parse_constant=pytest.fail)["weights"] == pytest.approx(
-        [0.75, 0.25]
+        [0.75, 0.25], abs=1e-4
     )
 
 

@@ -9,7 +9,7 @@ model:
 n_train: 1000
 n_test: [100, 1000, 10000, 100000, 1000000]
 calibrations: [point, gaussian, bootstrap]
-n_fits: 50
+n_fits: 24
 n_datasets: 1
 test:
   n_toys: 1
