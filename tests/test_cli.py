@@ -158,11 +158,14 @@ def test_a_sweep_resumes_with_its_unfinished_jobs(run):
     run(*sweep)
     lost, kept = result("scan/1"), Path("scan/0/result.json").stat().st_mtime_ns
     shutil.rmtree("scan/1")
-    run("gather", "sweep=scan")
+    Path("scan/1").mkdir()
+    assert "1 have not finished" in run("gather", "sweep=scan")[1]
     assert len(pd.read_csv("scan/sweep.csv")) == 1
     assert run(*sweep)[0] == 0
     assert (result("scan/1"), Path("scan/0/result.json").stat().st_mtime_ns) == (lost, kept)
     assert list(uqgof.gather("scan").columns[:3]) == ["job", "seed", "statistic"]
+    Path("b.csv").write_text(Path("b.csv").read_text() + "1,1\n")
+    assert "b.csv has changed" in run(*sweep)[2]
 
 
 def test_names_stay_text_in_a_sweeps_table_and_plot(run):

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -228,6 +230,60 @@ def test_one_new_measurement_is_judged_by_both_errors(error):
     near, far, wild = (test(Measurements(None, z * np.hypot(1, error), error)).pvalue for z in (0.7, 3.5, -100))
     assert near > 0.2
     assert max(far, wild) <= 0.05
+
+
+@pytest.mark.parametrize("calibration", ["bootstrap", "gaussian"])
+@pytest.mark.parametrize("error", [0.1, 1e-4])
+def test_a_new_set_of_any_precision_is_rejected_once_it_is_off(calibration, error):
+    fit, scatter = (
+        LikelihoodMixture(n_components=1).fit(Measurements(None, [10, 10.1, 9.9, 10], 0.1)),
+        np.array([0.5, -1, 0.4]),
+    )
+    options = {"calibration": calibration, "kernels": uqgof.Kernels(40), "n_toys": 19, "n_jobs": 1}
+    test, spread = (
+        uqgof.GoodnessOfFit(fit.at(Measurements(None, scatter, error)), **options),
+        np.hypot(0.05, error / 3**0.5),
+    )
+    near, far, wild = (test(Measurements(None, 10 + z * spread + error * scatter, error)) for z in (0.5, 6, 50))
+    assert near.pvalue > far.pvalue == 0.05
+    assert far.statistic < wild.statistic
+
+
+def test_one_wild_point_among_many_is_seen():
+    rng, fit = np.random.default_rng(0), LikelihoodMixture(n_components=1).fit(Measurements(None, [-1, 0, 1], 1))
+    new = Measurements(None, np.r_[rng.normal(size=99), 10], 1)
+    assert uqgof.goodness_of_fit(fit, new, kernels=uqgof.Kernels(40), n_toys=19, n_jobs=1).pvalue == 0.05
+
+
+@pytest.mark.parametrize("mixing", ["point", "set"])
+@pytest.mark.parametrize(
+    ("theory", "truths"),
+    [
+        (lambda x, t: t[0] * torch.exp(-(((x - t[1]) / t[2]) ** 2) / 2), [[5, 3, 0.5], [5, 7, 0.5]]),
+        (lambda x, t: t[0] * torch.sin(t[1] * x), [[2, 2], [2, 3]]),
+    ],
+)
+def test_truths_far_beyond_first_order_are_found(theory, truths, mixing):
+    x, rng = torch.linspace(0, 10, 40, dtype=torch.float64), np.random.default_rng(0)
+    sets = [Measurements(x, rng.normal(theory(x, truth), 0.2), 0.2) for truth in truths]
+    sides = LikelihoodMixture(theory, truths[0], 2, mixing).fit(sets).sides()
+    assert (sides[["chi2_1", "chi2_2"]].min(axis=1) < 80).all()
+
+
+@pytest.mark.parametrize(
+    ("error", "theory"),
+    [
+        (0.001, lambda x, theta: decay(x.float(), theta.float())),
+        (0.05, theories.from_numpy(lambda x, t: [float(f"{each:.6g}") for each in t[0] * np.exp(-t[1] * x)])),
+        (0.05, lambda x, theta: theta[0] * torch.exp(-(math.sqrt(theta[1].item()) ** 2) * x)),
+    ],
+)
+def test_a_rounded_or_partial_theory_gives_the_same_errors(error, theory):
+    points = Measurements(X, np.random.default_rng(0).normal(3 * np.exp(-X), error), error)
+    exact, rough = (
+        LikelihoodMixture(each, [1, 5], 1).fit(points).covariance.diagonal().sqrt() for each in (decay, theory)
+    )
+    np.testing.assert_allclose(rough, exact, rtol=0.05)
 
 
 def test_a_new_correlated_set_is_tested_whole():

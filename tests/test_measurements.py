@@ -57,6 +57,23 @@ def test_a_plain_table_as_people_type_it(read, text):
     np.testing.assert_allclose([table.error_up, table.error_down], [[0.5, 1]] * 2)
 
 
+@pytest.mark.parametrize(
+    ("header", "options"),
+    [
+        ("y,stat,systUp,systDown", {}),
+        ("y,stat,sys(+),sys(-)", {}),
+        ("y,stat,sys_pos,sys_neg", {}),
+        ("y,stat,sys_non_corr,y_corr", {}),
+        ("y,stat,sys (corr),year", {}),
+        ("y,stat,a,b", {"shifts": "a"}),
+        ("mass,stat,syst,width_stat,width", {"y": "mass"}),
+    ],
+)
+def test_each_error_of_the_value_counts_once(read, header, options):
+    (table,) = read(header + "\n7,3" + ",4" * (header.count(",") - 1) + "\n", **options)
+    assert (table.error_up.item(), table.error_down.item()) == (5, 5)
+
+
 def test_rows_divide_into_sets(read):
     a, b = read("Data set,x,y,dy,x_err,sys_corr\nA,1,5,1,9,0\nB,1,6,1,9,2\nB,2,7,1,9,2\n")
     assert (a.name, a.factor, b.name, b.x.tolist()) == ("A", None, "B", [1, 2])
@@ -82,6 +99,11 @@ def test_a_column_that_repeats_the_covariance_counts_once(read, tmp_path, column
         ("value,error,status,correction\n1,0,1,1\n", "is zero"),
         ("value,error (%)\n1,3\n", "relative"),
         ("value,error\n1,1\n2,\n", "'error' has no finite number on line 3"),
+        ("name,value,error\nA,1,1\nB,2,1\nAverage,1.5,0.7\n", "line 4, 'Average'"),
+        ("value,stat,lumi\n1,1,1\n", "how 'lumi' counts"),
+        ("value,stat,sys (rel)\n1,1,1\n", "relative"),
+        ("value (GeV),error (MeV)\n1,1\n", "other units"),
+        ("value,stat,sys1,sys2,sys_total\n1,1,3,4,5\n", "may overlap"),
         ("1,2,3\n4,5,6\n", "with y="),
     ],
 )

@@ -114,6 +114,12 @@ def test_foreign_files_are_refused(tmp_path, text, message):
         NullDistribution.load(tmp_path / "null.jsonl")
 
 
+def test_a_saved_file_that_lost_toys_is_refused(tmp_path):
+    (tmp_path / "cut").write_bytes((SAVED / "null-format-1.jsonl").read_bytes()[:-30])
+    with pytest.raises(InputError, match="3 of its 4"):
+        NullDistribution.load(tmp_path / "cut")
+
+
 def test_the_asymptotic_calibration_has_nothing_to_simulate():
     with pytest.raises(InputError, match="no toys"):
         built(GaussianMixture(1).fit(blobs(100, 0)), calibration="asymptotic").simulate(100)

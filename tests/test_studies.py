@@ -1,4 +1,6 @@
 import json
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -114,6 +116,20 @@ def test_failed_fits_are_counted(tmp_path):
         study.save(tmp_path)
 
 
+def test_a_study_whose_toys_fail_is_refused_and_can_be_resumed(tmp_path, monkeypatch):
+    options = QUICK | {"calibrations": "bootstrap", "alpha": 0.2, "n_toys": 1, "checkpoint": tmp_path}
+    with monkeypatch.context() as broken:
+        broken.setattr(Gauss, "cold_refit", lambda *_: 1 / 0)
+        with pytest.raises(InputError, match="4 of 4 bootstrap"):
+            uqgof.closure(normal, Gauss(), **options)
+    assert uqgof.closure(normal, Gauss(), **options).to_dict()["n_failed_toys"] == 0
+
+
+@pytest.mark.parametrize("wrap", [lambda n: SimpleNamespace(n=n), lambda n: lambda: n, lambda n: partial(abs, n)])
+def test_models_that_differ_within_an_argument_have_different_digests(wrap):
+    assert Flaky(wrap(1)).digest() == Flaky(wrap(1)).digest() != Flaky(wrap(2)).digest()
+
+
 def test_the_plot_shows_the_table():
     study = uqgof.closure(normal, GaussianMixture(1), **QUICK | {"n_test": [100, 200]})
     for axes, column in zip(study.plot().axes, ["median_p", "rejection_rate"], strict=True):
@@ -129,6 +145,7 @@ def test_the_plot_shows_the_table():
         ({"signal": spike(5, 0)}, "needs 20 signal events"),
         ({"signal": blobs(100, 0)}, "1 column"),
         ({"events": pd.DataFrame({"a": spike(900, 0)}), "signal": pd.DataFrame({"b": spike(50, 1)})}, "columns"),
+        ({"shares": [0.001]}, "less than one event"),
         ({"shares": [5]}, "fractions"),
         ({"model": GaussianMixture(1).fit(normal(100, 0))}, "unfitted"),
         ({"calibrations": ["boot"]}, "from bootstrap"),

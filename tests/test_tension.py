@@ -117,6 +117,17 @@ def test_names_stay_text_in_every_output(tmp_path):
     )
 
 
+def test_a_fit_that_describes_nothing_says_so(tmp_path):
+    x = np.linspace(-1, 1, 10)
+    sets = [Measurements(x, x**2, 0.01, shifts=0.01) for _ in range(2)]
+    report = uqgof.tension(sets, lambda x, theta: theta[0] * torch.ones(20), [0], "bic", constraints={0: (5, 0.1)})
+    assert "The fit is poor" in str(report)
+    assert "constraint on 'p0'" in str(report)
+    assert "no tension" not in str(report)
+    report.save(tmp_path)  # with a theory that exists only at the fitted points
+    assert "max_components" in str(uqgof.tension(Measurements(None, 10 * np.arange(7), 0.5), n_components="bic"))
+
+
 def xfx(flavour, x, q, theta):
     return theories.toy_pdf(x, theta) * (1 + 0.01 * flavour) * q.log()
 

@@ -3,10 +3,16 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
+
+import numpy as np
+from torch import Tensor
 
 from uqgof.atomic import whole_file
 from uqgof.errors import InputError
@@ -14,15 +20,32 @@ from uqgof.errors import InputError
 Record: TypeAlias = dict[str, Any]
 Location: TypeAlias = str | os.PathLike[str]
 
+DEPTH = 8  # to which nested objects are compared
+
 
 def digest(*parts: Any) -> str:
-    """A short name for plain values and arrays, which changes with any of them."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=_comparable).encode()).hexdigest()[:16]
+    """A short name for values, arrays, functions and objects made of them, which changes with any of them."""
+    return hashlib.sha256(json.dumps(_comparable(parts, DEPTH), sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _comparable(value: Any) -> str:
-    array = value.numpy(force=True) if hasattr(value, "numpy") else value
-    return hashlib.sha256(array.tobytes()).hexdigest() if hasattr(array, "tobytes") else type(value).__name__
+def _comparable(value: Any, depth: int) -> Any:
+    if isinstance(value, str | int | float | None):
+        return value
+    if depth == 0 or isinstance(value, type | ModuleType):
+        return getattr(value, "__name__", type(value).__name__)
+    if isinstance(value, Mapping):
+        return {str(key): _comparable(each, depth - 1) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_comparable(each, depth - 1) for each in value]
+    if isinstance(value, Tensor | np.ndarray | np.generic):
+        return hashlib.sha256((value.numpy(force=True) if isinstance(value, Tensor) else value).tobytes()).hexdigest()
+    if isinstance(value, FunctionType):
+        captured = [cell.cell_contents for cell in value.__closure__ or ()]
+        return _comparable([value.__qualname__, value.__code__.co_consts, value.__defaults__, captured], depth - 1)
+    if isinstance(value, partial):
+        return _comparable([value.func, value.args, value.keywords], depth)
+    state = getattr(value, "__dict__", None) or re.sub(r"0x[0-9a-f]+", "", repr(value))  # less any address
+    return [type(value).__name__, _comparable(state, depth - 1)]
 
 
 def write_records(path: Path, records: Iterable[Record]) -> None:
@@ -53,9 +76,14 @@ class Checkpoint:
         """What earlier attempts have finished. Their failures are tried again, as the cause may be gone."""
         if self._path is None:
             return []
-        records = read_records(self._path)[1:] if self._path.exists() else []
-        write_records(self._path, [self._header, *records])  # without a torn line, to which the next would stick
-        return [record for record in records if record["error"] is None]
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._path.touch()
+        content = self._path.read_bytes()
+        if (whole := content.rfind(b"\n") + 1) < len(content):
+            os.truncate(self._path, whole)  # the next record would stick to a torn line
+        if not whole:
+            self.add(self._header)
+        return [record for record in read_records(self._path) if record.get("error", "the header") is None]
 
     def add(self, record: Record) -> None:
         if self._path is not None:

@@ -17,6 +17,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from uqgof.config import PLACEMENT_KEYS, settings_of
 from uqgof.errors import InputError
 
 TASKS = {
@@ -31,7 +32,6 @@ TASKS = {
     "gather": "gather a sweep's results into one table and plot",
 }
 PATH_KEYS = ("train", "data", "signal", "model_file", "null_file", "covariance", "output", "sweep")
-PLACEMENT_KEYS = ("output", "scheduler", "progress")  # they may change when a sweep is resumed
 MISTAKES = (InputError, OSError, HydraException, OmegaConfBaseException)
 
 PACKAGE = Path(__file__).resolve().parent
@@ -82,6 +82,7 @@ def _run_job(composed: DictConfig) -> None:
     config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
     folder = Path(job.sweep.dir, str(job.sweep.subdir)) if in_sweep else Path(job.run.dir)
     if in_sweep and _has_finished(folder, config):
+        print(f"Already finished: {folder}\n")
         return
     try:
         if config.get("model_file") and any(each.startswith(("model.", "model=")) for each in job.overrides.task):
@@ -100,13 +101,15 @@ def _run_job(composed: DictConfig) -> None:
 
 
 def _has_finished(folder: Path, config: dict[str, Any]) -> bool:
-    """Did an earlier attempt at the same sweep finish this job?"""
+    """Did an earlier attempt at the same sweep finish this job, on files that have not changed since?"""
     path = folder / "result.json"
-    return path.exists() and json.loads(path.read_bytes()).get("config", {}) | _placement(config) == config
-
-
-def _placement(config: dict[str, Any]) -> dict[str, Any]:
-    return {key: config[key] for key in PLACEMENT_KEYS}
+    if not path.exists() or settings_of(json.loads(path.read_bytes()).get("config", {})) != settings_of(config):
+        return False
+    named = (config.get(key) for key in PATH_KEYS if key != "output")
+    files = (Path(str(file)) for each in named for file in (each if isinstance(each, list) else [each]) if file)
+    if changed := [file for file in files if file.stat().st_ctime_ns > path.stat().st_mtime_ns]:
+        raise InputError(f"{changed[0]} has changed since {folder} was made from it; choose another output folder")
+    return True
 
 
 class Sweep(Callback):
@@ -121,7 +124,7 @@ class Sweep(Callback):
         from uqgof import tasks
 
         try:
-            print(tasks.run({"task": "gather", "scheduler": None}, Path(config.hydra.sweep.dir)))
+            print(tasks.run({"task": "gather", "sweep": config.hydra.sweep.dir, "scheduler": None}, Path()))
         except MISTAKES as error:
             _fail(_explain(error, "gather"))
 

@@ -17,7 +17,7 @@ class Estimate:
     covariance: NDArray[np.float64] = field(repr=False)  # (M, M)
     method: str
     edges: NDArray[np.float64] | None = field(default=None, repr=False)  # of a histogram's bins
-    n_failed_toys: int = field(default=0, repr=False)
+    n_failed_toys: int = 0
 
     @classmethod
     def of(cls, value: Tensor, covariance: Tensor, method: str, **others: Any) -> Self:

@@ -49,6 +49,10 @@ class NullModel(ABC):
     def events_to_test(self, data: EventsLike) -> Tensor:
         return self.training_sample.independent(data).to(self.device)
 
+    def standardized(self, events: Tensor, profiled: bool) -> tuple[Tensor, float]:
+        """Data or pseudo-data in the coordinates of the reference set, and a term that the statistic gains."""
+        return events, 0.0
+
     # Pseudo-data
 
     @abstractmethod

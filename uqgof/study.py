@@ -17,7 +17,7 @@ from uqgof.engine.options import MAX_EVENTS, MAX_REPEATS, Options
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.models.mixture.model import GaussianMixture
 from uqgof.report import terminal
-from uqgof.report.folder import TABLE_FILE, refuse_taken, write_result, write_table
+from uqgof.report.folder import TABLE_FILE, refuse_taken, whole_run, write_table
 from uqgof.studies.findings import Findings
 from uqgof.studies.sources import Source, as_source
 from uqgof.studies.trials import Point, Trials
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 STUDY_FILES = (TABLE_FILE, "rates.pdf", "rates.png", "nulls.pdf", "nulls.png")
 SAMPLED_TRAINING_EVENTS = 10_000
 LADDER = (0.01, 0.1, 0.3, 1, 2)  # N_test / N_train
-SIGNAL_LADDER = (0, 0.125, 0.25, 0.5, 1, 2, 4)  # in units of √N_test events
+SIGNAL_LADDER = (0.125, 0.25, 0.5, 1, 2, 4)  # in units of √N_test events
 TOYS_PER_FALSE_ALARM = 5
 
 
@@ -40,7 +40,7 @@ class Study(Findings):
         """Closure: the median p-value and the false-alarm rate against N_test. Power: the detection rate."""
         from uqgof.report import study_plots  # late: matplotlib is slow to import
 
-        return study_plots.rates({"": self.table}, self.alpha)
+        return study_plots.rates({"": self.table})
 
     def plot_nulls(self, n_test: int | None = None) -> "Figure":
         """The observed statistics against their null distributions, at one N_test or at all."""
@@ -52,15 +52,13 @@ class Study(Findings):
         """Write the table, the plots and `result.json`, with any extra entries, into a folder that holds none."""
         from uqgof.report.figures import save_figure
 
-        folder = Path(folder)
+        folder = Path(folder).expanduser()
         refuse_taken(folder, *STUDY_FILES)
-        try:
-            write_table(folder / TABLE_FILE, self.table)
-            save_figure(self.plot(), folder / "rates")
+        with whole_run(folder, self.to_dict() | {"uqgof_version": version("uqgof"), **extra}) as draft:
+            write_table(draft / TABLE_FILE, self.table)
+            save_figure(self.plot(), draft / "rates")
             if any(self.trials.n_toys.values()):
-                save_figure(self.plot_nulls(), folder / "nulls")
-        finally:  # a plot that cannot be drawn must not cost the result
-            write_result(folder, self.to_dict() | {"uqgof_version": version("uqgof"), **extra})
+                save_figure(self.plot_nulls(), draft / "nulls")
 
 
 def closure(
@@ -123,6 +121,7 @@ def power(
     if shares is None:
         most = min(1, injected.size / sizes[-1])
         shares = [min(float(f"{each / math.sqrt(sizes[0]):.1g}"), most) for each in SIGNAL_LADDER]
+        shares = [each for each in shares if Point(sizes[0], each).n_signal]
     if not all(isinstance(each, Real) and 0 <= float(each) <= 1 for each in _listed(shares)):
         raise InputError(f"shares must be fractions from 0 to 1, as 0.01 is for 1%, not {shares!r}")
     points = [Point(n, share) for n in sizes for share in sorted({0.0, *map(float, _listed(shares))})]

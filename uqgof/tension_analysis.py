@@ -8,7 +8,7 @@ from uqgof.checkpoint import Location
 from uqgof.data.measurements import Measurements
 from uqgof.models.likelihood.model import LikelihoodMixture
 from uqgof.report import tension_summary, terminal
-from uqgof.report.folder import refuse_taken, write_result, write_table
+from uqgof.report.folder import refuse_taken, whole_run, write_table
 from uqgof.studies.comparison import Comparison
 
 if TYPE_CHECKING:
@@ -37,14 +37,12 @@ class TensionReport(Comparison):
 
     def save(self, folder: Location, n_replicas: int = 1000, **extra: Any) -> None:
         """Write the page, its plots and tables, and `result.json` with any extra entries, into a folder with none."""
-        folder = Path(folder)
+        folder, replicas = Path(folder).expanduser(), self.fit.replicas(n_replicas, self.fit.seed)
         refuse_taken(folder, *TENSION_FILES)
-        write_table(folder / REPLICA_FILE, self.fit.replicas(n_replicas, self.fit.seed))
-        try:
-            write_table(folder / POINT_FILE, self.fit.sides("point"))
-            self._write_page(folder)
-        finally:  # a plot that cannot be drawn must not cost the result
-            write_result(folder, self.to_dict() | {"uqgof_version": version("uqgof"), **extra})
+        with whole_run(folder, self.to_dict() | {"uqgof_version": version("uqgof"), **extra}) as draft:
+            write_table(draft / REPLICA_FILE, replicas)
+            write_table(draft / POINT_FILE, self.fit.sides("point"))
+            self._write_page(draft)
 
     def _write_page(self, folder: Path) -> None:
         from uqgof.report.figures import save_figure

@@ -34,7 +34,7 @@ class Report:
 
     def save(self, folder: str | PathLike[str], **extra: Any) -> None:
         """Write the model, the toys and `result.json`, with any extra entries, into a folder that holds none."""
-        folder = Path(folder)
+        folder = Path(folder).expanduser()
         refuse_taken(folder, MODEL_FILE, NULL_FILE)
         content = {"alpha": self.alpha, "model": self.model.describe(), "uqgof_version": version("uqgof"), **extra}
         try:

@@ -12,8 +12,10 @@ from uqgof.data.table import listed, position
 from uqgof.errors import InputError
 
 # HEPData does not record correlations. As is usual, a named source is one shift, and these are not.
-UNCORRELATED = re.compile(r".*(stat|uncor).*|(sys\w*|tot\w*|error)?(\.| err\w*| unc\w*)*(,\d+)?", re.IGNORECASE)
-TOTAL = re.compile(r"tot(al)?\W*(err\w*|unc\w*)?", re.IGNORECASE)
+UNCORRELATED = re.compile(
+    r".*(stat(?!e)|uncor).*|(tot\w*\W*)?(sys\w*|error)?(\.| err\w*| unc\w*)*(,\d+)?", re.IGNORECASE
+)
+TOTAL = re.compile(r"tot(al)?\W*(err\w*|unc\w*)?|.*stat(?!e).*sys.*", re.IGNORECASE)
 
 
 def read_table(path: Path, y: str | None, shifts: list[str] | None) -> Measurements:

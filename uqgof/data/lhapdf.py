@@ -55,7 +55,12 @@ def write_lhapdf(
         raise InputError(f"the flavours must be distinct PDG codes, not {list(flavours)}")
     xs, qs = _knots(x, "x", 1), _knots(q, "q", np.inf)
     points, total = torch.cartesian_prod(xs, qs).T, np.zeros((len(xs) * len(qs), len(codes)))
-    facts = {"SetDesc": "Replicas of a mixture-likelihood fit", "Particle": 2212, **USUAL_COUPLING, **(info or {})}
+    facts = {
+        "SetDesc": "Replicas of a mixture-likelihood fit",
+        "Particle": 2212,
+        **USUAL_COUPLING,
+        **{key: np.asarray(value).tolist() for key, value in (info or {}).items()},
+    }
     facts.setdefault("AlphaS_MassReference", facts["MZ"])  # its ODE solver asks for both forms
     facts.setdefault("AlphaS_Reference", facts["AlphaS_MZ"])
     facts |= {"Format": "lhagrid1", "DataVersion": 1, "NumMembers": len(thetas) + 1, "ErrorType": "replicas"}

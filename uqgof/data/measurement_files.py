@@ -11,23 +11,15 @@ import numpy as np
 import pandas as pd
 
 from uqgof.data import hepdata, text
+from uqgof.data.column_roles import guess_roles
 from uqgof.data.files import blaming, read_events
 from uqgof.data.measurements import Measurements
-from uqgof.data.table import listed, position
+from uqgof.data.table import position
 from uqgof.errors import InputError
 
 Names = str | Sequence[str] | None
 
-VALUE_NAMES = ("y", "value", "measurement", "result")
-SET_NAMES = ("set", "dataset")
-LABEL_NAMES = ("label", "name", "reference", "experiment")
-ERROR_WORD = re.compile(
-    r"e|dy|[ye]?err(ors?)?|ey|unc|uncert\w*|uncor\w*|sigma|sd|std|stdev|stat|stat(err|istical)\w*|syst?|syst?(err|ematic)\w*|corr|correlated|tot|total"
-)
-SIDE_WORDS = {
-    "error_up": {"+", "plus", "up", "upper", "hi", "high"},
-    "error_down": {"-", "minus", "down", "lower", "lo", "low"},
-}
+SUMMARY = re.compile(r"((weighted|world|grand) )?(total|sum|average|mean):?", re.IGNORECASE)
 
 
 def read_measurements(
@@ -66,11 +58,6 @@ def read_measurements(
         return [hepdata.read_table(path, y, asked.get("shifts"))]
 
 
-def _words(name: str) -> list[str]:
-    """The words of a column's name, without a unit in brackets."""
-    return re.findall(r"[a-z]+|%|[+-]$|^[+-]", re.sub(r"[(\[][^%]*[)\]]", "", name.casefold()).strip())
-
-
 @dataclass
 class _Sheet:
     path: Path
@@ -81,12 +68,16 @@ class _Sheet:
         with text.open_text(self.path) as table:
             self._names, self._numeric = table.names, [each.name for each in table.columns if each.numeric]
             self.roles = {role: [*map(self._exact, names)] for role, names in self.roles.items()}
-            guessed_errors = self._guess_roles()
+            guessed_errors = not {"error", "error_up", "error_down"} & set(self.roles)
+            self.roles = guess_roles(self._names, self._numeric, self.roles, self.matrix is not None)
             words = {role: self.roles.pop(role, []) for role in ("sets", "labels")}
             frame = table.select(sorted({name for names in self.roles.values() for name in names}))
             addresses = {column.name.strip(): column.address for column in table.columns}
         cells = text.cells_by_line(self.path)
         frame = frame.rename(columns=str)[[any(cells[line]) for line in frame.index]]
+        for line in frame.index:
+            if summary := next(filter(SUMMARY.fullmatch, cells[line][:1]), None):
+                raise InputError(f"line {line}, {summary!r}, seems to repeat the others; remove it, or rename it")
         if len(empty := np.argwhere(~np.isfinite(frame.to_numpy()))):
             raise InputError(
                 f"column {frame.columns[empty[0, 1]]!r} has no finite number on line {frame.index[empty[0, 0]]}"
@@ -100,66 +91,6 @@ class _Sheet:
 
     def _exact(self, name: str) -> str:
         return self._names[position(name.strip(), self._names)]
-
-    def _guess_roles(self) -> bool:
-        """Fill in the roles that were not given, and say whether the errors were among them."""
-        taken = {name for names in self.roles.values() for name in names}
-        free = [name for name in self._names if name not in taken]
-        if self._names == ["0", "1"] and not self.roles:
-            self.roles = {"y": ["0"], "error": ["1"]}
-            return False
-        for role, usual in (("x", ["x"]), ("y", VALUE_NAMES), ("sets", SET_NAMES), ("labels", LABEL_NAMES)):
-            found = [name for word in usual for name in free if "".join(_words(name)) == word]
-            found = [name for name in found if role != "x" or not re.search(r"\d", name)]
-            if found and role not in self.roles:
-                self.roles[role] = found[:1]
-        errors = [name for name in free if name in self._numeric and self._is_error(name)]
-        if "labels" not in self.roles:
-            self.roles["labels"] = [name for name in free if name not in [*self._numeric, *self.roles.get("sets", ())]][
-                :1
-            ]
-        if "y" not in self.roles:
-            taken = {name for names in self.roles.values() for name in names}
-            self.roles["y"] = [name for name in self._numeric if name not in taken and name not in errors]
-            if len(self.roles["y"]) != 1:
-                raise InputError(
-                    f"name the column of measured values with y=; the numeric ones are {listed(self._numeric)}"
-                )
-        if {"error", "error_up", "error_down", "shifts"} & set(self.roles):
-            return False
-        self._assign_errors(errors)
-        return True
-
-    def _is_error(self, name: str) -> bool:
-        words = _words(name)
-        return "x" not in words and (
-            any(map(ERROR_WORD.fullmatch, words)) or words[:1] in (["+"], ["-"]) or "±" in name
-        )
-
-    def _assign_errors(self, errors: list[str]) -> None:
-        if not errors and self.matrix is None:
-            raise InputError(f"name the column of errors with error=; the numeric ones are {listed(self._numeric)}")
-        parts: list[tuple[str, str]] = []
-        totals: list[tuple[str, str]] = []
-        for name in errors:
-            words = set(_words(name))
-            if words & {"%", "percent", "pct", "rel", "relative", "frac"}:
-                raise InputError(f"{name!r} seems to be a relative error; give errors in the units of y, with error=")
-            sides = [role for role, marks in SIDE_WORDS.items() if words & marks]
-            correlated = any(word.startswith("corr") for word in words)
-            if correlated and sides:
-                raise InputError(f"{name!r} seems to be correlated and one-sided; choose with error= and shifts=")
-            role = "shifts" if correlated else sides[0] if len(sides) == 1 else "error"
-            self.roles.setdefault(role, []).append(name)
-            is_part = correlated or any(word.startswith(("stat", "sys", "uncor")) for word in words)
-            (parts if is_part else totals).append((role, name))
-        kinds = sorted(role for role, _ in totals)
-        if kinds not in ([], ["error"], ["error_down", "error_up"]) or (
-            totals and any(role != "shifts" for role, _ in parts)
-        ):
-            raise InputError(
-                f"the errors {listed(errors)} may overlap; choose with error=, error_up=, error_down= and shifts="
-            )
 
     def _drop_errors_in_matrix(self, frame: pd.DataFrame, matrix: np.ndarray) -> None:
         """Tables often repeat their covariance's diagonal as a column, which must not count twice."""
@@ -179,6 +110,10 @@ class _Sheet:
             )
         members = np.array(groups or [self.path.name.partition(".")[0]] * len(frame))
         source = "; ".join(f"{role}: {', '.join(names)}" for role, names in self.roles.items() if names)
+        if "shifts" in self.roles and len(set(members)) > 1:
+            source += " (correlated within each set, not between them)"
+        if unused := [name for name in self._numeric if name not in frame]:
+            source += f"; not used: {', '.join(unused)}"
         found = []
         for name in dict.fromkeys(members.tolist()):
             columns = {

@@ -47,7 +47,7 @@ class Dictionary:
         if kernels.centers is not None:
             return cls(model.training_sample.align(kernels.centers, "the kernels' centers").to(model.device), widths)
         # A fixed seed: the centres belong to the model, so that t does not change with the seed of the test.
-        sample = model.sample(EVENTS_PER_CENTER * kernels.n, derive_seed(0, "centers"))
+        sample, _ = model.standardized(model.sample(EVENTS_PER_CENTER * kernels.n, derive_seed(0, "centers")), False)
         origin = model.training_sample.center.to(model.device)
         points = (sample - origin) / widths
         points = points[points.abs().amax(1) < FARTHEST_CENTER]

@@ -44,10 +44,10 @@ class NullDistribution:
 
     def require(self, conditions: dict[str, Any]) -> None:
         """Refuse any use under other conditions, and name the first that differs."""
-        if self.conditions["model"] != conditions["model"]:
+        if self.conditions.get("model") != conditions.get("model"):
             raise InputError("the null distribution was made for another model; use the model file that it came from")
-        for name, ours in self.conditions.items():
-            if ours != conditions.get(name):
+        for name in self.conditions | conditions:
+            if (ours := self.conditions.get(name)) != conditions.get(name):
                 made, asked = reprlib.repr(ours), reprlib.repr(conditions.get(name))
                 raise InputError(f"the null distribution was made with {name}={made}, not {asked}")
 
@@ -60,7 +60,8 @@ class NullDistribution:
         return type(self)(self.conditions, toys)
 
     def save(self, path: Location) -> None:
-        write_records(Path(path), [header(self.conditions), *(as_record(*each) for each in sorted(self.toys.items()))])
+        records = (as_record(*each) for each in sorted(self.toys.items()))
+        write_records(Path(path).expanduser(), [header(self.conditions) | {"n_toys": len(self)}, *records])
 
     @classmethod
     def load(cls, *paths: Location) -> Self:
@@ -78,9 +79,13 @@ class NullDistribution:
         try:
             if (version := records[0]["uqgof_null_format"]) > FORMAT_VERSION:
                 raise InputError(f"{path} has the newer format {version}; upgrade uqgof to open it")
-            return cls(records[0]["conditions"], dict(map(from_record, records[1:])))
+            null = cls(dict(records[0]["conditions"]), dict(map(from_record, records[1:])))
+            repr(null)  # needs the main conditions
         except (IndexError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged, or is not a uqgof null distribution") from error
+        if len(null) < (expected := records[0].get("n_toys", 0)):
+            raise InputError(f"{path} is cut short: it holds {len(null):,} of its {expected:,} toys")
+        return null
 
 
 def header(conditions: dict[str, Any]) -> Record:

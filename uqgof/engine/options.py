@@ -43,7 +43,7 @@ class Options:
             if not (isinstance(self.null, NullDistribution) and self.null.toys):
                 raise InputError(f"null must be a uqgof.NullDistribution that holds toys, not {self.null!r}")
             self.calibration = self.calibration or self.null.conditions["calibration"]
-            self.n_toys = len(self.null) if self.n_toys is None else self.n_toys
+            self.n_toys = max(len(self.null), 0 if self.n_toys is None else whole_number("n_toys", self.n_toys))
         if not isinstance(self.checkpoint, str | os.PathLike | None):
             raise InputError(f"checkpoint must name a folder, not {self.checkpoint!r}")
         if self.calibration not in [None, *CALIBRATIONS]:

@@ -31,17 +31,19 @@ class Statistic:
 
     def __init__(self, model: NullModel, settings: Settings, capacity: int, seed: int) -> None:
         self.features = features = Features(model, settings, capacity, seed)
+        self._profiled = settings.profiled
         means, ones = features.centering.kernels, features.weights.new_ones(features.n_directions)
         self._precisions = torch.cat([ones, torch.full_like(means, 2 * settings.kernels.ridge)])
         largest = torch.maximum(means, 1 - means) / features.deviations
         self._bounds = torch.cat([math.inf * ones, settings.kernels.box / largest])
 
     def __call__(self, data: Tensor) -> Evaluation:
+        data, own_term = self.features.model.standardized(data, self._profiled)
         sums, n = self.features.sums(data)
         m = self.features.n_directions
         null = self._maximize(sums, n, sums.new_zeros(m))
         full = self._maximize(sums, n, _padded(null.point, len(sums)))
-        t = 2 * max(null.value - full.value, 0.0)
+        t = 2 * max(null.value - full.value, 0.0) + own_term
         if not math.isfinite(t):
             raise ArithmeticError("the statistic is not finite")
         strays = len(data) - n

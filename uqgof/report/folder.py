@@ -1,7 +1,10 @@
 """The output folder of a run, which no later run overwrites."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -22,6 +25,22 @@ def refuse_taken(folder: Path, *others: str) -> None:
     for name in (RESULT_FILE, *others):
         if (folder / name).exists():
             raise InputError(f"{folder} already holds {name}; choose another output folder")
+
+
+@contextmanager
+def whole_run(folder: Path, content: dict[str, Any]) -> Iterator[Path]:
+    """Yield a draft folder for a run's slow files. They and the result arrive together, so a kill leaves none.
+
+    A plot that cannot be drawn does not cost the result.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder, prefix=".draft-") as draft:
+        try:
+            yield Path(draft)
+        finally:
+            for path in Path(draft).iterdir():
+                path.replace(folder / path.name)
+            write_result(folder, content)
 
 
 def write_result(folder: Path, content: dict[str, Any]) -> None:

@@ -22,7 +22,7 @@ def plot_marginals(
 ) -> Figure:
     """Each column under the model, with 68% bands from the fit's uncertainty, and the data's ratio to it.
 
-    The bootstrap band costs `n_toys` refits; `bands="gaussian"` needs none. The options are `propagate`'s.
+    The bootstrap band costs `n_toys` refits; `bands="gaussian"` needs none. `seed` and `n_jobs` are as in `propagate`.
     """
     return draw_marginals(marginals(model, data, bins, bands, **options))
 
@@ -57,6 +57,10 @@ def _draw(marginal: Marginal, above: Axes, below: Axes) -> None:
     below.set_xlabel(marginal.name, **AS_TEXT)
     if marginal.counts is not None:
         _mark_overflow(below, centers, marginal.counts / marginal.n_data - probability, reach * probability)
+        outside, expected = marginal.n_data - marginal.counts.sum(), marginal.n_data * max(0, 1 - probability.sum())
+        above.set_title(f"beyond the axis: {outside:,} events, {expected:,.1f} expected", loc="right", fontsize=7)
+    if marginal.n_failed_toys:
+        above.set_title(f"{marginal.n_failed_toys} refits failed", loc="left", fontsize=7)
 
 
 def _ratio_reach(marginal: Marginal) -> float:

@@ -15,9 +15,10 @@ from uqgof.studies.findings import Findings
 
 N_TEST = r"$N_\mathrm{test}$"
 MOST_PANELS_ACROSS = 4
+VISIBLE_P = 0.02
 
 
-def rates(tables: dict[str, pd.DataFrame], alpha: float) -> Figure:
+def rates(tables: dict[str, pd.DataFrame]) -> Figure:
     """A panel for each titled table of a study."""
     is_power = any(table["share"].any() for table in tables.values())
     across = min(len(tables), MOST_PANELS_ACROSS)
@@ -27,12 +28,13 @@ def rates(tables: dict[str, pd.DataFrame], alpha: float) -> Figure:
         grid = figure.subplots(stacked * down, across, squeeze=False, sharey="row", height_ratios=heights)
         panels = [grid[row : row + stacked, column] for row in range(0, len(grid), stacked) for column in range(across)]
         for (title, table), panel in zip(tables.items(), panels, strict=False):
-            (_power if is_power else _closure)(table, alpha, *panel)
+            (_power if is_power else _closure)(table, table["alpha"].iloc[0], *panel)
             panel[0].set_title(textwrap.fill(title, 36), **AS_TEXT)
         for unused in np.ravel(panels[len(tables) :]):
             unused.remove()
-        for axes in grid[:, 1:].flat:
-            axes.set_ylabel("")
+        if len({table["alpha"].iloc[0] for table in tables.values()}) == 1:
+            for axes in grid[:, 1:].flat:
+                axes.set_ylabel("")
         shared_legend(figure, 2 * across)
     return figure
 
@@ -41,6 +43,17 @@ def _closure(table: pd.DataFrame, alpha: float, above: Axes, below: Axes) -> Non
     for calibration, rows in table.groupby("calibration", sort=False):
         for axes, column in ((above, "median_p"), (below, "rejection_rate")):
             _curve(axes, rows["n_test"], rows, column, label=calibration, **LOOKS[calibration])
+        floor = rows[rows["median_p"] <= rows["smallest_p"]]
+        if (floor["smallest_p"] > VISIBLE_P).any():  # arrows, as these are upper limits
+            above.errorbar(
+                floor["n_test"],
+                floor["median_p"],
+                floor["median_p"],
+                uplims=True,
+                ls="",
+                capsize=2,
+                color=LOOKS[calibration]["color"],
+            )
     for axes, nominal in ((above, 0.5), (below, alpha)):
         axes.axhline(nominal, **GUIDE)
         axes.axvline(table["n_train"].iloc[0], **GUIDE, label=r"$N_\mathrm{train}$").set_linestyle("--")

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from uqgof.checkpoint import Location
+from uqgof.config import settings_of
 from uqgof.engine.null_distribution import NullDistribution
 from uqgof.errors import InputError
 from uqgof.report import study_plots
@@ -14,8 +15,8 @@ from uqgof.report.figures import save_figure
 from uqgof.report.folder import NULL_FILE, RESULT_FILE, write_table
 
 FIGURES = ("statistic", "pvalue", "pvalue_error", "significance", "mean_log_likelihood", "n_toys", "nll")
+FLAGS = ("is_upper_limit", "converged", "fit_converged", "solver_converged", "n_failed_fits", "n_failed_toys")
 PLOTTED = {"pvalue": "$p$-value", "mean_log_likelihood": "Mean log-likelihood", "nll": "NLL"}
-NOT_SETTINGS = {"output", "scheduler", "progress", "n_jobs", "test.n_jobs"}
 MOST_PANELS = 24
 
 
@@ -34,17 +35,33 @@ def gather(folder: Location) -> pd.DataFrame:
     ]
     table, keys = pd.DataFrame(rows), list(next(iter(settings.values())))
     write_table(folder / "sweep.csv", table)
-    if "rejection_rate" in table and len(results) <= MOST_PANELS:
-        studies = {job: result for job, result in results.items() if "table" in result}
+    if "rejection_rate" in table:
+        studies = [job for job, result in results.items() if "table" in result][:MOST_PANELS]
         titles = {job: ", ".join(f"{key}={value}" for key, value in settings[job].items()) or job for job in studies}
-        panels = {titles[job]: pd.DataFrame(result["table"]) for job, result in studies.items()}
-        if len(levels := {result["alpha"] for result in studies.values()}) == 1:
-            save_figure(study_plots.rates(panels, levels.pop()), folder / "sweep")
+        save_figure(
+            study_plots.rates({titles[job]: pd.DataFrame(results[job]["table"]) for job in studies}), folder / "sweep"
+        )
     elif column := next((name for name in PLOTTED if name in table), None):
         save_figure(study_plots.sweep(table, keys or ["job"], column, PLOTTED[column]), folder / "sweep")
-    if set(keys) <= {"shard", "seed"} and all("conditions" in result for result in results.values()):
-        NullDistribution.load(*(folder / job / NULL_FILE for job in results)).save(folder / NULL_FILE)
+    _merge_shards(folder, results)
+    begun = {path.name for path in folder.iterdir() if path.is_dir() and not path.name.startswith(".")}
+    numbered = {
+        str(number) for number in range(max((int(job) for job in begun if job.isdecimal() and len(job) < 6), default=0))
+    }
+    table.attrs["unfinished"] = sorted((begun | numbered) - set(results))
     return table
+
+
+def _merge_shards(folder: Path, results: dict[str, dict[str, Any]]) -> None:
+    """One file for each set of conditions. If there are several, each is named after its first job."""
+    groups: dict[str, list[str]] = {}
+    for job, result in results.items():
+        if "conditions" in result:
+            groups.setdefault(json.dumps(result["conditions"]), []).append(job)
+    for jobs in groups.values():
+        path = folder / (NULL_FILE if len(groups) == 1 else f"null-{jobs[0]}.jsonl")
+        earlier = [path] * path.exists()  # it may hold shards whose folders are gone
+        NullDistribution.load(*earlier, *(folder / job / NULL_FILE for job in jobs)).save(path)
 
 
 def _results(folder: Path) -> dict[str, dict[str, Any]]:
@@ -63,11 +80,9 @@ def _results(folder: Path) -> dict[str, dict[str, Any]]:
 
 def _swept(configs: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     """Each job's values of the settings that vary, less those that only repeat another, as model.seed does seed."""
-    flat: list[dict[str, Any]] = [
-        pd.json_normalize(config).to_dict("records")[0] if config else {} for config in configs.values()
-    ]
+    flat = [*map(settings_of, configs.values())]
     kept: dict[str, list[Any]] = {}
-    for key in sorted({key for each in flat for key in each} - NOT_SETTINGS, key=lambda key: (len(key), key)):
+    for key in sorted({key for each in flat for key in each}, key=lambda key: (len(key), key)):
         values = [_as_setting(each.get(key)) for each in flat]
         if len(set(values)) > 1 and values not in kept.values():
             kept[key] = values
@@ -79,4 +94,5 @@ def _as_setting(value: Any) -> Any:
 
 
 def _rows(result: dict[str, Any]) -> list[dict[str, Any]]:
-    return result.get("table") or [{name: result[name] for name in FIGURES if name in result}]
+    rows = result.get("table") or [{name: result[name] for name in FIGURES if name in result}]
+    return [row | {name: result[name] for name in FLAGS if name in result} for row in rows]

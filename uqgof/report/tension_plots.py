@@ -1,5 +1,7 @@
 """Bands and parameter ellipses of a fit to data sets in tension."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -26,7 +28,7 @@ SET_LOOKS: list[dict[str, Any]] = [
     {"color": "#56B4E9", "marker": "^"},
 ]
 SET_LOOKS += [{"color": "#009E73", "marker": "D"}, {"color": "#CC79A7", "marker": "v"}]
-CURVE_POINTS = 200
+CURVE_POINTS = 211
 MOST_ROWS = 60
 CLOUD = 400
 
@@ -40,17 +42,10 @@ def bands(found: Comparison) -> Figure:
     on_axis = stack.x.ndim == 1 and stack.sets[0].has_x
     at_points = stack.x.cpu().numpy() if on_axis else np.arange(1.0, len(stack.y) + 1)
     logarithmic = on_axis and 0 < 100 * at_points.min() < at_points.max()
-    if on_axis and (at_points % 1).any():  # whole numbers may be indices, between which the theory means nothing
-        along = (np.geomspace if logarithmic else np.linspace)(at_points.min(), at_points.max(), CURVE_POINTS)
-        x = torch.from_numpy(along).to(stack.x)
-    else:
-        chosen = at_points.argsort()[:: max(1, len(at_points) // (5 * CURVE_POINTS))]
-        along, x = at_points[chosen], stack.x[torch.from_numpy(chosen)]
-    curves = np.array([_numbers(problem.theory(x, theta)) for theta in found.fit.components])
-    center, fitted = (
-        found.spreads["least squares"].predict(x).value,
-        _numbers(problem.predict(found.fit.ladder[1].thetas[0])),
-    )
+    along, curve = _curve(found, at_points, on_axis, logarithmic)
+    curves = np.array([_numbers(curve(theta)) for theta in found.fit.components])
+    center = found.spreads["least squares"].band(curve).value
+    fitted = _numbers(problem.predict(found.fit.ladder[1].thetas[0]))
     as_ratio = bool((center * center[0] > 0).all())
 
     def relative(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -69,7 +64,7 @@ def bands(found: Comparison) -> Figure:
         middle.plot(along, relative(curves, center).T, color=MIXTURE, linewidth=0.9, zorder=3)
         for method, spread in found.spreads.items():
             if method in ("mixture", "least squares", *OUTLINES):
-                band = spread.predict(x)
+                band = spread.band(curve)
                 _band(bottom, along, relative(band.value + np.outer([-1, 1], band.error), center), method)
         for axes in (middle, bottom):
             axes.axhline(float(as_ratio), **GUIDE)
@@ -81,6 +76,20 @@ def bands(found: Comparison) -> Figure:
         bottom.set_xlabel("$x$" if on_axis else "Point")
         shared_legend(figure, 4)
     return figure
+
+
+def _curve(
+    found: Comparison, at_points: np.ndarray, on_axis: bool, logarithmic: bool
+) -> tuple[np.ndarray, Callable[[torch.Tensor], Any]]:
+    """Where to draw the theory, and its values there as a function of θ: between the points, if it has any."""
+    theory, x = found.fit.ladder.problem.theory, found.fit.ladder.problem.stack.x
+    if on_axis and (at_points % 1).any():  # whole numbers may be indices
+        along = (np.geomspace if logarithmic else np.linspace)(at_points.min(), at_points.max(), CURVE_POINTS)
+        with suppress(IndexError, RuntimeError, ValueError):  # a theory may be tied to the fitted points
+            if found.fit.predict(along).value.shape == along.shape:
+                return along, partial(theory, torch.from_numpy(along).to(x))
+    chosen = at_points.argsort()[:: max(1, len(at_points) // (5 * CURVE_POINTS))].copy()
+    return at_points[chosen], lambda theta: theory(x, theta)[torch.from_numpy(chosen)]
 
 
 def _numbers(values: Any) -> np.ndarray:

@@ -29,7 +29,7 @@ def sentences(found: Comparison) -> terminal.Rows:
     rows.append(
         ("Agreement", f"least squares gives χ² = {plain.chi2:.1f} for {plain.degrees_of_freedom} degrees of freedom")
     )
-    rows.append(("Result", _conclusion(fit)))
+    rows.append(("Result", _conclusion(fit, found.misfit is None)))
     if fit.n_components > 1:
         rows += [
             (f"Component {k}", f"weight {weight:.2f}: {_supporters(fit, k)}")
@@ -50,15 +50,18 @@ def sentences(found: Comparison) -> terminal.Rows:
     return rows + [("Warning", warning) for warning in found.warnings]
 
 
-def _conclusion(fit: LikelihoodMixture) -> str:
+def _conclusion(fit: LikelihoodMixture, fits_well: bool) -> str:
     how = {None: "as asked", "bootstrap": f"by the likelihood ratio at the {100 * fit.alpha:g}% level"}
     chosen = how.get(fit.criterion) or f"by {str(fit.criterion).upper()}"
     if fit.ladder.problem.stack.n_units == 1:
-        return f"One component: a single {fit.mixing} cannot be in tension with another."
+        advice = " To compare its points, leave out the errors that they share." * (fit.mixing == "set")
+        return f"One component: a single {fit.mixing} has nothing to mix with." + advice
     if fit.criterion is None:
         return f"{fit.n_components} component(s), {'after merging' if fit.n_merged else chosen}."
     if fit.n_components == 1:
-        return f"One component, {chosen}: no tension is seen."
+        return f"One component, {chosen}: " + (
+            "no tension is seen." if fits_well else "a second does not mend the fit."
+        )
     return f"{fit.n_components} components, {chosen}: the data are in tension, or an error or the theory is wrong."
 
 

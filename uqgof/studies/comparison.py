@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import pandas as pd
+from scipy import special
 
 from uqgof import theories
 from uqgof.errors import InputError
@@ -14,6 +15,8 @@ from uqgof.studies.least_squares import LeastSquares
 from uqgof.studies.pdg import Average, pdg_average
 
 MONTE_CARLO_REPLICAS = 400
+POOR_FIT = 1e-3  # a χ² probability
+STRONG_PULL = 3.0
 FACTS = ["n_components", "mixing", "nll", "converged", "n_merged", "weights", "components", "mean", "covariance"]
 FACTS += ["component_covariances", "sampling_covariances", "competing_optima", "seed"]
 
@@ -59,10 +62,28 @@ class Comparison:
         return pd.DataFrame(rows, columns=["method", "parameter", "value", "error"])
 
     @property
+    def misfit(self) -> float | None:
+        """χ² with each unit under its best component, if that is still improbably large."""
+        stack, solution = self.fit.ladder.problem.stack, self.fit.solution
+        chi2 = float(stack.by_unit(solution.local.residuals.square()).amin(0).sum())
+        return chi2 if special.chdtrc(max(1, self.least_squares.degrees_of_freedom), chi2) < POOR_FIT else None
+
+    @property
     def warnings(self) -> list[str]:
         fit, found = self.fit, []
         if not fit.converged:
             found.append("The fit did not converge.")
+        if (misfit := self.misfit) is not None:
+            chi2 = f"χ² = {misfit:.0f} for {self.least_squares.n_points} points"
+            found.append(f"The fit is poor: even with each {fit.mixing}'s best component, {chi2}.")
+        if fit.criterion and 1 < fit.n_components == fit.max_components < fit.ladder.problem.stack.n_units:
+            found.append(f"The choice of K stopped at max_components={fit.max_components}.")
+        parameters = fit.ladder.problem.parameters
+        pulls = (fit.solution.thetas - parameters.centers).abs().amax(0) * parameters.precisions.sqrt()
+        for index in (pulls > STRONG_PULL).nonzero().flatten().tolist():
+            found.append(
+                f"The constraint on {parameters.free_name(index)!r} is in tension: pulled by {pulls[index]:.1f} errors."
+            )
         if fit.n_merged:
             found.append(f"{fit.n_merged} of the components asked for merged with others.")
         for k, name in fit.solution.unconstrained:

@@ -9,7 +9,7 @@ import pandas as pd
 from uqgof.checkpoint import Record
 from uqgof.errors import InputError
 from uqgof.studies.rates import Outcomes
-from uqgof.studies.trials import Point, Trials
+from uqgof.studies.trials import Point, Trials, toy_errors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +23,8 @@ class Findings:
     def table(self) -> pd.DataFrame:
         """A row for each calibration, N_test and share of signal."""
         rows = [
-            {"calibration": name, "n_train": self.trials.n_train, **point._asdict()}
+            {"calibration": name, "n_train": self.trials.n_train, **point._asdict(), "n_signal": point.n_signal}
+            | {"alpha": self.alpha}
             | self.outcomes(name, *point).rates(self.pooled, self.alpha)
             for name in self.trials.n_toys
             for point in self.trials.points
@@ -44,9 +45,7 @@ class Findings:
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for strict JSON."""
         fit_errors = [record["error"] for record in self.records if record["error"]]
-        toy_errors = [
-            error for fit in self._fits for each in fit["results"].values() for error in each.get("errors", ())
-        ]
+        failed_toys = [error for fit in self._fits for error in toy_errors(fit)]
         return {
             "model": {"class": type(self.trials.model).__name__, "arguments": self.trials.model.arguments},
             "n_fits": len(self._fits),
@@ -57,7 +56,8 @@ class Findings:
             "seed": self.trials.options.seed,
             "n_failed_fits": len(fit_errors),
             "n_unconverged_fits": sum(not fit["converged"] for fit in self._fits),
-            "n_failed_toys": len(toy_errors),
-            "first_error": next(iter(fit_errors + toy_errors), None),
+            "n_failed_toys": len(failed_toys),
+            "n_unconverged_statistics": sum(fit["n_unconverged"] for fit in self._fits),
+            "first_error": next(iter(fit_errors + failed_toys), None),
             "table": self.table.to_dict("records"),
         }

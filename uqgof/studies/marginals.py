@@ -22,12 +22,13 @@ class Marginal:
     errors: dict[str, Array]  # of the probability, by method
     counts: NDArray[np.int64] | None  # of the data
     n_data: int  # in the bins or not
+    n_failed_toys: int
 
 
 def marginals(
     model: DensityModel, data: EventsLike | None = None, bins: int = 40, bands: Sequence[str] = METHODS, **options: Any
 ) -> list[Marginal]:
-    """The options are `propagate`'s. All columns share the same refits."""
+    """The options are `n_toys`, `seed`, `n_jobs` and `progress`. All columns share the same refits."""
     if not isinstance(model, DensityModel):
         raise InputError(f"the model must be a fitted uqgof.DensityModel, not {type(model).__name__}")
     training = model.training_sample
@@ -46,6 +47,7 @@ def marginals(
             {each.method: each.error.reshape(-1, bins)[index] for each in found},
             None if events is None else np.histogram(events[:, index], edges[index])[0],
             0 if events is None else len(events),
+            sum(each.n_failed_toys for each in found),
         )
         for index in range(training.dimension)
     ]

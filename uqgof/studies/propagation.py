@@ -64,8 +64,8 @@ class Quantity:
 
 
 def in_bins(values: Array, edges: Array) -> NDArray[np.bool_]:
-    """Shape (N, bins). A bin holds its lower edge."""
-    return edges.searchsorted(values, side="right")[:, None] == np.arange(1, len(edges))
+    """Shape (N, bins). As in NumPy, a bin holds its lower edge, and the last both."""
+    return (edges.searchsorted(values, side="right") - (values == edges[-1]))[:, None] == np.arange(1, len(edges))
 
 
 def even_edges(values: Array, bins: object) -> Array:

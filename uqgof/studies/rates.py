@@ -48,6 +48,7 @@ class Outcomes:
         (median_low, rate_low), (median_high, rate_high) = np.quantile(replicas, ONE_SIGMA, axis=0).tolist()
         edge = 1 / (n + 1)  # Wilson's bound for a rate of 0 or 1, which resampling would call certain
         return {
+            "smallest_p": 1 / (1 + (self.toys if pooled else self.toys[0]).size) if self.toys.size else 0.0,
             "median_p": median,
             "median_p_low": min(median_low, median),
             "median_p_high": max(median_high, median),

@@ -15,14 +15,16 @@ from uqgof.density import DensityModel
 from uqgof.engine import chi2
 from uqgof.engine.calibrations import CALIBRATIONS, Experiment, run_toy, statistics_at_fit
 from uqgof.engine.options import Options
+from uqgof.engine.statistic import Evaluation
 from uqgof.engine.toys import refuse_mostly_failed
-from uqgof.engine.workers import Progress, first_line
+from uqgof.engine.workers import Progress, Workers, first_line
 from uqgof.errors import InputError
 from uqgof.numerics.devices import one_thread
 from uqgof.numerics.seeds import derive_seed
 from uqgof.studies.sources import Source
 
 PROBE_EVENTS = 1000
+REHEARSALS = 3
 
 
 class Point(NamedTuple):
@@ -32,6 +34,10 @@ class Point(NamedTuple):
     @property
     def n_signal(self) -> int:
         return round(self.share * self.n_test)
+
+
+def toy_errors(record: Record) -> list[str]:
+    return [error for result in record["results"].values() for error in result.get("errors", ())]
 
 
 @dataclass(frozen=True)
@@ -54,19 +60,27 @@ class Trials:
             )
         if self.signal and self.signal.size < n_signal:
             raise InputError(f"the largest share needs {n_signal:,} signal events, but there are {self.signal.size:,}")
+        if empty := [point for point in self.points if point.share and not point.n_signal]:
+            raise InputError(f"a share of {empty[0].share:g} of {empty[0].n_test:,} events is less than one event")
 
     def run(self, n_fits: int, progress: Progress) -> list[Record]:
-        """The record of each fit, in order. Fits are seeded by number, so a longer study extends a shorter one."""
+        """The record of each fit, in order."""
         progress(0, n_fits)
-        workers = max(self._rehearse(), key=lambda each: each.settings.profiled).workers(self.options.n_jobs)
         checkpoint = Checkpoint(self.options.checkpoint, {"study": self._digest()})
-        done = {record["number"]: record for record in checkpoint.recover() if record["number"] < n_fits}
-        for number, record in workers.as_completed(self.attempt, sorted(set(range(n_fits)) - set(done))):
-            done[number] = record
-            checkpoint.add(record)
-            progress(len(done), n_fits)
+        done = {
+            each["number"]: each for each in checkpoint.recover() if each["number"] < n_fits and not toy_errors(each)
+        }
+        if missing := sorted(set(range(n_fits)) - set(done)):
+            for number, record in self._rehearse().as_completed(self.attempt, missing):
+                done[number] = record
+                checkpoint.add(record)
+                progress(len(done), n_fits)
         records = [done[number] for number in range(n_fits)]
         refuse_mostly_failed([record["error"] for record in records if record["error"]], n_fits, "fits")
+        fits = [record["results"] for record in records if not record["error"]]
+        for name, count in self.n_toys.items():
+            errors = [error for fit in fits for error in fit[name].get("errors", ())]
+            refuse_mostly_failed(errors, count * len(fits), f"{name} pseudo-experiments")
         return records
 
     def attempt(self, number: int) -> Record:
@@ -78,12 +92,20 @@ class Trials:
     def _seed(self, number: int) -> int:
         return derive_seed(self.options.seed, "trial", number)
 
-    def _rehearse(self) -> list[Experiment]:
-        """Start the first trial here, so that a mistake shows at once, and the size of the model is known."""
-        with one_thread():
-            model, rest = self._fit(self._seed(0))
-        self._data(model, rest, self.points[-1], self._seed(0))
-        return list(self._experiments(model, self._seed(0)))
+    def _rehearse(self) -> Workers:
+        """Start a trial here, so that a mistake shows at once, and the size of the model is known."""
+        errors = []
+        for seed in map(self._seed, range(REHEARSALS)):
+            try:
+                with one_thread():
+                    model, rest = self._fit(seed)
+            except Exception as error:
+                errors.append(str(error) if isinstance(error, InputError) else first_line(error))
+                continue
+            self._data(model, rest, self.points[-1], seed)
+            largest = max(self._experiments(model, seed), key=lambda each: each.settings.profiled)
+            return largest.workers(self.options.n_jobs)
+        raise InputError(f"the first {REHEARSALS} fits failed: {errors[0]}")
 
     def _fit(self, seed: int) -> tuple[DensityModel, Source]:
         train, rest = self.background.split(self.n_train, derive_seed(seed, "train"))
@@ -116,14 +138,22 @@ class Trials:
     def _trial(self, seed: int) -> Record:
         """For each calibration and point: t of each data set, with the toys' t or else the p-values."""
         model, rest = self._fit(seed)
-        seeds = [derive_seed(seed, "data", number) for number in range(self.n_datasets)]
         results: dict[str, Record] = {}
+        unconverged = 0
         for experiment, calibrations in self._experiments(model, seed).items():
-            at_fit = statistics_at_fit(experiment)
-            observed = [[at_fit[p.n_test](self._data(model, rest, p, each)).t for each in seeds] for p in self.points]
+            found = [self._observe(experiment, model, rest, point) for point in self.points]
+            observed = [[each.t for each in evaluations] for evaluations in found]
+            unconverged += sum(not each.converged for evaluations in found for each in evaluations)
             for calibration in calibrations:
                 results[calibration] = {"observed": observed, **self._calibrate(experiment, calibration, observed)}
-        return {"converged": bool(model.converged), "results": results}
+        unconverged += sum(each.pop("unconverged", 0) for each in results.values())
+        return {"converged": bool(model.converged), "n_unconverged": unconverged, "results": results}
+
+    def _observe(self, experiment: Experiment, model: DensityModel, rest: Source, point: Point) -> list[Evaluation]:
+        """No more data sets than the pool has room for: they would only repeat one another."""
+        count = int(min(self.n_datasets, rest.size / point.n_test))
+        seeds = (derive_seed(experiment.seed, "data", number) for number in range(count))
+        return [statistics_at_fit(experiment)[point.n_test](self._data(model, rest, point, seed)) for seed in seeds]
 
     def _calibrate(self, experiment: Experiment, calibration: str, observed: list[list[float]]) -> Record:
         if (make := CALIBRATIONS[calibration].toy) is None:
@@ -131,11 +161,13 @@ class Trials:
             logs = [
                 [chi2.log_tail(weights[p.n_test], t) for t in ts] for p, ts in zip(self.points, observed, strict=True)
             ]
-            return {"pvalues": np.exp(logs).clip(min=chi2.SMALLEST_PVALUE).tolist()}
+            return {"pvalues": [np.exp(each).clip(min=chi2.SMALLEST_PVALUE).tolist() for each in logs]}
         toys = [run_toy(make, experiment, number) for number in range(self.n_toys[calibration])]
         columns = [experiment.sizes.index(point.n_test) for point in self.points]
         errors = [each[0].error for each in toys if each[0].error]
-        return {"toys": [[each[column].t for each in toys] for column in columns], "errors": errors}
+        unconverged = sum(not (toy.converged or toy.error) for each in toys for toy in each)
+        statistics = [[each[column].t for each in toys] for column in columns]
+        return {"toys": statistics, "errors": errors, "unconverged": unconverged}
 
     def _digest(self) -> str:
         """Changes with anything on which a record depends. The sources are known by what they give."""

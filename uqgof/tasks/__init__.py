@@ -47,4 +47,6 @@ def _dask_cluster(address: str) -> Iterator[None]:
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}; write it as tcp://HOST:PORT") from error
     with client, parallel_config("dask"):
+        if sum(client.nthreads().values()) < 2:  # joblib would do the work here instead
+            raise InputError(f"the Dask cluster at {address} has fewer than two workers; start them first")
         yield

@@ -58,4 +58,10 @@ def marginals(config: Config, folder: Path) -> terminal.Rows:
     save_figure(draw_marginals(found), folder / "marginals")
     content = {"model": model.describe(), "marginals": [*map(asdict, found)], "dropped_rows": dropped, "config": config}
     write_result(folder, content)
-    return [*inputs.input_rows(config, dropped), *terminal.model_rows(model), ("Saved", str(folder / "marginals.pdf"))]
+    failed = [("Warning", f"{count} refit(s) failed.") for count in [found[0].n_failed_toys] if count]
+    return [
+        *inputs.input_rows(config, dropped),
+        *terminal.model_rows(model),
+        *failed,
+        ("Saved", str(folder / "marginals.pdf")),
+    ]

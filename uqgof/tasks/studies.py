@@ -35,6 +35,7 @@ def power(config: Config, folder: Path) -> terminal.Rows:
 def gather(config: Config, folder: Path) -> terminal.Rows:
     from uqgof.report import sweep  # late: matplotlib is slow to import
 
+    folder = Path(str(config["sweep"]))
     table = sweep.gather(folder)
     return [*terminal.sweep_rows(table), ("Saved", str(folder / "sweep.csv"))]
 

@@ -3,15 +3,15 @@
 import math
 import reprlib
 from dataclasses import replace
+from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from uqgof.errors import InputError
-from uqgof.models.likelihood import search
+from uqgof.models.likelihood import rescue, search
 from uqgof.models.likelihood.newton import descend
-from uqgof.models.likelihood.parameters import Parameters
+from uqgof.models.likelihood.parameters import Parameters, for_each
 from uqgof.models.likelihood.problem import Data, Problem
 from uqgof.models.likelihood.solution import Solution
 from uqgof.models.likelihood.stack import Stack
@@ -19,7 +19,6 @@ from uqgof.theories import Theory
 
 TOLERANCE = 1e-8
 LEAST_GAIN = 1e-4  # in NLL; a component that gains less has merged with another
-SCATTERED_STARTS = 16
 RIVAL_GAP = 4.5  # in NLL: three standard deviations
 SAME_PLACE = 0.3  # in standard deviations
 
@@ -27,6 +26,7 @@ SAME_PLACE = 0.3  # in standard deviations
 class Ladder:
     def __init__(self, problem: Problem, start: Tensor) -> None:
         self._rungs = [_least_squares(problem, start)]
+        self._start = start
         self.problem = self._rungs[0].problem
 
     def __getitem__(self, k: int) -> Solution:
@@ -34,7 +34,7 @@ class Ladder:
         while len(self._rungs) < k:
             last = self._rungs[-1]
             can_grow = len(last) == len(self._rungs) < self.problem.stack.n_units
-            grown = _grow(last) if can_grow else last
+            grown = _grow(last, self._start) if can_grow else last
             if len(grown) == len(last):  # if it is new, it merged into a better fit than the last search found
                 self._rungs[len(last) - 1 :] = [grown] * (len(self._rungs) - len(last) + 1)
             self._rungs.append(grown)
@@ -52,11 +52,15 @@ def first_problem(theory: Theory, parameters: Parameters, stack: Stack, start: T
     """Refuses a theory that does not give a finite value for each point at the start."""
     observed = Data(stack.y[None], parameters.centers[None])
     problem = Problem(theory, parameters, stack, torch.where(start == 0, 1, start.abs()) / 100, observed)
+    x = stack.x.clone()
     try:
-        values = problem.predict(start)
-    except (IndexError, RuntimeError, TypeError, ValueError) as error:
+        values = for_each(partial(theory, x), parameters.full(start), strict=True)
+    except (ArithmeticError, AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
         shapes = f"x of shape {tuple(stack.x.shape)} and {len(parameters.names)} parameter(s)"
-        raise InputError(f"the theory fails on {shapes}: {error}".splitlines()[0]) from error
+        advice = "; wrap a NumPy theory in uqgof.theories.from_numpy" * isinstance(error, AttributeError | TypeError)
+        raise InputError(f"the theory fails on {shapes}: {error}".splitlines()[0] + advice) from error
+    if not torch.equal(x, stack.x):
+        raise InputError("the theory changes its x in place; write x = 2 * x rather than x *= 2")
     if values.shape != stack.y.shape:
         raise InputError(
             f"the theory gave shape {tuple(values.shape)} for the {len(stack.y)} points of "
@@ -71,17 +75,11 @@ def first_problem(theory: Theory, parameters: Parameters, stack: Stack, start: T
 def _least_squares(problem: Problem, start: Tensor) -> Solution:
     """A fit that misses the data by far may be a poor optimum, so it has to compete with fits from scattered starts."""
     solution = _settled(problem, start)
-    misfit = solution.nll - problem.stack.log_normalization  # χ² / 2
-    if misfit > 3 * len(problem.stack.y) + 20:
-        rng = np.random.default_rng(0)
-        factors = rng.choice([-1, 1, 1], (SCATTERED_STARTS, len(start))) * 10 ** rng.uniform(
-            -2, 1, (SCATTERED_STARTS, len(start))
-        )
-        starts = torch.nn.functional.pad(torch.where(start == 0, 1, start) * start.new_tensor(factors), (0, 1))[:, None]
-        data = problem.observed.pick(torch.zeros(len(starts), dtype=torch.long, device=start.device))
-        found = descend(solution.problem, starts, data, 1.0, most_steps=40)
-        if found.nll.min() < solution.nll - misfit / 2:
-            solution = _settled(problem, found.mixtures[found.nll.argmin(), 0, :-1])
+    chi2 = 2 * (solution.nll - problem.stack.log_normalization)
+    if rescue.is_gross(chi2, len(problem.stack.y)):
+        theta, nll = rescue.scattered_fit(solution.problem, start)
+        if nll < solution.nll - chi2 / 10:
+            solution = _settled(problem, theta)
     _refuse_unconstrained(solution)
     return solution
 
@@ -107,7 +105,7 @@ def _refuse_unconstrained(solution: Solution) -> None:
         what = "parameter" if len(involved) == 1 else "a combination of the parameters"
         raise InputError(
             f"nothing in the data constrains {what} {', '.join(repr(name(index)) for index in involved)}; "
-            "fix or constrain it, or choose another start"
+            "fix or constrain it, choose another start, or for a polynomial centre x"
         )
 
 
@@ -120,11 +118,18 @@ def _heaviest_first(mixture: Tensor) -> Tensor:
     return mixture[mixture[:, -1].argsort(descending=True, stable=True)]
 
 
-def _grow(last: Solution) -> Solution:
+def _grow(last: Solution, start: Tensor) -> Solution:
     problem = last.problem
     mixtures, nlls, converged = (
         each[0] for each in search.grow(problem, last.mixture[None], problem.observed, TOLERANCE)
     )
+    for points in rescue.misfitted(problem, mixtures[0]):  # their own fit may be far from any first-order step
+        seeded = torch.cat(
+            [last.mixture, torch.nn.functional.pad(rescue.scattered_fit(problem, start, points)[0], (0, 1))[None]]
+        )
+        found = _polished(problem, problem.moved(seeded, torch.zeros_like(seeded)))
+        if found.nll < nlls[0]:
+            mixtures[0], nlls[0], converged[0] = found.mixture, found.nll, found.converged
     if not nlls[0] < last.nll - LEAST_GAIN:
         return last
     kept = [_merged(Solution(problem, _heaviest_first(mixtures[0]), float(nlls[0]), bool(converged[0])), last)]

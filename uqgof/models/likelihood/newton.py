@@ -1,15 +1,21 @@
 """Damped Newton steps for a batch of mixtures, each with its own damping."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
-from uqgof.models.likelihood.problem import Data, Problem, Quadratic
+from uqgof.models.likelihood.problem import Data, Quadratic
 
 MOST_DAMPING = 1e8
 PATIENCE = 10  # steps
 STALLED_GAIN = 1e-2  # in NLL: a seventh of a standard deviation
+
+
+class Objective(Protocol):
+    def quadratic(self, mixtures: Tensor, data: Data) -> Quadratic: ...
+
+    def moved(self, mixtures: Tensor, step: Tensor) -> Tensor: ...
 
 
 class Optima(NamedTuple):
@@ -19,7 +25,7 @@ class Optima(NamedTuple):
 
 
 def descend(
-    problem: Problem, mixtures: Tensor, data: Data, tolerance: float, damping: float = 0.03, most_steps: int = 300
+    problem: Objective, mixtures: Tensor, data: Data, tolerance: float, damping: float = 0.03, most_steps: int = 300
 ) -> Optima:
     """Each fit leaves the batch when a step promises less than `tolerance` in NLL."""
     local = problem.quadratic(mixtures, data)

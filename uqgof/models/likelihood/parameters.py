@@ -34,6 +34,8 @@ class Parameters:
         self.embedding = torch.eye(len(self._all)).to(self._all)[self.free]
         self._fixed = self._all - self.start @ self.embedding
         self.centers, self.precisions = torch.zeros_like(self.start), torch.zeros_like(self.start)
+        if not isinstance(constraints, Mapping):
+            raise InputError(f"constraints must be a dictionary of parameter: (value, error), not {constraints!r}")
         for key, constraint in constraints.items():
             self._constrain(self._index(key), as_numbers(constraint, "a constraint"))
         self.constrained = bool(constraints)
@@ -57,11 +59,22 @@ class Parameters:
         return free if len(self.free) == len(self.names) else free @ self.embedding + self._fixed
 
 
-def for_each(function: Callable[[Tensor], Any], thetas: Tensor) -> Tensor:
-    """A function of one θ, on a batch (..., P): in one call if `vmap` can, and else one at a time."""
+def for_each(function: Callable[[Tensor], Any], thetas: Tensor, strict: bool = False) -> Tensor:
+    """A function of one θ, on a batch (..., P): in one call if `vmap` can, and else one at a time.
+
+    Unless `strict`, a θ outside the function's domain gives NaN, as it does in torch.
+    """
     flat = thetas.reshape(-1, thetas.shape[-1])
     try:
         values = torch.vmap(function)(flat).detach().double()
     except (AttributeError, RuntimeError, TypeError, ValueError):  # a true fault comes back below, in plain form
-        values = torch.stack([as_numbers(function(theta.clone()), "the function's values") for theta in flat]).to(flat)
+        rows = []
+        for theta in flat:
+            try:
+                rows.append(as_numbers(function(theta.clone()), "the function's values").to(flat))
+            except (ArithmeticError, ValueError):
+                if strict:
+                    raise
+                rows.append(flat.new_full((), torch.nan))
+        values = torch.stack(torch.broadcast_tensors(*rows))
     return values.reshape(thetas.shape[:-1] + values.shape[1:])

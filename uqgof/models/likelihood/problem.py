@@ -26,7 +26,7 @@ class Data(NamedTuple):
 
     y: Tensor  # (B, N)
     centers: Tensor  # (B, P), of the constraints
-    inflation: float = 1.0  # of all the points' errors
+    inflation: Tensor | float = 1.0  # of the points' errors
 
     def pick(self, rows: Tensor | slice) -> "Data":
         return Data(self.y[rows], self.centers[rows], self.inflation)
@@ -60,7 +60,10 @@ class Problem:
 
     def predict(self, thetas: Tensor) -> Tensor:
         """(..., P) → (..., N)"""
-        return for_each(partial(self.theory, self.stack.x), self.parameters.full(thetas))
+        values = for_each(partial(self.theory, self.stack.x), self.parameters.full(thetas))
+        return (
+            values if values.ndim == thetas.ndim else values[..., None].expand(*values.shape, len(self.stack.y))
+        )  # all NaN
 
     def residuals(self, thetas: Tensor, y: Tensor) -> Tensor:
         white = self.stack.whiten(y - self.predict(thetas))
@@ -111,7 +114,7 @@ class Problem:
     def linearize(self, mixtures: Tensor, data: Data) -> Linearization:
         thetas, stack, parameters = mixtures[..., :-1], self.stack, self.parameters
         white = self.with_slopes(thetas, data.y[:, None])
-        white = stack.sided(white if data.inflation == 1 else white / data.inflation, white[:, :, :1])
+        white = stack.sided(white.div_(data.inflation), white[:, :, :1])
         residuals, slopes = white[:, :, 0], white[:, :, 1:]
         products = stack.by_unit(white * white[:, :, :1])
         nll, shares = self._mix(mixtures, products[:, :, 0], data)

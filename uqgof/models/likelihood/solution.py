@@ -6,9 +6,10 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from uqgof.models.likelihood.problem import STEP, Linearization, Problem, block_diagonal
+from uqgof.models.likelihood.problem import Linearization, Problem, block_diagonal
 from uqgof.numerics.blocks import blocks
 
+CURVATURE_STEP = 0.1  # in standard deviations
 LEAST_INFORMATION = 1e-8  # relative to that of all the data; a direction with less is not constrained
 
 
@@ -56,20 +57,24 @@ class Solution:
     @cached_property
     def _information(self) -> Tensor:
         hessian = self.problem.quadratic(self.mixture[None], self.problem.observed).hessian[0]
-        curvature = torch.nn.functional.pad(self._theory_curvature(), (0, 1, 0, 1))
-        return self._basis @ hessian @ self._basis.T + block_diagonal(curvature)
+        hessian = self._basis @ hessian @ self._basis.T
+        near, far = self._theory_curvature(CURVATURE_STEP), self._theory_curvature(2 * CURVATURE_STEP)
+        # Where the two steps disagree, the theory's rounding or its higher orders dominate, and Gauss-Newton is safer.
+        curvature = torch.where((near - far).abs() < 0.01, (4 * near - far) / 3, 0)
+        whole = hessian + block_diagonal(torch.nn.functional.pad(curvature, (0, 1, 0, 1)))
+        return hessian if torch.linalg.cholesky_ex(whole).info else whole
 
-    def _theory_curvature(self) -> Tensor:
+    def _theory_curvature(self, step: float) -> Tensor:
         """(K, P, P): Σ r z ∂²z, by second differences along the sums of two sigmas."""
         problem, local, p = self.problem, self.local, len(self.sigmas)
         row, column = torch.tril_indices(p, p, device=self.sigmas.device)
-        steps = STEP * problem.units * (self.sigmas[row] + self.sigmas[column])
+        steps = step * problem.units * (self.sigmas[row] + self.sigmas[column])
         center, forces = problem.predict(self.thetas), problem.stack.by_point(local.shares) * local.residuals
         along = steps.new_empty(len(steps), len(self))
         for rows in blocks(steps, center.numel(), least=16):
             ahead, behind = (problem.predict(self.thetas + sign * steps[rows, None]) for sign in (1, -1))
             bends = problem.stack.sided(problem.stack.whiten(2 * center - ahead - behind), local.residuals)
-            along[rows] = (bends * forces).sum(2).nan_to_num(0, 0, 0) / STEP**2
+            along[rows] = (bends * forces).sum(2) / step**2
         sums = along.new_empty(len(self), p, p)
         sums[:, row, column] = sums[:, column, row] = along.T
         own = sums.diagonal(dim1=1, dim2=2) / 4

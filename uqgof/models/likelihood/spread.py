@@ -49,7 +49,7 @@ class Spread:
     def band(self, observable: Callable[[Tensor], Any]) -> Estimate:
         """The mean and covariance of a function of θ, which gives one value or several."""
         thetas = self.centers[:, None] + torch.cat([0 * self.centers[:, None], self.ahead, self.behind], 1)
-        values = for_each(observable, self.problem.parameters.full(thetas))
+        values = for_each(observable, self.problem.parameters.full(thetas), strict=True)
         if not values.isfinite().all():
             raise InputError(f"the observable is not finite within the uncertainty of the {self.method}")
         table, d = values.reshape(*thetas.shape[:2], -1), self.ahead.shape[1]
@@ -58,7 +58,10 @@ class Spread:
 
     def predict(self, x: ArrayLike) -> Estimate:
         """The band of the theory itself."""
-        return self.band(partial(self.problem.theory, torch.atleast_1d(as_numbers(x, "x")).to(self.centers)))
+        points, row = torch.atleast_1d(as_numbers(x, "x")).to(self.centers), self.problem.stack.x.shape[1:]
+        if points.shape[1:] != row:
+            raise InputError(f"x must have shape {('n', *row)}, as in the fit, not {tuple(points.shape)}")
+        return self.band(partial(self.problem.theory, points))
 
     def _covariance(self, central: Tensor, differences: Tensor) -> Tensor:
         deviations = torch.cat([(central - self.weights @ central)[:, None], differences / (2 * self.length)], 1)
