@@ -68,8 +68,7 @@ def seeds():
         def one(seed, case=case):
             two = fit(case, seed, 2)
             table, plain = two.criteria(3), LeastSquares(two)
-            first = 2 if case == "case3" else 4  # w₁ belongs to the component that is lower in this parameter
-            weight = two.weights[two.components[:, first].argmin()].item()
+            weight = two.weights[two.sides()["component"][0] - 1].item()  # of the component that set A sides with
             return plain.chi2 / plain.n_points, weight, table["aic"].argmin() == 1, table["bic"].argmin() == 1
 
         chi2, weight, aic, bic = over_seeds(one, 400).T

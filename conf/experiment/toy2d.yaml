@@ -7,7 +7,7 @@ target: toy2d
 n_train: 100000
 n_test: [1000, 10000, 20000, 50000, 100000, 200000]
 calibrations: [point, gaussian, bootstrap]
-n_fits: 12
+n_fits: 10
 n_datasets: 2
 n_refits: 2
 test:
