@@ -12,7 +12,7 @@ from uqgof.errors import InputError
 from uqgof.models.likelihood import rescue, search
 from uqgof.models.likelihood.newton import descend
 from uqgof.models.likelihood.parameters import Parameters, for_each
-from uqgof.models.likelihood.problem import Data, Problem
+from uqgof.models.likelihood.problem import Data, Linearization, Problem
 from uqgof.models.likelihood.solution import Solution
 from uqgof.models.likelihood.stack import Stack
 from uqgof.theories import Theory
@@ -89,9 +89,9 @@ def _settled(problem: Problem, start: Tensor) -> Solution:
     mixture, tuned = torch.nn.functional.pad(start, (0, 1))[None], problem.tuned_at(start)
     for _ in range(5):
         solution = _polished(tuned, mixture)
-        mixture, tuned = solution.mixture, tuned.tuned_at(solution.thetas[0])
-        if (tuned.units / solution.problem.units).log().abs().max() < 2:
+        if solution.local.metric[0].diagonal().log().abs().max() < 4:  # it is 1 in units that suit
             break
+        mixture, tuned = solution.mixture, tuned.tuned_at(solution.thetas[0])
     return solution
 
 
@@ -119,9 +119,9 @@ def _heaviest_first(mixture: Tensor) -> Tensor:
 
 
 def _grow(last: Solution, start: Tensor) -> Solution:
-    problem = last.problem
+    problem, local = last.problem, Linearization(*(each[None] for each in last.local))
     mixtures, nlls, converged = (
-        each[0] for each in search.grow(problem, last.mixture[None], problem.observed, TOLERANCE)
+        each[0] for each in search.grow(problem, last.mixture[None], local, problem.observed, TOLERANCE)
     )
     for points in rescue.misfitted(problem, mixtures[0]):  # their own fit may be far from any first-order step
         seeded = torch.cat(

@@ -28,9 +28,9 @@ class Splits(NamedTuple):
     share: Tensor  # (B, S), of the parent's weight
 
 
-def grow(problem: Problem, mixtures: Tensor, data: Data, tolerance: float = TOLERANCE) -> Optima:
+def grow(problem: Problem, mixtures: Tensor, local: Linearization, data: Data, tolerance: float = TOLERANCE) -> Optima:
     """The optima (B, S, ...) with one more component that S starts lead to, best first."""
-    starts, nll = _starts(problem, mixtures, data)
+    starts, nll = _starts(problem, mixtures, local, data)
     hopeful = (nll <= nll.amin(1, keepdim=True) + HOPELESS) | (nll.argsort(1).argsort(1) < LEAST_STARTS)
     found = Optima(starts, torch.full_like(nll, torch.inf), torch.zeros_like(hopeful))
     reached = descend(problem, starts[hopeful], data.pick(hopeful.nonzero()[:, 0]), tolerance, FIRST_DAMPING)
@@ -52,15 +52,15 @@ def _climb(problem: Problem, start: Tensor, data: Data, n_components: int) -> tu
     mixtures, nll, _ = descend(problem, start.expand(len(data.y), 1, -1), data, TOLERANCE)
     nlls = [nll]
     for _ in range(n_components - 1):
-        found = grow(problem, mixtures, data)
+        found = grow(problem, mixtures, problem.linearize(mixtures, data), data)
         mixtures = found.mixtures[:, 0]
         nlls.append(found.nll[:, 0].minimum(nlls[-1]))
     return mixtures, torch.stack(nlls, 1)
 
 
-def _starts(problem: Problem, mixtures: Tensor, data: Data) -> tuple[Tensor, Tensor]:
+def _starts(problem: Problem, mixtures: Tensor, local: Linearization, data: Data) -> tuple[Tensor, Tensor]:
     """Shape (B, S, K + 1, P + 1), with their NLL."""
-    local, stack = problem.linearize(mixtures, data), problem.stack
+    stack = problem.stack
     metric = local.metric + 1e-10 * (1 + local.metric.diagonal(dim1=2, dim2=3)).diag_embed()
     identity = torch.eye(metric.shape[-1], dtype=metric.dtype, device=metric.device)
     sigmas = torch.linalg.solve_triangular(torch.linalg.cholesky_ex(metric)[0], identity, upper=False)
