@@ -1,6 +1,6 @@
 """Closure, power and numerical noise under default settings.
 
-python experiments/calibration.py [normal] [nulls] [reference] [toy] [single_fits] [gaussian_toys]
+python experiments/calibration.py [normal] [nulls] [reference] [single_fits] [gaussian_toys]
 """
 
 import sys
@@ -51,12 +51,6 @@ def reference():
         print(f"N_train {n_train:,}, K = {k}: median {np.median(moves):.2f}, largest of 10 {max(moves):.2f}")
 
 
-def toy():
-    """Closure and power on the 2-D toy, 20,000 + 20,000 events."""
-    shares = [0.002, 0.004, 0.007, 0.01]
-    print(uqgof.power(toy2d, bump, shares=shares, n_train=20_000, n_fits=30, n_datasets=2, n_toys=2))
-
-
 def single_fits():
     """Too few components, and a 1% bump, each fit with its own toys."""
     sizes = {"n_train": 20_000, "n_fits": 10, "n_datasets": 1, "pooled": False, "n_toys": 39}
@@ -91,7 +85,7 @@ def gaussian_toys():
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (normal, nulls, reference, toy, single_fits, gaussian_toys)}
+    studies = {study.__name__: study for study in (normal, nulls, reference, single_fits, gaussian_toys)}
     for name in sys.argv[1:] or studies:
         studies[name]()
         sys.stdout.flush()

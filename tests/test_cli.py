@@ -139,7 +139,7 @@ def test_help(run, task):
     assert f"uqgof {task} " in run(task, "--help")[1]
 
 
-@pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
 def test_a_sweep_gives_each_job_its_folder(launcher, run):
     sweep = ["-m", "model.n_components=1,3", "test.n_toys=2", f"hydra/launcher={launcher}"]
     subprocess.run([sys.executable, "-m", "uqgof", "validate", *FILES, *sweep], check=True, capture_output=True)

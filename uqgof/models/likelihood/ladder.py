@@ -20,7 +20,7 @@ from uqgof.theories import Theory
 TOLERANCE = 1e-8
 LEAST_GAIN = 1e-4  # in NLL; a component that gains less has merged with another
 RIVAL_GAP = 4.5  # in NLL: three standard deviations
-SAME_PLACE = 0.3  # in standard deviations
+SAME_PLACE, OTHER_PLACE = 0.3, 3.0  # in standard deviations
 
 
 class Ladder:
@@ -120,13 +120,11 @@ def _heaviest_first(mixture: Tensor) -> Tensor:
 
 def _grow(last: Solution, start: Tensor) -> Solution:
     problem, local = last.problem, Linearization(*(each[None] for each in last.local))
-    mixtures, nlls, converged = (
-        each[0] for each in search.grow(problem, last.mixture[None], local, problem.observed, TOLERANCE)
-    )
+    optima = search.grow(problem, last.mixture[None], local, problem.observed, TOLERANCE)
+    mixtures, nlls, converged = (each[0] for each in optima)
     for points in rescue.misfitted(problem, mixtures[0]):  # their own fit may be far from any first-order step
-        seeded = torch.cat(
-            [last.mixture, torch.nn.functional.pad(rescue.scattered_fit(problem, start, points)[0], (0, 1))[None]]
-        )
+        theta, _ = rescue.scattered_fit(problem, start, points)
+        seeded = torch.cat([last.mixture, torch.nn.functional.pad(theta, (0, 1))[None]])
         found = _polished(problem, problem.moved(seeded, torch.zeros_like(seeded)))
         if found.nll < nlls[0]:
             mixtures[0], nlls[0], converged[0] = found.mixture, found.nll, found.converged
@@ -136,7 +134,7 @@ def _grow(last: Solution, start: Tensor) -> Solution:
     for mixture, nll, is_optimum in zip(mixtures[1:], nlls[1:].tolist(), converged[1:].tolist(), strict=True):
         if is_optimum and nll < min(kept[0].nll + RIVAL_GAP, last.nll - LEAST_GAIN):
             gaps = (last.distances(each.mixture, mixture).amin(1).max() for each in kept if nll - each.nll < 0.01)
-            if all(gap > 10 * SAME_PLACE for gap in gaps):
+            if all(gap > OTHER_PLACE for gap in gaps):
                 kept.append(Solution(problem, _heaviest_first(mixture), nll, True))
     return replace(kept[0], rivals=tuple(kept[1:]))
 

@@ -7,6 +7,8 @@ from torch import Tensor
 from uqgof.models.likelihood.newton import descend
 from uqgof.models.likelihood.problem import Problem
 
+START_BUDGET = 240  # shared out over the parameters, as each makes a start dearer
+LEAST_STARTS = 6
 IGNORED = 1e4  # the inflation of the errors of the points that are left out
 
 
@@ -16,7 +18,7 @@ def is_gross(chi2: Tensor | float, n_points: Tensor | int) -> Tensor:
 
 def scattered_fit(problem: Problem, start: Tensor, points: Tensor | None = None) -> tuple[Tensor, float]:
     """The best single θ for these points or all, from the start and from multiples of it, with its NLL."""
-    rng, shape = np.random.default_rng(0), (max(6, 160 // len(start) if len(start) < 10 else 0), len(start))
+    rng, shape = np.random.default_rng(0), (max(LEAST_STARTS, START_BUDGET // (len(start) + 1)), len(start))
     factors = rng.choice([-1, 1], shape, p=[0.2, 0.8]) * 10 ** rng.normal(0, 0.5, shape)
     starts = torch.cat([start[None], torch.where(start == 0, 1, start) * start.new_tensor(factors)])
     data = problem.observed.pick(torch.zeros(len(starts), dtype=torch.long, device=start.device))

@@ -80,12 +80,9 @@ def _starts(problem: Problem, mixtures: Tensor, local: Linearization, data: Data
 
     repeated = data.pick(fits.expand(starts.shape[:3]).flatten())
     nll = problem.nll(starts.flatten(0, 2), repeated).view(starts.shape[:3]).nan_to_num(torch.inf)
-    longest = (
-        (nll <= nll.amin(0) + SHORTENING_GAIN).byte().argmax(0),
-        fits,
-        torch.arange(parent.shape[1], device=fits.device),
-    )
-    return starts[longest], nll[longest]
+    longest = (nll <= nll.amin(0) + SHORTENING_GAIN).byte().argmax(0)
+    chosen = longest, fits, torch.arange(parent.shape[1], device=fits.device)
+    return starts[chosen], nll[chosen]
 
 
 def _shortened(steps: Tensor, metric: Tensor) -> Tensor:
