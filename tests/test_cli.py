@@ -218,6 +218,9 @@ def test_closure_and_power_on_files(run):
     assert str(expected) in out
     pd.testing.assert_frame_equal(pd.read_csv("closure/table.csv"), expected.table)
 
+    assert run("closure", *study, "n_test=100", "output=scan", "-m", "n_train=400,500")[0] == 0
+    assert Path("scan/sweep.pdf").exists()
+
     pd.DataFrame(blobs(100, 2) / 20, columns=["[red]", "x"]).assign(other=1).to_csv("signal.csv", index=False)
     run("power", *study, "signal=signal.csv", "shares=[0.1]", "output=power", "-m", "n_train=400,500")
     table = pd.read_csv("power/sweep.csv")

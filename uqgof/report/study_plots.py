@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,8 @@ MOST_PANELS_ACROSS = 4
 VISIBLE_P = 0.02
 
 
-def rates(tables: dict[str, pd.DataFrame]) -> Figure:
-    """A panel for each titled table of a study."""
+def rates(tables: dict[str, pd.DataFrame], along: str = "n_test") -> Figure:
+    """A panel for each titled table of a study. Closure is drawn along the named column."""
     is_power = any(table["share"].any() for table in tables.values())
     across = min(len(tables), MOST_PANELS_ACROSS)
     down, stacked = math.ceil(len(tables) / across), 1 if is_power else 2
@@ -28,7 +29,7 @@ def rates(tables: dict[str, pd.DataFrame]) -> Figure:
         grid = figure.subplots(stacked * down, across, squeeze=False, sharey="row", height_ratios=heights)
         panels = [grid[row : row + stacked, column] for row in range(0, len(grid), stacked) for column in range(across)]
         for (title, table), panel in zip(tables.items(), panels, strict=False):
-            (_power if is_power else _closure)(table, table["alpha"].iloc[0], *panel)
+            (_power if is_power else partial(_closure, along))(table, table["alpha"].iloc[0], *panel)
             panel[0].set_title(textwrap.fill(title, 36), **AS_TEXT)
         for unused in np.ravel(panels[len(tables) :]):
             unused.remove()
@@ -39,14 +40,14 @@ def rates(tables: dict[str, pd.DataFrame]) -> Figure:
     return figure
 
 
-def _closure(table: pd.DataFrame, alpha: float, above: Axes, below: Axes) -> None:
+def _closure(along: str, table: pd.DataFrame, alpha: float, above: Axes, below: Axes) -> None:
     for calibration, rows in table.groupby("calibration", sort=False):
         for axes, column in ((above, "median_p"), (below, "rejection_rate")):
-            _curve(axes, rows["n_test"], rows, column, label=calibration, **LOOKS[calibration])
+            _curve(axes, rows[along], rows, column, label=calibration, **LOOKS[calibration])
         floor = rows[rows["median_p"] <= rows["smallest_p"]]
         if (floor["smallest_p"] > VISIBLE_P).any():  # arrows, as these are upper limits
             above.errorbar(
-                floor["n_test"],
+                floor[along],
                 floor["median_p"],
                 floor["median_p"],
                 uplims=True,
@@ -56,11 +57,14 @@ def _closure(table: pd.DataFrame, alpha: float, above: Axes, below: Axes) -> Non
             )
     for axes, nominal in ((above, 0.5), (below, alpha)):
         axes.axhline(nominal, **GUIDE)
-        axes.axvline(table["n_train"].iloc[0], **GUIDE, label=r"$N_\mathrm{train}$").set_linestyle("--")
+        if along == "n_test":
+            axes.axvline(table["n_train"].iloc[0], **GUIDE, label=r"$N_\mathrm{train}$").set_linestyle("--")
         axes.set(xscale="log", ylim=(-0.04, 1.04))
     above.set_ylabel("Median $p$-value")
     above.tick_params(which="both", labelbottom=False)
     below.set(xlabel=N_TEST, ylabel=f"False alarms at {100 * alpha:g}%")
+    if along != "n_test":
+        below.set_xlabel(along, **AS_TEXT)
 
 
 def _power(table: pd.DataFrame, alpha: float, axes: Axes) -> None:

@@ -35,7 +35,12 @@ def gather(folder: Location) -> pd.DataFrame:
     ]
     table, keys = pd.DataFrame(rows), list(next(iter(settings.values())))
     write_table(folder / "sweep.csv", table)
-    if "rejection_rate" in table:
+    if _is_scan(table, keys):
+        save_figure(
+            study_plots.rates({f"{table['n_test'][0]:,} test events": table.sort_values(keys)}, keys[0]),
+            folder / "sweep",
+        )
+    elif "rejection_rate" in table:
         studies = [job for job, result in results.items() if "table" in result][:MOST_PANELS]
         titles = {job: ", ".join(f"{key}={value}" for key, value in settings[job].items()) or job for job in studies}
         save_figure(
@@ -50,6 +55,13 @@ def gather(folder: Location) -> pd.DataFrame:
     }
     table.attrs["unfinished"] = sorted((begun | numbered) - set(results))
     return table
+
+
+def _is_scan(table: pd.DataFrame, keys: list[str]) -> bool:
+    """Closure at one N_test over one positive setting, which is then the better axis."""
+    if "rejection_rate" not in table or len(keys) != 1 or table["n_test"].nunique() > 1 or table["share"].any():
+        return False
+    return table[keys[0]].dtype.kind in "if" and table[keys[0]].min() > 0 and keys != ["alpha"]
 
 
 def _merge_shards(folder: Path, results: dict[str, dict[str, Any]]) -> None:
