@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from uqgof import datasets, theories
+    from uqgof import datasets, testing, theories
     from uqgof.data.files import read_events
     from uqgof.data.lhapdf import write_lhapdf
     from uqgof.data.measurement_files import read_measurements
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from uqgof.engine.null_distribution import NullDistribution
     from uqgof.engine.settings import Kernels
     from uqgof.errors import InputError
+    from uqgof.models.flows.model import FlowEnsemble
+    from uqgof.models.generated.model import GeneratedSample
     from uqgof.models.likelihood.model import LikelihoodMixture
     from uqgof.models.loading import load
     from uqgof.models.mixture.model import GaussianMixture
@@ -26,7 +28,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "DensityModel",
+    "FlowEnsemble",
     "GaussianMixture",
+    "GeneratedSample",
     "GoodnessOfFit",
     "InputError",
     "Kernels",
@@ -44,6 +48,7 @@ __all__ = [
     "read_events",
     "read_measurements",
     "tension",
+    "testing",
     "theories",
     "validate",
     "write_lhapdf",
@@ -52,7 +57,9 @@ __all__ = [
 # Imported on first use, so that `uqgof --help` does not wait for torch.
 _HOMES = {
     "DensityModel": "density",
+    "FlowEnsemble": "models.flows.model",
     "GaussianMixture": "models.mixture.model",
+    "GeneratedSample": "models.generated.model",
     "GoodnessOfFit": "engine.goodness_of_fit",
     "InputError": "errors",
     "Kernels": "engine.settings",
@@ -75,7 +82,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("datasets", "theories"):
+    if name in ("datasets", "testing", "theories"):
         return import_module(f"uqgof.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'uqgof' has no attribute {name!r}")
