@@ -1,5 +1,6 @@
 """All that the engine needs of a model, which is less than a density."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple, Self
 
@@ -27,6 +28,7 @@ class NullModel(ABC):
     converged: bool = True
     default_calibration: str = "bootstrap"
     has_independent_events: bool = True  # as the asymptotic calibration assumes
+    mean_sample_size: float = math.inf  # `kernel_means` are as uncertain as means over this many events
 
     @property
     @abstractmethod
@@ -58,6 +60,10 @@ class NullModel(ABC):
     @abstractmethod
     def sample(self, n: int, seed: int | None = None) -> Tensor:
         """n independent events, shape (n, D)."""
+
+    def pseudo_data(self, n: int, seed: int) -> Tensor:
+        """n test events for a bootstrap toy, from the truth that `cold_refit` trains on."""
+        return self.sample(n, seed)
 
     @abstractmethod
     def shifted(self, step: Tensor) -> Self:

@@ -78,7 +78,7 @@ def bootstrap_toy(experiment: Experiment, seed: int) -> list[Toy]:
 
 
 def _evaluate(statistic: Statistic, source: NullModel, n_test: int, seed: int) -> Toy:
-    evaluation = statistic(source.sample(n_test, derive_seed(seed, "test")))
+    evaluation = statistic(source.pseudo_data(n_test, derive_seed(seed, "test")))
     return Toy(evaluation.t, evaluation.converged and bool(statistic.features.model.converged))
 
 

@@ -135,7 +135,7 @@ class Features:
         if exact is not None:
             levels, order = model.plausibility(reference.events).sort()
             beyond = int((reference.weights[order].cumsum(0) < STRAYS_EXPECTED / capacity).sum())
-            return Centering(exact.new_zeros(self._n_scores), exact, math.inf, float(levels[beyond]))
+            return Centering(exact.new_zeros(self._n_scores), exact, model.mean_sample_size, float(levels[beyond]))
 
         # The scores' mean is known to be 0, but only if both come from one sample does its noise profile away.
         n_chunks = math.ceil(MEAN_EVENTS_PER_TEST_EVENT * capacity / MEAN_CHUNK)

@@ -1,5 +1,6 @@
 """A user's options for the test, checked without a model, so that a mistake need not wait for a fit."""
 
+import math
 import os
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
@@ -65,6 +66,9 @@ class Options:
         if toy is None and not model.has_independent_events:
             raise InputError(f"the {calibration} calibration does not hold for data at fixed points; choose another")
         kernels = replace(self.kernels, width=kernel_widths(self.kernels, model).tolist())
-        if profiled:
+        if math.isfinite(model.mean_sample_size):  # its uncertainty lies in the kernel means, not in parameters
+            if linear_only or not profiled:
+                raise InputError(f"the {calibration} calibration needs a density; use bootstrap or asymptotic")
+        elif profiled:
             fisher.check_uncertainty(model)
         return Settings(kernels, self.lambda_max, self.reference_size, profiled, linear_only and not self.lambda_max)
