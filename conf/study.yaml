@@ -16,6 +16,7 @@ n_fits: 20
 n_datasets: 3
 n_refits: null
 pooled: true
+verdict: false
 alpha: 0.05
 
 hydra:
@@ -28,6 +29,7 @@ hydra:
         n_fits=20           independent fits
         n_datasets=3        data sets tested against each fit
         pooled=true         one null from the toys of all fits; false: each fit has its own, as in the paper
+        verdict=true        study the whole of validate: its scan, the sample comparison and the verdict
         test.n_toys=N       toys for each fit (n_refits: for the bootstrap alone); by default 100 in each null
         model.n_components=auto     components of the Gaussian mixture
         preset=paper        the paper's settings, which suit features of order one

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from uqgof.studies.propagation import propagate
     from uqgof.study import closure, power
     from uqgof.tension_analysis import tension
+    from uqgof.two_sample.permutation import compare_samples
     from uqgof.validation import validate
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "Measurements",
     "NullDistribution",
     "closure",
+    "compare_samples",
     "datasets",
     "gather",
     "goodness_of_fit",
@@ -67,6 +69,7 @@ _HOMES = {
     "Measurements": "data.measurements",
     "NullDistribution": "engine.null_distribution",
     "closure": "study",
+    "compare_samples": "two_sample.permutation",
     "gather": "report.sweep",
     "goodness_of_fit": "engine.goodness_of_fit",
     "load": "models.loading",

@@ -75,6 +75,10 @@ class DensityModel(nn.Module, NullModel):
     def _freeze_choices(self, clone: Self) -> None:
         """Fix in an unfitted clone what this fit chose from its data, such as a number of components."""
 
+    def tuned_for(self, train: EventsLike, n_test: int) -> Self:
+        """An unfitted copy, with what it chooses by itself fixed for a test on `n_test` events."""
+        return copy.deepcopy(self)
+
     def uncertain_parameters(self) -> list[nn.Parameter]:
         """θ, in the order of the scores. A large model overrides this to name a subset."""
         return [parameter for parameter in self.parameters() if parameter.requires_grad]
@@ -114,8 +118,11 @@ class DensityModel(nn.Module, NullModel):
         names = list(inspect.signature(type(self).__init__).parameters)[1:]
         return {name: value for name, value in (*zip(names, args, strict=False), *kwargs.items()) if name != "device"}
 
+    @property
+    def label(self) -> str:
+        return f"{type(self).__name__}({self.extra_repr()})"
+
     def describe(self) -> dict[str, Any]:
-        """The facts of the fit, for a result file."""
         facts = {name: getattr(self, name) for name in ("arguments", "columns", "n_train", "n_parameters", "converged")}
         return {"class": type(self).__name__, **facts}
 

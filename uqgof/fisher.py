@@ -11,6 +11,10 @@ from uqgof.numerics.score_table import ScoreTable
 MAX_PARAMETERS = 8192
 
 
+def has_uncertainty(model: NullModel) -> bool:
+    return not model.training_sample.weighted and 0 < model.n_parameters <= MAX_PARAMETERS
+
+
 def check_uncertainty(model: NullModel) -> None:
     """Refuse, before anything is allocated, a model whose uncertainty a Fisher matrix cannot give."""
     name = type(model).__name__
@@ -25,9 +29,9 @@ def check_uncertainty(model: NullModel) -> None:
         )
 
 
-def reference_size(n_parameters: int, leverage: float = 1.0) -> int:
+def reference_size(n_parameters: int, leverage: float = 1.0, least: int = 2**15) -> int:
     """Enough reference events for P parameters. `leverage`, N_test / N_train, magnifies the noise of F."""
-    return max(2**15, 20 * n_parameters, min(round(60 * n_parameters * (leverage - 2)), 2**18))
+    return max(least, 20 * n_parameters, min(round(60 * n_parameters * (leverage - 2)), 2**18))
 
 
 def natural_units(model: NullModel, table: ScoreTable, weights: Tensor) -> Tensor:

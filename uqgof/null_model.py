@@ -2,13 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Self
+from os import PathLike
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from uqgof.data.events import EventsLike
 from uqgof.data.training import TrainingSample
+from uqgof.errors import InputError
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.score_table import DenseTable, ScoreTable
 
@@ -41,6 +43,23 @@ class NullModel(ABC):
     @abstractmethod
     def digest(self) -> str:
         """A name for this very fit, which survives saving. It ties a null distribution to its model."""
+
+    # What a report says and saves
+
+    @property
+    def label(self) -> str:
+        return type(self).__name__
+
+    def describe(self) -> dict[str, Any]:
+        """The facts of the fit, for a result file."""
+        return {"class": type(self).__name__}
+
+    def findings(self, data: Tensor, alpha: float, seed: int) -> dict[str, tuple[Any, str]]:
+        """What else the data tell of this kind of model: by name, a plain value and a sentence."""
+        return {}
+
+    def save(self, path: str | PathLike[str]) -> None:
+        raise InputError(f"a {type(self).__name__} cannot be saved")
 
     # The data
 
@@ -86,8 +105,12 @@ class NullModel(ABC):
         edges = steps + ((len(pool) - n) * (steps.double() / n) ** 3).long()
         return Reference(pool[ranked[(edges[:-1] + edges[1:]) // 2]], edges.diff().double() / len(pool))
 
+    def kernel_coordinates(self, events: Tensor) -> Tensor:
+        """Where the kernels see the events: a one-to-one map that keeps the scale of each column."""
+        return events
+
     def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor | None:
-        """E exp(−½ |(x − c) / widths|²) for each centre c, if known exactly. None: the engine samples it."""
+        """E exp(−½ |(x − c) / widths|²) for each centre c, in `kernel_coordinates`. None: the engine samples it."""
         return None
 
     def plausibility(self, events: Tensor) -> Tensor:

@@ -21,6 +21,7 @@ from uqgof.report.folder import TABLE_FILE, refuse_taken, whole_run, write_table
 from uqgof.studies.findings import Findings
 from uqgof.studies.sources import Source, as_source
 from uqgof.studies.trials import Point, Trials
+from uqgof.two_sample.permutation import permutations_for
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -82,6 +83,8 @@ def closure(
         pooled: Make one null of the toys of all fits (the default). False: each fit has its own, as in the paper.
         n_toys: For each fit; by default, enough to make each null about 100 toys.
         n_refits: The same for the bootstrap alone.
+        verdict: Study the whole of `validate`: its scan, the sample comparison, and the verdict that this gives
+            together with the first calibration.
 
     `alpha` and `progress` are as in `validate`, and the other options are `GoodnessOfFit`'s.
     """
@@ -90,7 +93,7 @@ def closure(
     if n_test is None:
         n_test = sorted({int(max(2, min(ratio * n_train, source.size - n_train))) for ratio in LADDER})
     if calibrations is None:
-        calibrations = ("point", "asymptotic", model.default_calibration)
+        calibrations = (*(() if options.get("verdict") else ("point", "asymptotic")), model.default_calibration)
     return _run(model, source, None, n_train, [Point(n) for n in _sizes(n_test)], calibrations, **options)
 
 
@@ -141,6 +144,7 @@ def _run(
     n_datasets: int = 3,
     pooled: bool = True,
     n_refits: int | None = None,
+    verdict: bool = False,
     alpha: float = 0.05,
     progress: bool = True,
     **given: Any,
@@ -149,12 +153,16 @@ def _run(
     n_fits = whole_number("n_fits", n_fits, 2, MAX_REPEATS)
     if options.calibration or options.null:
         raise InputError("a study takes a list of `calibrations`, and makes its own null distributions")
-    if not isinstance(pooled, bool):
-        raise InputError(f"pooled must be true or false, not {pooled!r}")
-    n_toys = _toys_per_fit(_listed(calibrations), options.n_toys, n_refits, n_fits if pooled else 1, alpha)
+    for name, flag in (("pooled", pooled), ("verdict", verdict)):
+        if not isinstance(flag, bool):
+            raise InputError(f"{name} must be true or false, not {flag!r}")
+    level = alpha / 2 if verdict else alpha
+    n_toys = _toys_per_fit(_listed(calibrations), options.n_toys, n_refits, n_fits if pooled else 1, level)
     n_datasets = whole_number("n_datasets", n_datasets, most=MAX_REPEATS)
-    trials = Trials(model, background, signal, n_train, tuple(points), n_datasets, n_toys, options)
+    n_permutations = permutations_for(level) if verdict else 0
+    trials = Trials(model, background, signal, n_train, tuple(points), n_datasets, n_toys, options, n_permutations)
     with terminal.progress_bar("Fits", progress) as advance:
+        trials = trials.tuned()
         return Study(trials, trials.run(n_fits, advance), pooled, alpha)
 
 

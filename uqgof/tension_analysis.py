@@ -8,13 +8,13 @@ from uqgof.checkpoint import Location
 from uqgof.data.measurements import Measurements
 from uqgof.models.likelihood.model import LikelihoodMixture
 from uqgof.report import tension_summary, terminal
-from uqgof.report.folder import refuse_taken, whole_run, write_table
+from uqgof.report.folder import PAGE_FILE, refuse_taken, whole_run, write_table
 from uqgof.studies.comparison import Comparison
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-PAGE_FILE, REPLICA_FILE, POINT_FILE = "report.html", "replicas.csv", "points.csv"
+REPLICA_FILE, POINT_FILE = "replicas.csv", "points.csv"
 TENSION_FILES = (PAGE_FILE, REPLICA_FILE, POINT_FILE, "bands.pdf", "parameters.pdf")
 MOST_POINTS_ON_THE_PAGE = 500
 

@@ -1,77 +1,64 @@
-"""The main job: fit a model to the training sample and test it against the data."""
+"""The main job: fit a model to the training sample, test it against the data, and say what follows."""
 
-import copy
-from dataclasses import dataclass
-from importlib.metadata import version
-from os import PathLike
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-from uqgof.data.events import EventsLike, as_events
+import numpy as np
+from numpy.typing import NDArray
+
+from uqgof.data.events import Events, EventsLike, as_events
 from uqgof.data.training import TrainingSample
 from uqgof.density import DensityModel
-from uqgof.engine.goodness_of_fit import GoodnessOfFit
 from uqgof.engine.options import Options
-from uqgof.engine.result import Result
 from uqgof.errors import InputError, positive_number
 from uqgof.models.mixture.model import GaussianMixture
+from uqgof.null_model import NullModel
+from uqgof.numerics.seeds import derive_seed
 from uqgof.report import terminal
-from uqgof.report.folder import MODEL_FILE, NULL_FILE, refuse_taken, write_result
-
-
-@dataclass(frozen=True, repr=False)
-class Report:
-    model: DensityModel
-    result: Result
-    alpha: float
-
-    @property
-    def pvalue(self) -> float:
-        return self.result.pvalue
-
-    def __repr__(self) -> str:
-        return terminal.as_text(terminal.model_rows(self.model) + terminal.result_rows(self.result, self.alpha))
-
-    def save(self, folder: str | PathLike[str], **extra: Any) -> None:
-        """Write the model, the toys and `result.json`, with any extra entries, into a folder that holds none."""
-        folder = Path(folder).expanduser()
-        refuse_taken(folder, MODEL_FILE, NULL_FILE)
-        content = {"alpha": self.alpha, "model": self.model.describe(), "uqgof_version": version("uqgof"), **extra}
-        try:
-            if self.result.null:
-                self.result.null.save(folder / NULL_FILE)
-            self.model.save(folder / MODEL_FILE)
-        finally:  # a model that cannot be saved must not cost the result
-            write_result(folder, self.result.to_dict() | content)
+from uqgof.report.validation import Report
 
 
 def validate(
     train: EventsLike | None,
-    data: EventsLike,
-    model: DensityModel | None = None,
+    data: EventsLike | None = None,
+    model: NullModel | None = None,
     alpha: float = 0.05,
     seed: int = 0,
     *,
     progress: bool = True,
     **options: Any,
 ) -> Report:
-    """Fit a copy of `model` (by default a Gaussian mixture) to `train`, and test it against `data`.
+    """Fit a copy of `model` (by default a Gaussian mixture) to `train`, and give a verdict on `data`.
 
-    A model that is already fitted is tested as it is, and then `train` may be None. The options are
+    Without `data`, a random half of `train` is held out in their place. A model that is already fitted is tested as
+    it is, and then `train` may be None. `alpha` is the overall rate of false alarms. The options are
     `GoodnessOfFit`'s. `progress` shows bars on a terminal.
     """
-    alpha = positive_number("alpha", alpha, below=1)
-    Options.checked(options)
-    data = as_events(data, "the data")
+    alpha, checked = positive_number("alpha", alpha, below=1), Options.checked(options | {"seed": seed})
     model = GaussianMixture(seed=seed) if model is None else model
-    if not isinstance(model, DensityModel):
+    if not (isinstance(model, NullModel) and model.has_independent_events):
         raise InputError(f"the model must be an instance of uqgof.DensityModel, not {model!r}")
-    if not model.is_fitted:
-        train = as_events(train, "the training sample")
+    needs_fit = isinstance(model, DensityModel) and not model.is_fitted
+    if data is None and not needs_fit:
+        raise InputError("a model that is already fitted needs data: none of its training events can be held out")
+    train, held_out = as_events(train, "the training sample") if needs_fit or train is not None else None, None
+    if train and data is None:
+        train, data, held_out = _halves(train, checked.seed)
+    data = as_events(data, "the data")
+    if train:
         TrainingSample.of(train).independent(data)  # mistakes in the data should not wait for the fit
+
+    if needs_fit and isinstance(model, DensityModel):
         with terminal.progress_bar("Fitting", progress):
-            model = copy.deepcopy(model).fit(train)
-    elif train is not None and not model.training_sample.matches(train):
+            model = model.tuned_for(train, len(data.values)).fit(train)
+    elif train and not model.training_sample.matches(train):
         raise InputError("the model was fitted to other events than `train`; pass an unfitted model, or train=None")
     with terminal.progress_bar("Pseudo-experiments", progress) as advance:
-        return Report(model, GoodnessOfFit(model, seed=seed, **options)(data, advance), alpha)
+        return replace(Report.of(model, train, data, alpha, checked, advance), held_out=held_out)
+
+
+def _halves(events: Events, seed: int) -> tuple[Events, Events, NDArray[np.bool_]]:
+    if len(events.values) < 4:
+        raise InputError(f"to hold out half of the training sample takes at least 4 events, not {len(events.values)}")
+    held_out = np.random.default_rng(derive_seed(seed, "hold out")).permutation(len(events.values)) % 2 == 1
+    return Events(events.values[~held_out], events.columns), Events(events.values[held_out], events.columns), held_out

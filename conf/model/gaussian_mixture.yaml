@@ -1,5 +1,7 @@
 _target_: uqgof.GaussianMixture
 n_components: auto
+bounds: null
+transform: null
 n_starts: null
 tol: null
 max_iter: 2000

@@ -6,6 +6,8 @@ kernels:
   ridge: 1.0
   box: 10.0
 lambda_max: null
+scan: null
 n_toys: null
+max_toys: null
 reference_size: null
 n_jobs: -1

@@ -32,13 +32,16 @@ class TrainingSample:
         if constant := (values.amin(0) == values.amax(0)).nonzero().flatten().tolist():
             labels = ", ".join(column_label(events.columns, index) for index in constant)
             raise InputError(f"column {labels} of the training sample is constant; leave it out")
-        low, center, high = torch.from_numpy(np.quantile(values.cpu().numpy(), [0.05, 0.5, 0.95], axis=0))
-        spread = torch.where(high > low, (high - low) / NORMAL_90_PERCENT_RANGE, values.std(0).cpu())
-        return cls(len(values), events.columns, weighted, center, spread, fingerprint(values))
+        return cls(len(values), events.columns, weighted, *center_and_spread(values), fingerprint(values))
 
     @property
     def dimension(self) -> int:
         return len(self.spread)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns' own, or x1, x2, ..."""
+        return self.columns or tuple(f"x{index + 1}" for index in range(self.dimension))
 
     def standardize(self, values: Tensor) -> Tensor:
         return (values - self.center.to(values)) / self.spread.to(values)
@@ -71,6 +74,11 @@ class TrainingSample:
                 "the test needs independent events"
             )
         return data
+
+
+def center_and_spread(values: Tensor) -> tuple[Tensor, Tensor]:
+    low, center, high = torch.from_numpy(np.quantile(values.cpu().numpy(), [0.05, 0.5, 0.95], axis=0))
+    return center, torch.where(high > low, (high - low) / NORMAL_90_PERCENT_RANGE, values.std(0).cpu())
 
 
 def fingerprint(values: Tensor) -> Tensor:

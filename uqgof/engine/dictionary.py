@@ -33,6 +33,11 @@ def kernel_widths(kernels: Kernels, model: NullModel) -> Tensor:
     return widths.expand(training.dimension)
 
 
+def n_halvings(dimension: int) -> int:
+    """How often the default width can be halved before a few hundred kernels leave gaps between them."""
+    return math.ceil(4 / dimension)
+
+
 class Dictionary:
     def __init__(self, centers: Tensor, widths: Tensor) -> None:
         self.centers, self.widths = centers, widths
@@ -45,15 +50,19 @@ class Dictionary:
     def place(cls, kernels: Kernels, model: NullModel) -> Self:
         widths = kernel_widths(kernels, model).to(model.device)
         if kernels.centers is not None:
-            return cls(model.training_sample.align(kernels.centers, "the kernels' centers").to(model.device), widths)
+            given = model.training_sample.align(kernels.centers, "the kernels' centers").to(model.device)
+            return cls(model.kernel_coordinates(given), widths)
         # A fixed seed: the centres belong to the model, so that t does not change with the seed of the test.
         sample, _ = model.standardized(model.sample(EVENTS_PER_CENTER * kernels.n, derive_seed(0, "centers")), False)
         origin = model.training_sample.center.to(model.device)
-        points = (sample - origin) / widths
+        points = (model.kernel_coordinates(sample) - origin) / widths
         points = points[points.abs().amax(1) < FARTHEST_CENTER]
         with seeded(0, model.device):
             centers = kmeans.lloyd(points, kmeans.spread_out(points, kernels.n, trials=1), steps=3)
         return cls(origin + widths * centers, widths)
+
+    def halvings(self) -> list["Dictionary"]:
+        return [Dictionary(self.centers, self.widths / 2**step) for step in range(1, n_halvings(len(self.widths)) + 1)]
 
     def __len__(self) -> int:
         return len(self.centers)

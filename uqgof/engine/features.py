@@ -25,32 +25,47 @@ class Centering(NamedTuple):
     """The model's means of the scores and kernels."""
 
     scores: Tensor
-    kernels: Tensor
+    kernels: Tensor  # (widths, J)
     sample_size: float  # infinite for exact means
     reach: float  # the plausibility below which the model all but never puts an event
+
+
+class Sums(NamedTuple):
+    """All that the statistic needs of a data set."""
+
+    features: Tensor  # (M + J,), less their expectations
+    kernels: Tensor  # (widths, J), raw
+    n: float  # events within the model's reach
+    n_strays: float
+
+    def scaled_to(self, n_events: float) -> "Sums":
+        factor = n_events / (self.n + self.n_strays)
+        return Sums(factor * self.features, factor * self.kernels, factor * self.n, factor * self.n_strays)
 
 
 class Features:
     """M whitened scores Φ = Wᵀψ, then J standardised kernels k̃, fit for data sets of up to `capacity` events.
 
-    On the reference set they are kept in compact form: as ψ, and as the kernels' visible directions.
+    On the reference set they are kept in compact form: as ψ, and as the kernels' visible directions. Narrower kernels,
+    for the scan, are only summed.
     """
 
     def __init__(self, model: NullModel, settings: Settings, capacity: int, seed: int) -> None:
         self.model = model
         self.dictionary = Dictionary.place(settings.kernels, model)
+        self._by_width = [self.dictionary, *(self.dictionary.halvings() if settings.scan else ())]
         self._n_scores = model.n_parameters if settings.profiled else 0
 
-        size = settings.reference_size or fisher.reference_size(self._n_scores, capacity / model.training_sample.size)
-        reference = model.reference(size, derive_seed(seed, "reference"))
+        reference = model.reference(self._reference_size(settings, capacity), derive_seed(seed, "reference"))
         self.centering = self._center(reference, capacity, seed)
         self._reach = self.centering.reach if settings.lambda_max is None else -math.inf
-        inside = self._within_reach(reference.events)
+        inside = self.within_reach(reference.events)
         events, self.weights = reference.events[inside], reference.weights[inside] / reference.weights[inside].sum()
 
-        self.deviations = self.dictionary.deviations(model, events, self.weights)
-        self._basis = self.dictionary.visible_directions(self.deviations, 0.1 * settings.kernels.ridge / capacity)
-        self._kernels = self._kernel_table(events)
+        points = model.kernel_coordinates(events)
+        self.deviations = torch.stack([each.deviations(model, points, self.weights) for each in self._by_width])
+        self._basis = self.dictionary.visible_directions(self.deviations[0], 0.1 * settings.kernels.ridge / capacity)
+        self._kernels = self._kernel_table(points)
         self._scores = model.score_table(events) if self._n_scores else DenseTable(events, 0)
         self._units = fisher.natural_units(model, self._scores, self.weights) if self._n_scores else events.new_empty(0)
 
@@ -70,15 +85,14 @@ class Features:
         """Wv, in the units of θ."""
         return self._units * (self._steps @ v)
 
-    def sums(self, data: Tensor) -> tuple[Tensor, int]:
-        """The features summed over the events within the model's reach, and how many those are."""
-        events = data[self._within_reach(data)]
+    def sums(self, data: Tensor) -> Sums:
+        events = data[self.within_reach(data)]
         scores, kernels = self._raw_sums(events)
         if not scores.isfinite().all():
             raise InputError(f"the scores of {type(self.model).__name__} are not finite on the data")
         scores = self._steps.T @ (self._units * (scores - len(events) * self.centering.scores))
-        kernels = (kernels - len(events) * self.centering.kernels) / self.deviations
-        return torch.cat([scores, kernels]), len(events)
+        standard = (kernels[0] - len(events) * self.centering.kernels[0]) / self.deviations[0]
+        return Sums(torch.cat([scores, standard]), kernels, len(events), len(data) - len(events))
 
     def log_partition(self, b: Tensor) -> tuple[Tensor, Tensor]:
         """log Z(b) = log E exp(b·features), and its gradient.
@@ -93,6 +107,13 @@ class Features:
     def tilted_covariance(self, b: Tensor) -> Tensor:
         """The Hessian of log Z at b."""
         return self._expanded(self._expanded(self._compact_covariance(self._tilted_weights(b)[1])).T)
+
+    def _reference_size(self, settings: Settings, capacity: int) -> int:
+        training = self.model.training_sample
+        least = (
+            2**13 if settings.scan and training.dimension <= 2 else 2**15
+        )  # the verdict cannot wait for t's last digit
+        return settings.reference_size or fisher.reference_size(self._n_scores, capacity / training.size, least)
 
     def _tilted_weights(self, b: Tensor) -> tuple[Tensor, Tensor]:
         v, alpha = b.split([self.n_directions, len(self.dictionary)])
@@ -115,24 +136,26 @@ class Features:
         return result
 
     def _kernel_table(self, events: Tensor) -> DenseTable:
-        table, projection = DenseTable(events, self._basis.shape[1]), (self._basis / self.deviations[:, None]).float()
+        table, projection = DenseTable(events, self._basis.shape[1]), (self._basis.T / self.deviations[0]).T.float()
         for rows in blocks(events, len(self.dictionary)):
-            centered = self.dictionary(events[rows]).sub_(self.centering.kernels[:, None])
+            centered = self.dictionary(events[rows]).sub_(self.centering.kernels[0, :, None])
             torch.mm(centered.float().T, projection, out=table.values[rows])
         return table
 
-    def _within_reach(self, events: Tensor) -> Tensor:
+    def within_reach(self, events: Tensor) -> Tensor:
         plausibility = self.model.plausibility(events)
         return (plausibility >= self._reach) & (plausibility < math.inf)  # at a pole, the scores are infinite
 
     def _raw_sums(self, events: Tensor) -> tuple[Tensor, Tensor]:
         scores = self.model.summed_scores(events) if self._n_scores else events.new_empty(0)
-        return scores, self.dictionary.sums(events)
+        points = self.model.kernel_coordinates(events)
+        return scores, torch.stack([each.sums(points) for each in self._by_width])
 
     def _center(self, reference: Reference, capacity: int, seed: int) -> Centering:
-        model, dictionary = self.model, self.dictionary
-        exact = model.kernel_means(dictionary.centers, dictionary.widths)
-        if exact is not None:
+        model = self.model
+        known = (model.kernel_means(each.centers, each.widths) for each in self._by_width)
+        if means := [each for each in known if each is not None]:
+            exact = torch.stack(means)
             levels, order = model.plausibility(reference.events).sort()
             beyond = int((reference.weights[order].cumsum(0) < STRAYS_EXPECTED / capacity).sum())
             return Centering(exact.new_zeros(self._n_scores), exact, model.mean_sample_size, float(levels[beyond]))

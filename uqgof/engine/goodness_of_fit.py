@@ -4,13 +4,14 @@ import copy
 from typing import Any
 
 from uqgof.data.events import EventsLike
+from uqgof.engine.bias import Bias, bias_of
 from uqgof.engine.calibrations import CALIBRATIONS, Experiment, capacity_for
 from uqgof.engine.null_distribution import NullDistribution
 from uqgof.engine.options import MAX_EVENTS, Options
 from uqgof.engine.result import Result
 from uqgof.engine.statistic import Statistic
 from uqgof.engine.tails import asymptotic_tail, toy_tail
-from uqgof.engine.toys import MAX_TOYS, ToyStream
+from uqgof.engine.toys import ToyStream
 from uqgof.engine.workers import Progress, silent
 from uqgof.errors import InputError, whole_number
 from uqgof.null_model import NullModel
@@ -25,6 +26,8 @@ class GoodnessOfFit:
         lambda_max: Profile only the directions with at most this variance, in the units of θ, as the paper does.
             None: a rule that does not depend on units.
         n_toys: How many pseudo-experiments. None: stop as soon as the answer is clear.
+        max_toys: Where that search ends if the answer stays "significant"; 199 by default.
+        scan: Combine t with a search among narrower kernels, as `validate` does.
         reference_size: The events on which the model's expectations are taken. None: enough for its size.
         seed: Of the reference set and the toys; 0 by default.
         n_jobs: Worker processes; −1, the default, for all cores. The result does not depend on it.
@@ -48,6 +51,11 @@ class GoodnessOfFit:
         events = self.model.events_to_test(data)
         return self._statistic_for(len(events))(events).t
 
+    def bias(self, train: EventsLike) -> Bias:
+        """Whether the model's own training events show a bias in it, and from what N_test on it matters."""
+        events = self.model.training_sample.align(train, "the training sample").to(self.model.device)
+        return bias_of(self._statistic_for(len(events)), events)
+
     def simulate(
         self, n_test: int, *, shard: int = 0, n_shards: int = 1, progress: Progress = silent
     ) -> NullDistribution:
@@ -55,7 +63,7 @@ class GoodnessOfFit:
 
         Separate jobs can each make one of `n_shards` shards, which merge into the toys of a single run.
         """
-        n_toys = self.options.n_toys or MAX_TOYS
+        n_toys = self.options.most_toys
         n_shards = whole_number("n_shards", n_shards, most=n_toys)
         shard = whole_number("shard", shard, least=0, most=n_shards - 1)
         stream = self._stream_for(whole_number("n_test", n_test, 2, MAX_EVENTS))
@@ -70,7 +78,7 @@ class GoodnessOfFit:
             tail = asymptotic_tail(weights.cpu().numpy(), observed.t, self.options.seed)
         else:
             stream = self._stream_for(n_test)
-            null = stream.take(stream.first(n_toys or MAX_TOYS), progress, None if n_toys else observed.t)
+            null = stream.take(stream.first(self.options.most_toys), progress, None if n_toys else observed.t)
             tail = toy_tail(null, observed.t, sequential=n_toys is None)
         return Result(
             statistic=observed.t,
@@ -85,6 +93,7 @@ class GoodnessOfFit:
             n_directions=observed.n_directions,
             n_strays=observed.n_strays,
             n_at_box=observed.n_at_box,
+            parts=observed.parts,
             fit_converged=bool(self.model.converged),
             solver_converged=observed.converged,
             seed=self.options.seed,
@@ -103,7 +112,7 @@ class GoodnessOfFit:
             raise InputError(f"the {self.calibration} calibration has no toys; choose another")
         if n_test not in self._streams:
             given, experiment = self._given(n_test), Experiment(self.model, self.settings, (n_test,), self.options.seed)
-            if len(given) < (self.options.n_toys or MAX_TOYS):
+            if len(given) < self.options.most_toys:
                 self._built.clear()  # the toys need the memory, and to build it again costs less than one of them
             self._streams[n_test] = ToyStream(make, experiment, given, self.options)
         return self._streams[n_test]
@@ -124,6 +133,7 @@ class GoodnessOfFit:
             "kernels": {**vars(kernels), "centers": centers},
             "lambda_max": self.settings.lambda_max,
             "reference_size": self.settings.reference_size,
+            **({"scan": True} if self.settings.scan else {}),
         }
 
 

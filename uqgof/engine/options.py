@@ -14,6 +14,7 @@ from uqgof.engine.settings import Kernels, Settings
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.null_model import NullModel
 
+MAX_TOYS = 199
 MAX_REFERENCE_SIZE = 10**7
 MAX_EVENTS = 10**8  # in one simulated data set
 MAX_REPEATS = 10**6  # toys, fits or data sets
@@ -25,7 +26,9 @@ class Options:
     kernels: Kernels = field(default_factory=Kernels)
     lambda_max: float | None = None
     n_toys: int | None = None
+    max_toys: int | None = None
     reference_size: int | None = None
+    scan: bool | None = None
     seed: int = 0
     n_jobs: int = -1
     null: NullDistribution | None = None
@@ -44,6 +47,7 @@ class Options:
             if not (isinstance(self.null, NullDistribution) and self.null.toys):
                 raise InputError(f"null must be a uqgof.NullDistribution that holds toys, not {self.null!r}")
             self.calibration = self.calibration or self.null.conditions["calibration"]
+            self.scan = self.null.conditions.get("scan", False) if self.scan is None else self.scan
             self.n_toys = max(len(self.null), 0 if self.n_toys is None else whole_number("n_toys", self.n_toys))
         if not isinstance(self.checkpoint, str | os.PathLike | None):
             raise InputError(f"checkpoint must name a folder, not {self.checkpoint!r}")
@@ -51,24 +55,41 @@ class Options:
             raise InputError(f"calibration must be one of {', '.join(CALIBRATIONS)}, not {self.calibration!r}")
         if not isinstance(self.kernels, Kernels):
             raise InputError(f"kernels must be a uqgof.Kernels, not {self.kernels!r}")
+        if not isinstance(self.scan, bool | None):
+            raise InputError(f"scan must be true or false, not {self.scan!r}")
         if self.lambda_max is not None:
             self.lambda_max = positive_number("lambda_max", self.lambda_max)
         if self.n_toys is not None:
             self.n_toys = whole_number("n_toys", self.n_toys, most=MAX_REPEATS)
+        if self.max_toys is not None:
+            self.max_toys = whole_number("max_toys", self.max_toys, most=MAX_REPEATS)
         if self.reference_size is not None:
             self.reference_size = whole_number("reference_size", self.reference_size, 1000, MAX_REFERENCE_SIZE)
         self.seed = whole_number("seed", self.seed, least=0)
         self.n_jobs = -1 if self.n_jobs == -1 else whole_number("n_jobs (or -1 for all cores)", self.n_jobs)
+
+    @property
+    def most_toys(self) -> int:
+        return self.n_toys or self.max_toys or MAX_TOYS
 
     def settings(self, model: NullModel, calibration: str) -> Settings:
         """The statistic for this fit. The widths are frozen here: a toy must not choose its own."""
         toy, profiled, linear_only = CALIBRATIONS[calibration]
         if toy is None and not model.has_independent_events:
             raise InputError(f"the {calibration} calibration does not hold for data at fixed points; choose another")
+        if self.scan and (toy is None or not model.has_independent_events):
+            raise InputError("scan needs independent events and a calibration with toys, such as the bootstrap")
         kernels = replace(self.kernels, width=kernel_widths(self.kernels, model).tolist())
         if math.isfinite(model.mean_sample_size):  # its uncertainty lies in the kernel means, not in parameters
             if linear_only or not profiled:
                 raise InputError(f"the {calibration} calibration needs a density; use bootstrap or asymptotic")
         elif profiled:
             fisher.check_uncertainty(model)
-        return Settings(kernels, self.lambda_max, self.reference_size, profiled, linear_only and not self.lambda_max)
+        linear_only = linear_only and not self.lambda_max
+        return Settings(kernels, self.lambda_max, self.reference_size, profiled, linear_only, bool(self.scan))
+
+    def scanning(self, model: NullModel) -> Self:
+        """With the scan on, as `validate` has it, unless the user's choices call for one width."""
+        has_toys = CALIBRATIONS[self.calibration or model.default_calibration].toy is not None
+        by_default = has_toys and self.kernels.width is None and self.kernels.centers is None
+        return replace(self, scan=by_default if self.scan is None else self.scan)

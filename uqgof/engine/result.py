@@ -1,6 +1,6 @@
 """What a test returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from uqgof.engine.null_distribution import NullDistribution
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Result:
     statistic: float
     pvalue: float  # never 0
@@ -25,6 +25,7 @@ class Result:
     n_directions: int  # of the fit's uncertainty, profiled
     n_strays: int  # events beyond the model's reach
     n_at_box: int  # kernel amplitudes held by the box
+    parts: dict[str, float] = field(repr=False)  # what the scan has combined
     fit_converged: bool
     solver_converged: bool
     seed: int
@@ -36,6 +37,10 @@ class Result:
     def is_upper_limit(self) -> bool:
         """No toy reached the statistic, so the p-value is the smallest that this many toys can give."""
         return self.n_toys > 0 and self.pvalue == 1 / (self.n_toys + 1)
+
+    def __repr__(self) -> str:
+        values = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+        return "\n".join(f"{name:>18}: {f'{v:.4g}' if isinstance(v, float) else repr(v)}" for name, v in values.items())
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for strict JSON."""

@@ -45,3 +45,4 @@ class Settings:
     reference_size: int | None
     profiled: bool  # t_comp, or else t_point
     linear_only: bool  # keep only the directions that a toy can move along
+    scan: bool  # combine t with a search among narrower kernels

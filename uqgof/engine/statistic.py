@@ -3,7 +3,8 @@
     ℓ(v, α) = Σᵢ [v·Φ(xᵢ) + α·k̃(xᵢ)] − N log Z(v, α) − ½|v|² − λ|α|²,    |αⱼ| ≤ A / max |k̃ⱼ|
     t = 2 [max ℓ(v, α) − max ℓ(v, 0)]
 
-This is t_comp, and with no directions v it is t_point.
+This is t_comp, and with no directions v it is t_point. With the scan, the statistic is −2 log of the smallest among
+the nominal p-values of t, of the single kernels at each width, and of the strays.
 """
 
 import math
@@ -12,10 +13,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from uqgof.engine import solver
-from uqgof.engine.features import STRAYS_EXPECTED, Features
+from uqgof.engine import chi2, scan, solver
+from uqgof.engine.features import STRAYS_EXPECTED, Features, Sums
 from uqgof.engine.settings import Settings
 from uqgof.null_model import NullModel
+
+FREE_DIRECTION = 0.01  # the share of its precision left to a direction that a fit has already used up
 
 
 class Evaluation(NamedTuple):
@@ -24,6 +27,7 @@ class Evaluation(NamedTuple):
     n_directions: int
     n_strays: int  # events beyond the model's reach
     n_at_box: int  # amplitudes held by the box
+    parts: dict[str, float]  # what the scan has combined
 
 
 class Statistic:
@@ -31,27 +35,41 @@ class Statistic:
 
     def __init__(self, model: NullModel, settings: Settings, capacity: int, seed: int) -> None:
         self.features = features = Features(model, settings, capacity, seed)
-        self._profiled = settings.profiled
-        means, ones = features.centering.kernels, features.weights.new_ones(features.n_directions)
+        self.settings = settings
+        means, ones = features.centering.kernels[0], features.weights.new_ones(features.n_directions)
         self._precisions = torch.cat([ones, torch.full_like(means, 2 * settings.kernels.ridge)])
-        largest = torch.maximum(means, 1 - means) / features.deviations
+        largest = torch.maximum(means, 1 - means) / features.deviations[0]
         self._bounds = torch.cat([math.inf * ones, settings.kernels.box / largest])
 
     def __call__(self, data: Tensor) -> Evaluation:
-        data, own_term = self.features.model.standardized(data, self._profiled)
-        sums, n = self.features.sums(data)
-        m = self.features.n_directions
-        null = self._maximize(sums, n, sums.new_zeros(m))
-        full = self._maximize(sums, n, _padded(null.point, len(sums)))
+        data, own_term = self.features.model.standardized(data, self.settings.profiled)
+        sums = self.features.sums(data)
+        found = self.likelihood_ratio(sums, own_term)
+        if not self.settings.scan:
+            return found
+        log_pvalues = {
+            "t": chi2.log_tail(self.chi2_weights(len(data)).cpu().numpy(), found.t),
+            "kernels": scan.log_pvalue(self.features, sums),
+            "strays": -sums.n_strays * math.log1p(1 / self._strays_allowed(sums)),  # a geometric law
+        }
+        parts = {"t": found.t} | {f"log_pvalue_of_{name}": value for name, value in log_pvalues.items()}
+        return found._replace(t=-2 * min(log_pvalues.values()), parts=parts)
+
+    def likelihood_ratio(self, sums: Sums, own_term: float = 0.0) -> Evaluation:
+        null, full = self.maxima(sums)
         t = 2 * max(null.value - full.value, 0.0) + own_term
         if not math.isfinite(t):
             raise ArithmeticError("the statistic is not finite")
-        strays = len(data) - n
         at_box = int((full.point.abs() > 0.999 * self._bounds).sum())
         converged = null.converged and full.converged
-        return Evaluation(t + self._stray_term(strays, len(data)), converged, m, strays, at_box)
+        return Evaluation(t + self._stray_term(sums), converged, len(null.point), round(sums.n_strays), at_box, {})
 
-    def _maximize(self, sums: Tensor, n: int, start: Tensor) -> solver.Minimum:
+    def maxima(self, sums: Sums) -> tuple[solver.Minimum, solver.Minimum]:
+        """−ℓ at its best over v, and over (v, α)."""
+        null = self._maximize(sums.features, sums.n, sums.features.new_zeros(self.features.n_directions))
+        return null, self._maximize(sums.features, sums.n, _padded(null.point, len(sums.features)))
+
+    def _maximize(self, sums: Tensor, n: float, start: Tensor) -> solver.Minimum:
         """Minimise −ℓ over the leading entries of b = (v, α) that `start` holds, with the others at 0."""
         free = slice(len(start))
         precisions = self._precisions[free]
@@ -70,26 +88,41 @@ class Statistic:
 
         return solver.minimize(loss, hessian(self.features.covariance), hessian_at, start, self._bounds[free])
 
-    def _stray_term(self, strays: int, n: int) -> float:
+    def _stray_term(self, sums: Sums) -> float:
         """The Poisson likelihood ratio for an excess of events beyond the model's reach.
 
         Such events have huge scores and touch no kernel, so ℓ would either be swamped by one or miss them all.
         """
-        allowed = STRAYS_EXPECTED + n / (4 * self.features.model.training_sample.size)  # a tail too thin to train on
+        strays, allowed = sums.n_strays, self._strays_allowed(sums)
         return 2 * (strays * math.log(strays / allowed) - strays + allowed) if strays > allowed else 0.0
 
-    def chi2_weights(self, n: int) -> Tensor:
-        """The wⱼ for which t ~ Σ wⱼ χ²₁ at second order, for n events under the null."""
-        m, curvature = self.features.n_directions, n * self.features.covariance
-        nuisance = torch.linalg.cholesky(curvature[:m, :m] + self._precisions[:m].diag())
-        regression = torch.cholesky_solve(curvature[:m, m:], nuisance)
-        profiled = curvature[m:, m:] - curvature[m:, :m] @ regression
-        # Sampled means shift the sums as the noise of the data does, but not as that of the fit.
-        scatter = profiled + n / self.features.centering.sample_size * (profiled - regression.T @ regression)
-        factor = torch.linalg.cholesky(profiled + self._precisions[m:].diag())
+    def _strays_allowed(self, sums: Sums) -> float:
+        """Those that the model expects, and those of a tail too thin to train on."""
+        return STRAYS_EXPECTED + (sums.n + sums.n_strays) / (4 * self.features.model.training_sample.size)
+
+    def chi2_weights(self, n: float, in_sample: bool = False) -> Tensor:
+        """The wⱼ for which t ~ Σ wⱼ χ²₁ at second order, for n events under the null.
+
+        With `in_sample`, for the sums of the training sample scaled to n events, whose noise the fit has partly absorbed.
+        """
+        profiled, regression = self._profiled(n, 1.0)
+        if in_sample:
+            n_train = self.features.model.training_sample.size
+            left = self._profiled(n_train, FREE_DIRECTION)[0]
+            scatter = (n / n_train) ** 2 * (1 + n_train / self.features.centering.sample_size) * left
+        else:  # sampled means shift the sums as the noise of the data does, but not as that of the fit
+            scatter = profiled + n / self.features.centering.sample_size * (profiled - regression.T @ regression)
+        factor = torch.linalg.cholesky(profiled + self._precisions[self.features.n_directions :].diag())
         half = torch.linalg.solve_triangular(factor, scatter, upper=False)
         weights = torch.linalg.eigvalsh(torch.linalg.solve_triangular(factor, half.T, upper=False))
         return weights[weights > 1e-9 * weights[-1]]
+
+    def _profiled(self, n: float, precision: float) -> tuple[Tensor, Tensor]:
+        """The curvature in α once v is profiled under a constraint of this precision, and how v follows α."""
+        m, curvature = self.features.n_directions, n * self.features.covariance
+        nuisance = torch.linalg.cholesky(curvature[:m, :m] + precision * self._precisions[:m].diag())
+        regression = torch.cholesky_solve(curvature[:m, m:], nuisance)
+        return curvature[m:, m:] - curvature[m:, :m] @ regression, regression
 
 
 def _padded(vector: Tensor, size: int) -> Tensor:

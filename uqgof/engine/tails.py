@@ -13,6 +13,7 @@ from uqgof.engine.toys import ENOUGH_EXCEEDANCES, exceeds
 from uqgof.numerics.seeds import derive_seed
 
 ASYMPTOTIC_DRAWS = 1000
+FEWEST_TO_EXTRAPOLATE = 9
 
 
 class Tail(NamedTuple):
@@ -20,6 +21,27 @@ class Tail(NamedTuple):
     pvalue_error: float
     significance: float
     null_distribution: NDArray[np.float64]
+
+
+class Evidence(NamedTuple):
+    pvalue: float
+    significance: float
+    is_extrapolated: bool
+
+
+def evidence(statistic: float, null: NDArray[np.float64], pvalue: float) -> Evidence:
+    """The counted p-value, or beyond the reach of all the toys that of an exponential tail fitted to the highest.
+
+    Averaging over the uncertain slope of that tail gives a power law, so Z errs low, and the more so the fewer toys.
+    """
+    n, short_of_one = len(null), min(pvalue, len(null) / (len(null) + 1))
+    threshold, *highest = np.sort(null)[-max(FEWEST_TO_EXTRAPOLATE // 2, n // 4) - 1 :]
+    excess = sum(highest) - len(highest) * threshold
+    if n < FEWEST_TO_EXTRAPOLATE or pvalue != 1 / (n + 1) or excess <= 0:
+        return Evidence(pvalue, -float(ndtri_exp(math.log(short_of_one))), False)
+    log_tail = math.log((len(highest) + 1) / (n + 1)) - len(highest) * math.log1p((statistic - threshold) / excess)
+    log_p = min(log_tail, math.log(pvalue))
+    return Evidence(max(math.exp(log_p), chi2.SMALLEST_PVALUE), -float(ndtri_exp(log_p)), True)
 
 
 def toy_tail(null: NullDistribution, t: float, sequential: bool) -> Tail:

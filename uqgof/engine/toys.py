@@ -12,7 +12,6 @@ from uqgof.engine.options import Options
 from uqgof.engine.workers import Progress
 from uqgof.errors import InputError
 
-MAX_TOYS = 199
 ENOUGH_EXCEEDANCES = 10
 
 

@@ -16,6 +16,8 @@ LOOKS: dict[str, dict[str, Any]] = {
     "asymptotic": {"color": "#009E73", "marker": "D"},
     "gaussian": {"color": "#0072B2", "marker": "^"},
     "bootstrap": {"color": "#D55E00", "marker": "o"},
+    "permutation": {"color": "#CC79A7", "marker": "v"},
+    "verdict": {"color": "#000000", "marker": "*"},
 }
 GUIDE: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 0.8, "zorder": 0}
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # for names that users chose

@@ -16,6 +16,7 @@ from uqgof.errors import InputError
 RESULT_FILE = "result.json"
 MODEL_FILE = "model.safetensors"
 NULL_FILE = "null.jsonl"
+PAGE_FILE = "report.html"
 TABLE_FILE = "table.csv"
 CHECKPOINT_FOLDER = "checkpoint"
 

@@ -22,12 +22,20 @@ class Section(NamedTuple):
 
 
 def write_page(path: Path, title: str, summary: Rows, sections: list[Section]) -> None:
+    with whole_file(path) as draft:
+        draft.write_text(_render("page.html", title=title, summary=summary, sections=sections), encoding="utf-8")
+
+
+def summary_html(summary: Rows) -> str:
+    """The head of a page alone, for a notebook."""
+    return _render("summary.html", summary=summary)
+
+
+def _render(template: str, **content: object) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("uqgof.report", "."), autoescape=True)
     environment.filters["png"] = _png
     environment.tests["figure"] = lambda content: isinstance(content, Figure)
-    html = environment.get_template("page.html").render(title=title, summary=summary, sections=sections)
-    with whole_file(path) as draft:
-        draft.write_text(html, encoding="utf-8")
+    return environment.get_template(template).render(**content)
 
 
 def _png(figure: Figure) -> str:

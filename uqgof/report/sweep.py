@@ -14,8 +14,26 @@ from uqgof.report import study_plots
 from uqgof.report.figures import save_figure
 from uqgof.report.folder import NULL_FILE, RESULT_FILE, write_table
 
-FIGURES = ("statistic", "pvalue", "pvalue_error", "significance", "mean_log_likelihood", "n_toys", "nll")
-FLAGS = ("is_upper_limit", "converged", "fit_converged", "solver_converged", "n_failed_fits", "n_failed_toys")
+FIGURES = (
+    "statistic",
+    "pvalue",
+    "pvalue_error",
+    "significance",
+    "sample_pvalue",
+    "verdict",
+    "mean_log_likelihood",
+    "n_toys",
+    "nll",
+)
+FLAGS = (
+    "is_upper_limit",
+    "is_extrapolated",
+    "converged",
+    "fit_converged",
+    "solver_converged",
+    "n_failed_fits",
+    "n_failed_toys",
+)
 PLOTTED = {"pvalue": "$p$-value", "mean_log_likelihood": "Mean log-likelihood", "nll": "NLL"}
 MOST_PANELS = 24
 

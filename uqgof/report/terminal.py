@@ -1,5 +1,6 @@
 """Plain-text summaries and progress bars."""
 
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -8,16 +9,22 @@ import pandas as pd
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from uqgof.density import DensityModel
 from uqgof.engine.null_distribution import NullDistribution
-from uqgof.engine.result import Result
+from uqgof.null_model import NullModel
 from uqgof.studies.findings import Findings
 
 Rows = list[tuple[str, str]]
 
+INDENT = 13
+PROSE_WIDTH = 86
+
 
 def as_text(rows: Rows) -> str:
-    return "\n".join(f"{label:<13}{_printable(text)}" for label, text in rows)
+    return "\n".join(f"{label:<{INDENT - 1}} {_wrapped(label, _printable(text))}" for label, text in rows)
+
+
+def _wrapped(label: str, text: str) -> str:
+    return ("\n" + " " * INDENT).join(textwrap.wrap(text, PROSE_WIDTH)) if label == "Meaning" else text
 
 
 def _printable(text: str) -> str:
@@ -25,67 +32,32 @@ def _printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def model_rows(model: DensityModel) -> Rows:
+def model_rows(model: NullModel) -> Rows:
     training = model.training_sample
     rows = [
-        ("Model", f"{type(model).__name__}({model.extra_repr()}), {model.n_parameters:,} parameters"),
+        ("Model", model.label + f", {model.n_parameters:,} parameters" * bool(model.n_parameters)),
         ("Columns", ", ".join(training.columns or ()) or f"{training.dimension}, unnamed"),
+        *(("Warped", _warp(name, **each)) for name, each in model.describe().get("warped_columns", {}).items()),
         ("Training", f"{training.size:,} events"),
     ]
     return rows if model.converged else [*rows, ("Warning", "The fit did not converge.")]
 
 
-def result_rows(result: Result, alpha: float) -> Rows:
-    return [
-        ("Data", f"{result.n_test:,} events"),
-        ("Calibration", result.calibration + (f", {result.n_toys} pseudo-experiments" if result.n_toys else "")),
-        ("Statistic", f"t = {result.statistic:.1f}; under the null {_spread(result.null_distribution)}"),
-        ("p-value", _pvalue(result)),
-        ("Result", _conclusion(result, alpha)),
-        *(("Warning", warning) for warning in _warnings(result)),
-    ]
+def _warp(name: str, low: float | None, high: float | None, heavy_tail: bool) -> str:
+    edges = [f"{side} edge at {edge:.8g}" for side, edge in (("lower", low), ("upper", high)) if edge is not None]
+    return f"{name}: " + ", ".join(edges + ["heavy tail"] * heavy_tail)
 
 
-def _spread(statistics: np.ndarray) -> str:
+def spread_of(statistics: np.ndarray) -> str:
     low, median, high = np.quantile(statistics, [0.16, 0.5, 0.84])
     return f"{median:.1f} (68%: {low:.1f} to {high:.1f})"
-
-
-def _pvalue(result: Result) -> str:
-    if result.is_upper_limit:
-        return f"{result.pvalue:.2g} or less (Z ≥ {result.significance:.2f}): no pseudo-experiment reached t"
-    error = f" ± {result.pvalue_error:.2g}" if result.n_toys else ""
-    return f"{result.pvalue:.2g}{error} (Z = {result.significance:.2f})"
-
-
-def _conclusion(result: Result, alpha: float) -> str:
-    if result.pvalue <= alpha:
-        return (
-            f"Rejected at the {100 * alpha:g}% level: the data differ from the training sample, or the model is biased."
-        )
-    if result.n_failed_toys and (result.null_distribution >= result.statistic).mean() < alpha:
-        return "Open: it is the failed pseudo-experiments that keep the p-value up."
-    if result.is_upper_limit:
-        return f"Open: too few pseudo-experiments to reach the {100 * alpha:g}% level. Raise n_toys."
-    return f"Not rejected at the {100 * alpha:g}% level."
-
-
-def _warnings(result: Result) -> Iterator[str]:
-    if not result.solver_converged:
-        yield "The maximisation did not converge, so t is approximate."
-    if result.n_failed_toys:
-        yield f"{result.n_failed_toys} pseudo-experiment(s) failed and count as exceeding t: {result.first_toy_error}"
-    if result.n_unconverged_toys:
-        yield f"{result.n_unconverged_toys} pseudo-experiment(s) did not converge."
-    if result.n_strays:
-        yield f"{result.n_strays:,} event(s) lie where the model expects almost none."
 
 
 def null_rows(null: NullDistribution) -> Rows:
     calibration, n_test = null.conditions["calibration"], null.conditions["n_test"]
     return [
         ("Calibration", f"{calibration}, {len(null):,} pseudo-experiments of {n_test:,} events"),
-        ("Statistic", f"under the null {_spread(null.statistics)}"),
+        ("Statistic", f"under the null {spread_of(null.statistics)}"),
         *[("Warning", f"{len(null.errors)} of them failed: {error}") for error in null.errors[:1]],
     ]
 
@@ -94,7 +66,7 @@ def study_rows(study: Findings) -> Rows:
     facts, model = study.to_dict(), study.trials.model
     null = "one null pooled from all fits" if study.pooled else "a null for each fit"
     rows = [
-        ("Model", f"{type(model).__name__}({model.extra_repr()}), fitted to {study.trials.n_train:,} events"),
+        ("Model", f"{model.label}, fitted to {study.trials.n_train:,} events"),
         ("Trials", f"{facts['n_fits']} fits, each tested on up to {facts['n_datasets']} data set(s); {null}"),
         *table_rows("Rates", _readable_rates(study.table.drop(columns="n_train"))),
         ("", f"Rejected means p ≤ {study.alpha:g}. In brackets: the 68% interval."),

@@ -1,6 +1,6 @@
 """What a closure or power study has found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 from uqgof.checkpoint import Record
 from uqgof.errors import InputError
 from uqgof.studies.rates import Outcomes
-from uqgof.studies.trials import Point, Trials, toy_errors
+from uqgof.studies.trials import PERMUTATION, VERDICT, Point, Trials, toy_errors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,17 +26,24 @@ class Findings:
             {"calibration": name, "n_train": self.trials.n_train, **point._asdict(), "n_signal": point.n_signal}
             | {"alpha": self.alpha}
             | self.outcomes(name, *point).rates(self.pooled, self.alpha)
-            for name in self.trials.n_toys
+            for name in self._names
             for point in self.trials.points
         ]
         return pd.DataFrame(rows)
 
     def outcomes(self, calibration: str, n_test: int, share: float = 0.0) -> Outcomes:
         """The statistics behind one row of the table."""
-        if calibration not in self.trials.n_toys or (n_test, share) not in self.trials.points:
+        if calibration not in self._names or (n_test, share) not in self.trials.points:
             raise InputError(f"the study's table has no row for {calibration!r} at n_test={n_test} and share={share}")
+        if calibration == VERDICT:
+            samples = self.outcomes(PERMUTATION, n_test, share).own_pvalues
+            return replace(self.outcomes(self._names[0], n_test, share), sample_pvalues=samples)
         results = [record["results"][calibration] for record in self._fits]
         return Outcomes.of(results, self.trials.points.index(Point(n_test, share)))
+
+    @property
+    def _names(self) -> list[str]:
+        return [*self.trials.n_toys, *[PERMUTATION, VERDICT] * bool(self.trials.n_permutations)]
 
     @property
     def _fits(self) -> list[Record]:

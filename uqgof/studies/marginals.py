@@ -7,11 +7,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
+from uqgof import fisher
 from uqgof.data.events import EventsLike
 from uqgof.density import DensityModel
 from uqgof.errors import InputError, whole_number
+from uqgof.estimate import Estimate
+from uqgof.null_model import NullModel
 from uqgof.studies.propagation import CHUNK, MAX_VALUES, METHODS, Array, estimates, even_edges, in_bins
+
+BINS = 40
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,11 @@ class Marginal:
 
 
 def marginals(
-    model: DensityModel, data: EventsLike | None = None, bins: int = 40, bands: Sequence[str] = METHODS, **options: Any
+    model: DensityModel,
+    data: EventsLike | None = None,
+    bins: int = BINS,
+    bands: Sequence[str] = METHODS,
+    **options: Any,
 ) -> list[Marginal]:
     """The options are `n_toys`, `seed`, `n_jobs` and `progress`. All columns share the same refits."""
     if not isinstance(model, DensityModel):
@@ -37,19 +47,35 @@ def marginals(
     if events is not None and len(events) == 0:
         raise InputError("the data hold no events")
     edges = [even_edges(column, bins) for column in model.sample(CHUNK, seed=0).cpu().numpy().T]
-    methods = np.ravel(bands).tolist()
-    found = estimates(model, partial(_in_every_columns_bins, edges), None, methods, **options)
+    found = estimates(model, partial(_in_every_columns_bins, edges), None, np.ravel(bands).tolist(), **options)
+    return _by_column(training.names, edges, found[0].value, found, events)
+
+
+def quick_marginals(model: NullModel, data: Tensor, seed: int) -> list[Marginal]:
+    """With first-order bands where the model has uncertain parameters, and else with none."""
+    if isinstance(model, DensityModel) and fisher.has_uncertainty(model):
+        return marginals(model, data, bands="gaussian", seed=seed)
+    columns = model.sample(4 * CHUNK, seed).cpu().numpy().T
+    edges = [even_edges(column, BINS) for column in columns]
+    shares = np.concatenate([np.histogram(*pair)[0] for pair in zip(columns, edges, strict=True)]) / columns.shape[1]
+    return _by_column(model.training_sample.names, edges, shares, [], data.cpu().numpy())
+
+
+def _by_column(
+    names: Sequence[str], edges: list[Array], probabilities: Any, found: list[Estimate], events: Array | None
+) -> list[Marginal]:
+    bins = len(edges[0]) - 1
     return [
         Marginal(
-            training.columns[index] if training.columns else f"x{index + 1}",
+            name,
             edges[index],
-            found[0].value.reshape(-1, bins)[index],
+            probabilities.reshape(-1, bins)[index],
             {each.method: each.error.reshape(-1, bins)[index] for each in found},
             None if events is None else np.histogram(events[:, index], edges[index])[0],
             0 if events is None else len(events),
             sum(each.n_failed_toys for each in found),
         )
-        for index in range(training.dimension)
+        for index, name in enumerate(names)
     ]
 
 

@@ -21,6 +21,7 @@ class Outcomes:
     observed: Array  # (fits, data sets)
     toys: Array  # (fits, toys), NaN where one failed; no columns for the asymptotic calibration
     own_pvalues: Array  # (fits, data sets), each against the null of its own fit
+    sample_pvalues: Array | None = None  # given these, a p-value is that of the verdict: twice the smaller of the two
 
     @classmethod
     def of(cls, results: list[Record], point: int) -> Self:
@@ -31,9 +32,8 @@ class Outcomes:
         return cls(observed, toys, np.array([*map(toy_pvalues, observed, toys)]))
 
     def pvalues(self, pooled: bool, fits: slice | NDArray[np.int64] = slice(None)) -> Array:
-        return (
-            toy_pvalues(self.observed[fits], self.toys[fits]) if pooled and self.toys.size else self.own_pvalues[fits]
-        )
+        own = toy_pvalues(self.observed[fits], self.toys[fits]) if pooled and self.toys.size else self.own_pvalues[fits]
+        return own if self.sample_pvalues is None else (2 * np.minimum(own, self.sample_pvalues[fits])).clip(max=1)
 
     def rates(self, pooled: bool, alpha: float) -> dict[str, float]:
         """Each figure with its 68% interval. A fit is resampled whole: its data sets and its toys."""

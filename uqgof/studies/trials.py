@@ -2,29 +2,33 @@
 
 import copy
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from uqgof.checkpoint import Checkpoint, Record, digest
+from uqgof.data.events import Events
 from uqgof.density import DensityModel
 from uqgof.engine import chi2
 from uqgof.engine.calibrations import CALIBRATIONS, Experiment, run_toy, statistics_at_fit
 from uqgof.engine.options import Options
-from uqgof.engine.statistic import Evaluation
 from uqgof.engine.toys import refuse_mostly_failed
 from uqgof.engine.workers import Progress, Workers, first_line
 from uqgof.errors import InputError
 from uqgof.numerics.devices import one_thread
 from uqgof.numerics.seeds import derive_seed
 from uqgof.studies.sources import Source
+from uqgof.two_sample.permutation import compare_samples
 
 PROBE_EVENTS = 1000
 REHEARSALS = 3
+PERMUTATION, VERDICT = "permutation", "verdict"  # rows of a study beside those of its calibrations
 
 
 class Point(NamedTuple):
@@ -50,6 +54,7 @@ class Trials:
     n_datasets: int  # for each fit and point
     n_toys: dict[str, int]  # for each fit, by calibration
     options: Options
+    n_permutations: int = 0  # of the sample comparison; 0 leaves it out
 
     def __post_init__(self) -> None:
         n_test, n_signal = max(p.n_test for p in self.points), max(p.n_signal for p in self.points)
@@ -62,6 +67,12 @@ class Trials:
             raise InputError(f"the largest share needs {n_signal:,} signal events, but there are {self.signal.size:,}")
         if empty := [point for point in self.points if point.share and not point.n_signal]:
             raise InputError(f"a share of {empty[0].share:g} of {empty[0].n_test:,} events is less than one event")
+
+    def tuned(self) -> Self:
+        """With the model's own choices, such as K, made once: on one training sample, for the largest data set."""
+        train, _ = self.background.split(self.n_train, derive_seed(self.options.seed, "tuning"))
+        with one_thread():
+            return replace(self, model=self.model.tuned_for(train, max(point.n_test for point in self.points)))
 
     def run(self, n_fits: int, progress: Progress) -> list[Record]:
         """The record of each fit, in order."""
@@ -98,7 +109,7 @@ class Trials:
         for seed in map(self._seed, range(REHEARSALS)):
             try:
                 with one_thread():
-                    model, rest = self._fit(seed)
+                    model, _, rest = self._fit(seed)
             except Exception as error:
                 errors.append(str(error) if isinstance(error, InputError) else first_line(error))
                 continue
@@ -107,11 +118,11 @@ class Trials:
             return largest.workers(self.options.n_jobs)
         raise InputError(f"the first {REHEARSALS} fits failed: {errors[0]}")
 
-    def _fit(self, seed: int) -> tuple[DensityModel, Source]:
+    def _fit(self, seed: int) -> tuple[DensityModel, Events, Source]:
         train, rest = self.background.split(self.n_train, derive_seed(seed, "train"))
         model = copy.deepcopy(self.model)
         model.seed = derive_seed(seed, "model", self.model.seed)
-        return model.fit(train), rest
+        return model.fit(train), train, rest
 
     def _data(self, model: DensityModel, rest: Source, point: Point, seed: int) -> Tensor:
         """All shares of one size replace events of the same background, which smooths a power curve."""
@@ -125,23 +136,28 @@ class Trials:
     def _experiments(self, model: DensityModel, seed: int) -> dict[Experiment, list[str]]:
         """The calibrations, grouped by the statistic that they share."""
         sizes = tuple(sorted({point.n_test for point in self.points}))
-        kinds: dict[tuple[bool, bool], Experiment] = {}
+        kinds: dict[tuple[bool, ...], Experiment] = {}
         groups: dict[Experiment, list[str]] = {}
         for calibration in self.n_toys:
-            settings = self.options.settings(model, calibration)
+            settings = self._options_for(model, calibration).settings(model, calibration)
             shared = kinds.setdefault(
-                (settings.profiled, settings.linear_only), Experiment(model, settings, sizes, seed)
+                (settings.profiled, settings.linear_only, settings.scan), Experiment(model, settings, sizes, seed)
             )
             groups.setdefault(shared, []).append(calibration)
         return groups
 
+    def _options_for(self, model: DensityModel, calibration: str) -> Options:
+        options = replace(self.options, calibration=calibration)
+        return options.scanning(model) if self.n_permutations else options
+
     def _trial(self, seed: int) -> Record:
         """For each calibration and point: t of each data set, with the toys' t or else the p-values."""
-        model, rest = self._fit(seed)
-        results: dict[str, Record] = {}
+        model, train, rest = self._fit(seed)
+        results = {PERMUTATION: self._compare(model, train, rest, seed)} if self.n_permutations else {}
         unconverged = 0
         for experiment, calibrations in self._experiments(model, seed).items():
-            found = [self._observe(experiment, model, rest, point) for point in self.points]
+            statistics = statistics_at_fit(experiment)
+            found = [[*map(statistics[p.n_test], self._datasets(model, rest, p, seed))] for p in self.points]
             observed = [[each.t for each in evaluations] for evaluations in found]
             unconverged += sum(not each.converged for evaluations in found for each in evaluations)
             for calibration in calibrations:
@@ -149,11 +165,18 @@ class Trials:
         unconverged += sum(each.pop("unconverged", 0) for each in results.values())
         return {"converged": bool(model.converged), "n_unconverged": unconverged, "results": results}
 
-    def _observe(self, experiment: Experiment, model: DensityModel, rest: Source, point: Point) -> list[Evaluation]:
-        """No more data sets than the pool has room for: they would only repeat one another."""
+    def _datasets(self, model: DensityModel, rest: Source, point: Point, seed: int) -> Iterator[Tensor]:
+        """No more than the pool has room for: they would only repeat one another."""
         count = int(min(self.n_datasets, rest.size / point.n_test))
-        seeds = (derive_seed(experiment.seed, "data", number) for number in range(count))
-        return [statistics_at_fit(experiment)[point.n_test](self._data(model, rest, point, seed)) for seed in seeds]
+        return (self._data(model, rest, point, derive_seed(seed, "data", number)) for number in range(count))
+
+    def _compare(self, model: DensityModel, train: Events, rest: Source, seed: int) -> Record:
+        compare = partial(compare_samples, train, n_permutations=self.n_permutations, seed=seed, device=model.device)
+        found = [[*map(compare, self._datasets(model, rest, point, seed))] for point in self.points]
+        return {
+            "observed": [[each.statistic for each in row] for row in found],
+            "pvalues": [[each.pvalue for each in row] for row in found],
+        }
 
     def _calibrate(self, experiment: Experiment, calibration: str, observed: list[list[float]]) -> Record:
         if (make := CALIBRATIONS[calibration].toy) is None:
@@ -174,6 +197,6 @@ class Trials:
         sources = (source for source in (self.background, self.signal) if source)
         probes = [each.draw(PROBE_EVENTS if each.size == math.inf else int(each.size), 0).values for each in sources]
         options, kernels = self.options, [np.asarray(value).tolist() for value in vars(self.options.kernels).values()]
-        test = (kernels, options.lambda_max, options.reference_size, options.seed)
+        test = (kernels, options.lambda_max, options.reference_size, options.seed, options.scan, self.n_permutations)
         sizes = (self.n_train, self.points, self.n_datasets, self.n_toys)
         return digest(version("uqgof"), self.model.digest(), self.model.seed, probes, test, sizes)

@@ -11,7 +11,18 @@ from uqgof.tasks import inputs
 from uqgof.tasks.inputs import Config
 
 TARGETS = {"toy2d": datasets.toy2d, "normal": datasets.normal}
-STUDY_KEYS = ("n_train", "n_test", "calibrations", "n_fits", "n_datasets", "pooled", "n_refits", "alpha", "progress")
+STUDY_KEYS = (
+    "n_train",
+    "n_test",
+    "calibrations",
+    "n_fits",
+    "n_datasets",
+    "pooled",
+    "n_refits",
+    "verdict",
+    "alpha",
+    "progress",
+)
 
 
 def closure(config: Config, folder: Path) -> terminal.Rows:

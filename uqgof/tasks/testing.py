@@ -2,41 +2,45 @@
 
 from pathlib import Path
 
+from uqgof.density import DensityModel
 from uqgof.engine.goodness_of_fit import GoodnessOfFit
 from uqgof.engine.null_distribution import NullDistribution
+from uqgof.engine.options import Options
 from uqgof.errors import InputError
 from uqgof.report import terminal
-from uqgof.report.folder import MODEL_FILE, NULL_FILE, RESULT_FILE, refuse_taken, write_result
+from uqgof.report.folder import NULL_FILE, PAGE_FILE, refuse_taken, write_result
+from uqgof.report.validation import REPORT_FILES
 from uqgof.tasks import inputs
 from uqgof.tasks.inputs import Config
 from uqgof.validation import validate as run_validation
 
 
 def validate(config: Config, folder: Path) -> terminal.Rows:
-    refuse_taken(folder, MODEL_FILE, NULL_FILE)
+    refuse_taken(folder, *REPORT_FILES)
     options = inputs.engine_options(config, folder)
     if (files := config["null_file"]) is not None:
         options["null"] = NullDistribution.load(*map(str, files if isinstance(files, list) else [files]))
     model = inputs.new_model(config) if config["model_file"] is None else inputs.saved_model(config)
-    if config["train"] is None and config["data"] is None and config["model_file"] is None:
+    needs_fit = isinstance(model, DensityModel) and not model.is_fitted
+    if needs_fit and config["train"] is None and config["data"] is None:
         train, data = inputs.demo(config, "train"), inputs.demo(config, "data")
-    elif config["data"] is None or (config["train"] is None and config["model_file"] is None):
-        raise InputError("give data=FILE together with train=FILE or model_file=FILE")
+    elif config["train" if needs_fit else "data"] is None:
+        raise InputError("give train=FILE to fit a model, or data=FILE to test one that is already fitted")
     else:
-        columns = model.columns if model.is_fitted else None
-        train = None if config["train"] is None else inputs.read(config, "train", columns)
-        data = inputs.read(config, "data", columns)
+        columns = None if needs_fit else model.training_sample.columns
+        train, data = (
+            None if config[role] is None else inputs.read(config, role, columns) for role in ("train", "data")
+        )
     report = run_validation(train, data, model, config["alpha"], progress=config["progress"], **options)
     folder, dropped = inputs.still_free(folder), inputs.dropped_rows(train=train, data=data)
     report.save(folder, dropped_rows=dropped, config=config)
-    rows = terminal.model_rows(report.model) + terminal.result_rows(report.result, report.alpha)
-    return [*inputs.input_rows(config, dropped), *rows, ("Saved", str(folder / RESULT_FILE))]
+    return [*report.rows(), *inputs.input_rows(config, dropped), ("Saved", str(folder / PAGE_FILE))]
 
 
 def toys(config: Config, folder: Path) -> terminal.Rows:
     refuse_taken(folder, NULL_FILE)
     model = inputs.saved_model(config)
-    test = GoodnessOfFit(model, **inputs.engine_options(config, folder))
+    test = GoodnessOfFit(model, **vars(Options.checked(inputs.engine_options(config, folder)).scanning(model)))
     n_test = model.n_train if config["n_test"] is None else config["n_test"]
     with terminal.progress_bar("Pseudo-experiments", config["progress"]) as advance:
         null = test.simulate(n_test, shard=config["shard"], n_shards=config["n_shards"], progress=advance)

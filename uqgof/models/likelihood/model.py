@@ -14,8 +14,7 @@ from uqgof import theories
 from uqgof.data.events import EventsLike
 from uqgof.data.training import TrainingSample
 from uqgof.density import DensityModel
-from uqgof.engine.options import MAX_REPEATS, Options
-from uqgof.engine.toys import MAX_TOYS
+from uqgof.engine.options import MAX_REPEATS, MAX_TOYS, Options
 from uqgof.engine.workers import Progress, silent
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.estimate import Estimate

@@ -14,7 +14,7 @@ MAX_MOMENTUM = 0.97
 WINDOW = 8  # passes over which the gain is averaged, as momentum makes a single one erratic
 START_EVENTS = 4096
 START_PASSES = 40
-CELLS_PER_AXIS = {1: 1024, 2: 96}  # in more dimensions, cells small enough to be harmless hold one event each
+CELLS_PER_AXIS = {1: [1024], 2: [96, 48]}  # in more dimensions, cells small enough to be harmless hold one event each
 
 
 class Sample(NamedTuple):
@@ -42,7 +42,8 @@ class EM:
             return self.climb(self.maximization((everything.q @ weights)[None]), everything, self.max_passes)
         order = torch.randperm(len(events), device=events.device)
         few = order[: max(START_EVENTS, 20 * k)]
-        cells = merge_neighbours(events, everything)
+        merged = (merge_neighbours(events, everything, each) for each in CELLS_PER_AXIS.get(events.shape[1], ()))
+        cells = next(filter(None, merged), None)
         starts = [self.start(events[few], k) for _ in range(n_starts)]
         best = starts[0]
         if n_starts > 1:
@@ -102,13 +103,12 @@ def extrapolate(old: Components, new: Components, momentum: float) -> Components
     return Components(new.log_weights.lerp(old.log_weights, -momentum).log_softmax(0), frames)
 
 
-def merge_neighbours(events: Tensor, sample: Sample) -> Sample | None:
+def merge_neighbours(events: Tensor, sample: Sample, per_axis: int) -> Sample | None:
     """The events pooled in small cells, or None where that would save little.
 
     A cell keeps its events' mean monomials, so EM on cells only assumes that they share their responsibilities.
     """
-    per_axis = CELLS_PER_AXIS.get(events.shape[1])
-    if per_axis is None or len(events) < 2 * START_EVENTS:
+    if len(events) < 2 * START_EVENTS:
         return None
     key = events.new_zeros(len(events))
     for column in events.T.contiguous():

@@ -1,17 +1,22 @@
 """`GaussianMixture`: the built-in model, with a closed form for every hook that has one."""
 
+import copy
 import math
 from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
 
+from uqgof.data.bounds import as_bounds, edges_of
+from uqgof.data.events import EventsLike
 from uqgof.density import DensityModel
 from uqgof.errors import InputError, positive_number, whole_number
+from uqgof.fisher import MAX_PARAMETERS
 from uqgof.models.mixture import checks
 from uqgof.models.mixture.components import Components, lower_triangle, monomials
 from uqgof.models.mixture.em import EM, Fit
 from uqgof.models.mixture.scores import FactoredScores
+from uqgof.models.mixture.warp import Warp
 from uqgof.null_model import Reference
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.kmeans import draw_categories
@@ -19,6 +24,7 @@ from uqgof.numerics.seeds import derive_seed
 
 LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 RELATIVE_FLOOR = 1e-8
+GROWTH = 0.3  # K grows as this power of 1 + N_test / N_train
 
 
 class GaussianMixture(DensityModel):
@@ -28,6 +34,9 @@ class GaussianMixture(DensityModel):
 
     Args:
         n_components: K, or "auto" to choose it by an information criterion.
+        bounds: (low, high) by column name, as in {"M": (9.0, 9.7), "pt": (0, None)}, or a pair for each column.
+        transform: Also warp the columns in which the training sample shows a hard edge or a heavy tail.
+            None: only where `validate` chooses K. The components then describe the warped columns.
         n_starts: Starts that compete before the best is run to the end. None: more for smaller K.
         tol: Stop when a pass gains less log-likelihood per event. None: tighter for fewer parameters.
         max_iter: The most passes over the events, after which `converged` is False.
@@ -40,10 +49,14 @@ class GaussianMixture(DensityModel):
     (torch.Size([8, 2, 2]), True)
     """
 
+    warp_table: Tensor | None
+
     def __init__(
         self,
         n_components: int | Literal["auto"] = "auto",
         *,
+        bounds: Any = None,
+        transform: bool | None = None,
         n_starts: int | None = None,
         tol: float | None = None,
         max_iter: int = 2000,
@@ -53,6 +66,11 @@ class GaussianMixture(DensityModel):
     ) -> None:
         super().__init__(seed=seed, device=device)
         self.requested_components = None if n_components == "auto" else whole_number("n_components", n_components)
+        self.bounds = None if bounds is None else as_bounds(bounds)
+        if not isinstance(transform, bool | None):
+            raise InputError(f"transform must be true or false, not {transform!r}")
+        self.transform = transform
+        self.register_buffer("warp_table", None)
         self.n_starts = None if n_starts is None else whole_number("n_starts", n_starts)
         self.tol = None if tol is None else positive_number("tol", tol)
         self.max_iter = whole_number("max_iter", max_iter)
@@ -63,11 +81,12 @@ class GaussianMixture(DensityModel):
 
     @property
     def arguments(self) -> dict[str, Any]:
-        settings = {name: getattr(self, name) for name in ("n_starts", "tol", "max_iter", "covariance_floor", "seed")}
-        return {"n_components": self.requested_components or "auto", **settings}
+        names = ("bounds", "transform", "n_starts", "tol", "max_iter", "covariance_floor", "seed")
+        return {"n_components": self.requested_components or "auto", **{name: getattr(self, name) for name in names}}
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {"n_components": self.n_components}
+        warped = {self.training_sample.names[index]: each for index, each in Warp(self.warp_table).describe().items()}
+        return super().describe() | {"n_components": self.n_components, "warped_columns": warped}
 
     def extra_repr(self) -> str:
         return f"n_components={self.n_components!r}"
@@ -95,14 +114,27 @@ class GaussianMixture(DensityModel):
 
     # Fitting
 
+    def tuned_for(self, train: EventsLike, n_test: int) -> Self:
+        """More components than predict best: a large data set sees bias that the training sample cannot show."""
+        tuned = copy.deepcopy(self)
+        if self.requested_components is None:
+            tuned.transform = self.transform is not False
+            pilot = copy.deepcopy(tuned).fit(train)
+            k, most = len(pilot.locations), min(pilot.n_train / 5, MAX_PARAMETERS) / (pilot._size(1) + 1)
+            tuned.requested_components = max(k, round(min(k * (1 + n_test / pilot.n_train) ** GROWTH, most // 1)))
+        return tuned
+
     def _fit(self, events: Tensor) -> None:
         self._fit_weighted(events, events.new_full((len(events),), 1 / len(events)))
 
     @torch.no_grad()
     def _fit_weighted(self, events: Tensor, weights: Tensor) -> None:
-        standard = self.training_sample.standardize(events)
-        checks.refuse_degenerate_columns(standard, self.columns)
+        checks.refuse_degenerate_columns(self.training_sample.standardize(events), self.columns)
         self._refuse_too_few(events)
+        if self.warp_table is None and (self.bounds or self.transform):
+            edges = edges_of(events, self.columns, self.bounds, infer=bool(self.transform))
+            self.warp_table = Warp.table_for(events, edges, tame_tails=bool(self.transform))
+        standard = self.training_sample.standardize(self.kernel_coordinates(events))
         if self.requested_components:
             fit = self._run_em(standard, weights, self.requested_components)
         else:
@@ -151,7 +183,7 @@ class GaussianMixture(DensityModel):
         return fits[merits.index(max(merits))]
 
     def _freeze_choices(self, clone: Self) -> None:
-        clone.requested_components = len(self.locations)
+        clone.requested_components, clone.warp_table, clone.transform = len(self.locations), self.warp_table, False
 
     # θ, in the user's units, to and from the components of the standardised events
 
@@ -178,18 +210,20 @@ class GaussianMixture(DensityModel):
         frames[:, 1:, 0] = self.training_sample.standardize(self.locations)
         return Components(nn.functional.pad(self.logits, (0, 1)).log_softmax(0), frames)
 
-    def _monomials(self, events: Tensor) -> Tensor:
-        return monomials(self.training_sample.standardize(events))
+    def _monomials(self, warped: Tensor) -> Tensor:
+        return monomials(self.training_sample.standardize(warped))
 
     # The density and its scores
 
     def _log_prob(self, events: Tensor) -> Tensor:
-        *_, log_prob = self._components().unnormalized_shares(self._monomials(events))
-        return log_prob - self.training_sample.spread.log().sum().item()
+        warped, log_jacobian = Warp(self.warp_table).forward(events)
+        *_, log_prob = self._components().unnormalized_shares(self._monomials(warped))
+        return log_prob + log_jacobian - self.training_sample.spread.log().sum().item()
 
     def _sample(self, n: int) -> Tensor:
         component = draw_categories(self.weights, n)
-        return self._place(component, torch.randn(n, self.locations.shape[1], dtype=torch.float64, device=self.device))
+        noise = torch.randn(n, self.locations.shape[1], dtype=torch.float64, device=self.device)
+        return Warp(self.warp_table).inverse(self._place(component, noise))
 
     def _place(self, component: Tensor, noise: Tensor) -> Tensor:
         """μ + L·noise, for each row's component."""
@@ -208,7 +242,7 @@ class GaussianMixture(DensityModel):
         components, spread = self._components(), self.training_sample.spread.to(self.device)
         by_location, by_shape = components.score_coefficients()
         in_user_units = by_location / spread[:, None], by_shape / self._shape_units(spread)[:, None]
-        return FactoredScores(components, in_user_units, self._monomials(events))
+        return FactoredScores(components, in_user_units, self._monomials(self.kernel_coordinates(events)))
 
     def _scores(self, events: Tensor) -> Tensor:
         return self.score_table(events).rows(slice(None))
@@ -221,6 +255,15 @@ class GaussianMixture(DensityModel):
     def parameter_units(self) -> Tensor:
         widths = self.covariances.diagonal(dim1=1, dim2=2).sqrt()
         return torch.cat([torch.ones_like(self.logits), widths.flatten(), self._shape_units(widths).flatten()])
+
+    def kernel_coordinates(self, events: Tensor) -> Tensor:
+        return Warp(self.warp_table).forward(events)[0]
+
+    @torch.no_grad()
+    def plausibility(self, events: Tensor) -> Tensor:
+        """The density of the warped events, in which an edge is a tail like any other."""
+        log_prob, log_jacobian = self.log_prob(events), Warp(self.warp_table).forward(events)[1]
+        return log_prob - log_jacobian.nan_to_num(neginf=0)
 
     def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor:
         factors = torch.linalg.cholesky(self.covariances + widths.square().diag())
@@ -250,4 +293,4 @@ class GaussianMixture(DensityModel):
             components.unnormalized_shares(q)[2] - proposal.unnormalized_shares(q)[2]
             for q in (self._monomials(events[rows]) for rows in blocks(events, k))
         ]
-        return Reference(events, torch.cat(log_ratios).softmax(0))
+        return Reference(Warp(self.warp_table).inverse(events), torch.cat(log_ratios).softmax(0))

@@ -1,0 +1,82 @@
+"""The edges of columns: those that a user gives, and those that a training sample plainly shows."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from torch import Tensor
+
+from uqgof.data.events import Columns, column_label
+from uqgof.errors import InputError
+
+Pair: TypeAlias = list[float | None]
+Bounds: TypeAlias = dict[str, Pair] | list[Pair]  # by name or index; or for each column, or one for all
+
+LEAST_EVENTS = 200
+PADDING_EVENTS = 8  # one clean event in 2⁸ N_train then falls beyond a flat edge
+
+
+def as_bounds(given: Any) -> Bounds:
+    """A user's bounds as plain values, with None for an open side."""
+    if isinstance(given, Mapping):
+        return {str(name).strip(): _as_pair(pair) for name, pair in given.items()}
+    entries = list(given) if np.iterable(given) else [given]
+    return [*map(_as_pair, entries)] if any(map(np.iterable, entries)) else [_as_pair(given)]
+
+
+def _as_pair(pair: Any) -> Pair:
+    sides = [None, None] if pair is None else list(pair) if np.iterable(pair) else []
+    if len(sides) == 2 and all(side is None or isinstance(side, Real) for side in sides):
+        low, high = _closed(sides)
+        if low < high:
+            return [side if math.isfinite(side) else None for side in (low, high)]
+    raise InputError(f"bounds must be pairs (low, high) with low < high, and None for an open side, not {pair!r}")
+
+
+def _closed(pair: Pair) -> tuple[float, float]:
+    return -math.inf if pair[0] is None else float(pair[0]), math.inf if pair[1] is None else float(pair[1])
+
+
+def edges_of(events: Tensor, columns: Columns, bounds: Bounds | None, infer: bool) -> list[tuple[float, float]]:
+    """Each column's edges: the given ones, which the events must respect, and with `infer` any others that they show."""
+    edges = []
+    for index, pair in enumerate(_by_column({} if bounds is None else bounds, columns, events.shape[1])):
+        column, (low, high) = events[:, index], _closed(pair)
+        if len(outside := ((column < low) | (column > high)).nonzero()):
+            row = int(outside[0])
+            raise InputError(
+                f"column {column_label(columns, index)} of the training sample is {float(column[row])} in row "
+                f"{row + 1}, outside its bounds {low:g} to {high:g}"
+            )
+        if infer:
+            low = _lower_edge(column) if low == -math.inf else low
+            high = -_lower_edge(-column) if high == math.inf else high
+        edges.append((low, high))
+    return edges
+
+
+def _by_column(bounds: Bounds, columns: Columns, dimension: int) -> list[Pair]:
+    if isinstance(bounds, list):
+        if len(bounds) not in (1, dimension):
+            raise InputError(f"give one pair of bounds, or one for each of {dimension} column(s), not {len(bounds)}")
+        return bounds * (dimension // len(bounds))
+    names = columns or [*map(str, range(dimension))]
+    if unknown := [name for name in bounds if name not in names]:
+        raise InputError(f"the bounds name the column {unknown[0]!r}, but the columns are {', '.join(names)}")
+    return [bounds.get(name, [None, None]) for name in names]
+
+
+def _lower_edge(column: Tensor) -> float:
+    """A little below the least value if the density stays up until there, else −∞.
+
+    Of the range of the lowest 4m events, the lowest m take a quarter at a flat edge, and some 70% in a normal tail.
+    """
+    if len(column) < LEAST_EVENTS:
+        return -math.inf
+    m = min(100, len(column) // 20)
+    lowest = column.topk(4 * m, largest=False).values
+    heights = (lowest - lowest[0]).tolist()
+    plain = heights[m - 1] < (0.6 - 0.7 / math.sqrt(m)) * heights[-1] and heights[PADDING_EVENTS] > 0
+    return float(lowest[0]) - heights[PADDING_EVENTS] if plain else -math.inf

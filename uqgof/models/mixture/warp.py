@@ -1,0 +1,125 @@
+"""Monotone maps of single columns, which turn hard edges and heavy tails into shapes that Gaussians can follow.
+
+A heavy tail is drawn in by asinh. A column with edges then goes through a distribution function, uniform between two
+edges and exponential beside one, and Φ⁻¹: a density that is finite at an edge gets a normal tail there. Last, the column
+is given back its own centre and spread.
+"""
+
+import math
+from dataclasses import astuple, dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.special import log_ndtr, ndtri
+
+from uqgof.data.training import center_and_spread
+
+HEAVY_BEYOND = 7.0  # spreads from the median, for at least three events
+KNEE = 1.5  # spreads within which asinh is nearly linear
+TINY = 1e-300
+
+
+@dataclass(frozen=True)
+class ColumnWarp:
+    low: float
+    high: float
+    center: float
+    knee: float  # 0 for a light tail
+    sliver: float  # the quantile given to an event that lies exactly on an edge
+    offset: float = 0.0
+    gain: float = 1.0
+
+    @classmethod
+    def fitted(cls, column: Tensor, low: float, high: float, tame_tails: bool) -> Self:
+        center, spread = map(float, center_and_spread(column[:, None]))
+        heavy = tame_tails and ((column - center).abs() > HEAVY_BEYOND * spread).sum() >= 3
+        if not low < center < high:  # most events sit on a bound
+            center = float(column.mean())
+        warp = cls(low, high, center, KNEE * spread if heavy else 0.0, 0.5 / len(column))
+        if warp.is_idle:
+            return warp
+        new_center, new_spread = map(float, center_and_spread(warp.forward(column)[0][:, None]))
+        return replace(warp, offset=center - new_center * spread / new_spread, gain=spread / new_spread)
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.knee or self._has_edge)
+
+    @property
+    def _has_edge(self) -> bool:
+        return math.isfinite(self.low) or math.isfinite(self.high)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The warped values, which are always finite, and the log of the slope, which is −∞ beyond an edge."""
+        y = self._drawn_in(x)
+        log_slope = -((x - self.center) / self.knee).square().log1p() / 2 if self.knee else torch.zeros_like(x)
+        if self._has_edge:
+            below, above, log_density = self._shares(y)
+            share = torch.where(torch.minimum(below, above) == 0, self.sliver, torch.minimum(below, above))
+            y = ndtri(share.clamp(min=TINY)).copysign(below - above)
+            log_slope += log_density + (y.square() + math.log(2 * math.pi)) / 2
+            log_slope.masked_fill_((x < self.low) | (x > self.high), -math.inf)
+        return self.offset + self.gain * y, log_slope + math.log(self.gain)
+
+    def inverse(self, warped: Tensor) -> Tensor:
+        y, (low, high) = (warped - self.offset) / self.gain, self._edges
+        if math.isfinite(high - low):
+            inward = (high - low) * log_ndtr(-y.abs()).exp()
+            y = torch.where(y < 0, low + inward, high - inward)
+        elif self._has_edge:
+            edge = low if math.isfinite(low) else high
+            y = edge + edge / math.log(2) * log_ndtr(math.copysign(1, edge) * y)
+        return (self.center + (self.knee * (y / self.knee).sinh() if self.knee else y)).clamp(self.low, self.high)
+
+    def _drawn_in(self, x: Tensor) -> Tensor:
+        return self.knee * ((x - self.center) / self.knee).asinh() if self.knee else x - self.center
+
+    @property
+    def _edges(self) -> list[float]:
+        return self._drawn_in(torch.tensor([self.low, self.high], dtype=torch.float64, device="cpu")).tolist()
+
+    def _shares(self, y: Tensor) -> tuple[Tensor, Tensor, Tensor | float]:
+        """The simple distribution's mass below and above y, and its log-density. The exponential's median is 0."""
+        low, high = self._edges
+        if math.isfinite(high - low):
+            return (y - low) / (high - low), (high - y) / (high - low), -math.log(high - low)
+        edge = low if math.isfinite(low) else high
+        distance = (math.log(2) * (1 - y / edge)).clamp(-1, -math.log(TINY))
+        near, far = -(-distance).expm1(), (-distance).exp()
+        return *((near, far) if edge == low else (far, near)), math.log(math.log(2) / abs(edge)) - distance
+
+
+class Warp:
+    """A `ColumnWarp` for each column, kept as a table that a model file can hold. No table: the identity."""
+
+    def __init__(self, table: Tensor | None) -> None:
+        columns = (ColumnWarp(*row) for row in ([] if table is None else table.tolist()))
+        self._active = {index: column for index, column in enumerate(columns) if not column.is_idle}
+
+    @staticmethod
+    def table_for(events: Tensor, edges: list[tuple[float, float]], tame_tails: bool) -> Tensor | None:
+        columns = [ColumnWarp.fitted(column, *pair, tame_tails) for column, pair in zip(events.T, edges, strict=True)]
+        return None if all(each.is_idle for each in columns) else events.new_tensor([*map(astuple, columns)])
+
+    def forward(self, events: Tensor) -> tuple[Tensor, Tensor]:
+        """The warped events, and the log of the Jacobian."""
+        warped, log_jacobian = events.clone() if self._active else events, events.new_zeros(len(events))
+        for index, column in self._active.items():
+            warped[:, index], log_slope = column.forward(events[:, index])
+            log_jacobian += log_slope
+        return warped, log_jacobian
+
+    def inverse(self, warped: Tensor) -> Tensor:
+        events = warped.clone() if self._active else warped
+        for index, column in self._active.items():
+            events[:, index] = column.inverse(warped[:, index])
+        return events
+
+    def describe(self) -> dict[int, dict[str, float | bool | None]]:
+        """For each warped column, its edges and whether its tail is heavy."""
+        return {
+            index: {side: edge if math.isfinite(edge) else None for side, edge in (("low", c.low), ("high", c.high))}
+            | {"heavy_tail": bool(c.knee)}
+            for index, c in self._active.items()
+        }

@@ -1,0 +1,57 @@
+"""`Report`: a verdict as text, as a notebook's output, and as a folder of files."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uqgof.checkpoint import Location
+from uqgof.report import terminal, verdict_summary
+from uqgof.report.folder import MODEL_FILE, NULL_FILE, PAGE_FILE, refuse_taken, whole_run
+from uqgof.studies.assessment import Assessment
+
+SCORE_FILE = "anomaly_scores.npy"
+REPORT_FILES = (MODEL_FILE, NULL_FILE, PAGE_FILE, SCORE_FILE)
+
+
+class Report(Assessment):
+    @property
+    def meaning(self) -> str:
+        """What the verdict means, and what to do next."""
+        return verdict_summary.meaning(self)
+
+    def rows(self) -> terminal.Rows:
+        return verdict_summary.verdict_rows(self) + verdict_summary.detail_rows(self)
+
+    def __repr__(self) -> str:
+        return terminal.as_text(self.rows())
+
+    def _repr_html_(self) -> str:
+        from uqgof.report.page import summary_html  # late: matplotlib is slow to import
+
+        return summary_html(self.rows())
+
+    def save(self, folder: Location, **extra: Any) -> None:
+        """Write the page, the model, the toys, the scores and `result.json`, with any extra entries."""
+        from uqgof.report import verdict_page
+
+        folder = Path(folder).expanduser()
+        refuse_taken(folder, *REPORT_FILES)
+        content = self.to_dict() | {"meaning": self.meaning, "uqgof_version": version("uqgof"), **extra}
+        with whole_run(folder, content) as draft:
+            if self.result.null:
+                self.result.null.save(draft / NULL_FILE)
+            try:
+                self.model.save(draft / MODEL_FILE)
+            finally:  # a model that cannot be saved must not cost the rest
+                np.save(draft / SCORE_FILE, self._scores_by_row())
+                verdict_page.write(draft / PAGE_FILE, self, content)
+
+    def _scores_by_row(self) -> np.ndarray:
+        """One for each row that the user gave: NaN for those that were fitted, where the data were held out."""
+        if self.held_out is None:
+            return self.anomaly_scores
+        scores = np.full(len(self.held_out), np.nan)
+        scores[self.held_out] = self.anomaly_scores
+        return scores

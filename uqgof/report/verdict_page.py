@@ -1,0 +1,92 @@
+"""What `report.html` shows of a verdict."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from uqgof.config import settings_of
+from uqgof.report import verdict_plots, verdict_summary
+from uqgof.report.marginal_plots import draw_marginals
+from uqgof.report.page import Section, write_page
+from uqgof.studies.assessment import Assessment
+from uqgof.studies.marginals import quick_marginals
+
+TITLES = {
+    "compatible": "The data are compatible with the model",
+    "model_rejected": "The model is rejected",
+    "data_differ": "The data differ from the training sample",
+}
+DIAGNOSTICS = {
+    "counted_pvalue": "p-value of the model test, as counted from the toys",
+    "pvalue_error": "Its error from the finite number of toys",
+    "n_failed_toys": "Failed toys",
+    "n_unconverged_toys": "Toys that did not converge",
+    "fit_converged": "The fit converged",
+    "solver_converged": "The statistic converged",
+    "n_directions": "Directions of the fit's uncertainty, profiled",
+    "n_strays": "Events beyond the model's reach",
+    "n_at_box": "Kernel amplitudes at their limit",
+    "bias_pvalue": "p-value of the training sample against its own fit",
+}
+
+
+def write(path: Path, found: Assessment, facts: dict[str, Any]) -> None:
+    """`facts` are those of `result.json`."""
+    baseline = "training sample" if found.verdict == "data_differ" else "model"
+    chance = " Here they are no larger than chance allows." * (found.verdict == "compatible")
+    sections = [
+        Section(
+            "Null distributions",
+            "Each test's statistic, beside what it would be if nothing were amiss.",
+            verdict_plots.nulls(found),
+        ),
+        Section(
+            "Where the discrepancy lies",
+            f"The largest departures from the {baseline}. A local Z ignores how many places were searched.{chance}",
+            _region_table(found),
+        ),
+        Section(
+            "Anomaly scores",
+            "The fitted logarithm of the data's density over the model's, with the regions by number.",
+            verdict_plots.scores(found),
+        ),
+        Section(
+            "Marginals",
+            "The data against the model. A band is the fit's uncertainty at first order.",
+            draw_marginals(quick_marginals(found.model, found.data, found.result.seed)),
+        ),
+        Section("Diagnostics", "", _pairs("Check", {text: facts[name] for name, text in DIAGNOSTICS.items()})),
+        Section("Settings", "The same events and these settings give the same result.", _settings(facts)),
+    ]
+    summary = [row for row in verdict_summary.verdict_rows(found) if row[0] not in ("Where", "")]
+    write_page(path, TITLES[found.verdict], summary + verdict_summary.detail_rows(found), sections)
+
+
+def _region_table(found: Assessment) -> pd.DataFrame:
+    rows = [
+        {
+            "Region": f"{number}: {verdict_summary.extent(region)}",
+            "Observed": region.observed,
+            "Model": region.expected,
+            "Training sample": region.expected_from_training,
+            "Local Z": region.significance,
+        }
+        for number, region in enumerate(found.regions, 1)
+    ]
+    return pd.DataFrame(rows).dropna(axis="columns")
+
+
+def _settings(facts: dict[str, Any]) -> pd.DataFrame:
+    """The command's own, if it was used, and then what was chosen."""
+    given = {name: value for name, value in settings_of(facts.get("config", {})).items() if value is not None}
+    model = {"class": facts["model"]["class"], **facts["model"].get("arguments", {})}
+    used = {name: facts[name] for name in ("uqgof_version", "seed", "alpha")} | {"model": model}
+    flat = settings_of(used | {"test": facts["settings"]})
+    table = given | {name: value for name, value in flat.items() if value is not None}
+    return _pairs("Setting", {name: str(value) for name, value in table.items()})
+
+
+def _pairs(title: str, values: dict[str, Any]) -> pd.DataFrame:
+    shown = {name: f"{value:.3g}" if isinstance(value, float) else str(value) for name, value in values.items()}
+    return pd.DataFrame([pair for pair in shown.items() if pair[1] != "None"], columns=[title, "Value"])

@@ -1,0 +1,92 @@
+"""The plots of a verdict: its null distributions, and the map of anomaly scores."""
+
+import math
+from itertools import combinations
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from uqgof.report.figures import AS_TEXT, LOOKS, styled
+from uqgof.studies.assessment import Assessment
+
+MOST_POINTS = 20_000
+MOST_COLUMNS = 4
+SHOWN_RANGE = (0.001, 0.999)
+
+
+def nulls(found: Assessment) -> Figure:
+    result = found.result
+    panels = [("Model test", result.calibration, result.statistic, result.null_distribution)]
+    if found.samples:
+        panels.append(("Sample test", "permutation", found.samples.statistic, found.samples.null_distribution))
+    with styled(3.5 * len(panels), 2.6) as figure:
+        for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+            _null(axes, *panel)
+    return figure
+
+
+def _null(axes: Axes, title: str, kind: str, observed: float, null: np.ndarray) -> None:
+    """A statistic far beyond its null is drawn as an arrow, so that the null keeps its shape."""
+    end = min(observed, null.max() + 2 * np.ptp(null))
+    edges = np.histogram_bin_edges(np.append(null, end), int(np.clip(2 * math.sqrt(len(null)), 10, 40)))
+    axes.hist(null, edges.tolist(), color=LOOKS[kind]["color"], alpha=0.5, label=f"{kind} null")
+    label = f"observed: {observed:.4g}"
+    if end < observed:
+        axes.plot(end, 0.3, "k>", markersize=8, label=label, transform=axes.get_xaxis_transform())
+    else:
+        axes.axvline(observed, color="black", ymax=0.72, label=label)
+    axes.set(title=title, xlabel="Statistic", ylabel="Count", ylim=(0, 1.4 * axes.get_ylim()[1]))
+    axes.legend(loc="upper right")
+
+
+def scores(found: Assessment) -> Figure:
+    """Each pair of columns, or the only one. Of many columns, those that the regions cut most."""
+    names, values = found.model.training_sample.names, found.anomaly_scores
+    spaced = np.arange(0, len(values), math.ceil(len(values) / MOST_POINTS))
+    shown = np.union1d(spaced, values.argsort()[-MOST_POINTS // 20 :])
+    shown = shown[np.abs(values[shown]).argsort()]  # the strongest on top
+    events, values = found.data.cpu().numpy()[shown], values[shown]
+    by_cut = sorted(range(len(names)), key=lambda index: _share_kept(found, names[index], events[:, index]))
+    pairs = list(combinations(sorted(by_cut[:MOST_COLUMNS]), 2))
+    across = min(3, len(pairs)) or 1
+    with styled(7 if across > 1 else 5.5, 2.3 * math.ceil(len(pairs) / 3) if across > 1 else 3.6) as figure:
+        grid = figure.subplots(math.ceil(len(pairs) / 3) or 1, across, squeeze=False)
+        reach = max(0.5, float(np.quantile(np.abs(values), 0.998)))
+        look = {"c": values, "s": 4, "linewidths": 0, "cmap": "coolwarm", "vmin": -reach, "vmax": reach}
+        for axes, pair in zip(grid.flat, pairs or [(0,)], strict=True):
+            y = events[:, pair[1]] if pairs else values
+            points = axes.scatter(events[:, pair[0]], y, **look)
+            axes.set_xlabel(names[pair[0]], **AS_TEXT)
+            axes.set_ylabel(names[pair[1]] if pairs else "Anomaly score", **AS_TEXT)
+            _frame(axes, found, {names[index]: events[:, index] for index in pair})
+        figure.colorbar(points, ax=grid, label="Anomaly score", extend="both")
+    return figure
+
+
+def _share_kept(found: Assessment, name: str, column: np.ndarray) -> float:
+    low, high = found.regions[0].bounds.get(name, (-math.inf, math.inf))
+    return float(np.mean((column >= low) & (column <= high)))
+
+
+def _frame(axes: Axes, found: Assessment, columns: dict[str, np.ndarray]) -> None:
+    """Limit the axes to the bulk and the regions, and draw those."""
+    limits = [axes.get_xlim(), axes.get_ylim()]
+    for side, (name, column) in enumerate(columns.items()):
+        ends = [
+            *np.quantile(column, SHOWN_RANGE),
+            *(end for each in found.regions for end in each.bounds.get(name, ())),
+        ]
+        margin = 0.05 * np.ptp(ends) or 1.0
+        limits[side] = (min(ends) - margin, max(ends) + margin)
+    axes.set(xlim=limits[0], ylim=limits[1])
+    for number, region in enumerate(found.regions, 1):
+        if region.bounds.keys() & columns.keys():
+            cuts = [region.bounds.get(name, limit) for name, limit in zip(columns, limits, strict=False)]
+            (left, right), (bottom, top) = cuts + limits[len(cuts) :]
+            dashes = "-" if region.significance > 0 else "--"
+            axes.add_patch(Rectangle((left, bottom), right - left, top - bottom, fill=False, lw=0.8, ls=dashes))
+            axes.annotate(
+                str(number), (left, top), (2, -2), textcoords="offset points", va="top", annotation_clip=False
+            )

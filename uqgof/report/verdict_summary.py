@@ -1,0 +1,132 @@
+"""A verdict in plain words."""
+
+import math
+from collections.abc import Iterator
+
+from uqgof.engine.tails import Evidence
+from uqgof.report import terminal
+from uqgof.report.terminal import Rows
+from uqgof.studies.assessment import Assessment
+from uqgof.studies.localization import Region
+
+
+def verdict_rows(found: Assessment) -> Rows:
+    """What a reader needs first."""
+    result, own = found.result, found.findings.items()
+    toys = f"{result.n_toys} {result.calibration} toys" if result.n_toys else result.calibration
+    rows = [
+        ("Verdict", found.verdict),
+        ("Meaning", meaning(found)),
+        ("Model test", f"{_strength(found.evidence, result.is_upper_limit)}; {toys}"),
+        ("Sample test", _sample_test(found)),
+        *[("Horizon", _horizon(found))] * (found.bias is not None),
+        *((name.replace("_", " ").capitalize(), sentence) for name, (_, sentence) in own),
+    ]
+    if found.verdict != "compatible":
+        rows += [("" if number else "Where", _region(each)) for number, each in enumerate(found.regions)]
+    return rows
+
+
+def detail_rows(found: Assessment) -> Rows:
+    result = found.result
+    source = "" if found.held_out is None else ", held out from the training sample"
+    return [
+        *terminal.model_rows(found.model),
+        ("Data", f"{result.n_test:,} events{source}"),
+        ("Statistic", f"{result.statistic:.1f}; under the null {terminal.spread_of(result.null_distribution)}"),
+        ("Level", f"{100 * found.alpha:g}%" + (f": {100 * found.level:g}% for each test" if found.samples else "")),
+        *(("Warning", warning) for warning in _warnings(found)),
+    ]
+
+
+def meaning(found: Assessment) -> str:
+    """What the verdict means, and what to do next."""
+    if found.verdict == "data_differ":
+        if found.held_out is not None:
+            return "Two random halves of one sample differ, which only chance can cause. Run again with another seed."
+        return (
+            "The data differ from the training sample itself, whatever the model. Look at the regions: "
+            "the cause may be a signal, or a flaw in the training sample."
+        )
+    if found.blames_model:
+        return (
+            "The model is at fault: it misses its own training sample too, and the data agree with that sample. "
+            "Use a more flexible model, more training events or fewer columns."
+        )
+    if found.verdict == "model_rejected":
+        return f"The data disagree with the model, and the cause is open: {_open_cause(found)}"
+    if doubt := _doubt(found):
+        return f"Open: {doubt}"
+    if found.trust_horizon and found.trust_horizon < found.result.n_test:
+        return "No difference is found, but the data outnumber the trust horizon. Prefer a more flexible model."
+    return f"The data agree with the model within its uncertainty. It can stand in for {found.result.n_test:,} events."
+
+
+def _open_cause(found: Assessment) -> str:
+    if found.samples is None:
+        return "the model may be biased, or the data may differ from its training sample. Give that sample to tell."
+    return (
+        "the training sample neither differs from the data nor shows enough bias. It may be a faint signal, a faint "
+        "bias or chance. More training events would tell."
+    )
+
+
+def _doubt(found: Assessment) -> str | None:
+    """Why the composite test could not have rejected."""
+    result = found.result
+    if result.n_failed_toys and (result.null_distribution >= result.statistic).mean() < found.level:
+        return "it is the failed pseudo-experiments that keep the p-value up. Mend the fit."
+    if result.is_upper_limit:
+        return f"too few pseudo-experiments to reach the {100 * found.level:g}% level. Raise n_toys."
+    return None
+
+
+def _strength(evidence: Evidence, is_upper_limit: bool = False) -> str:
+    if evidence.is_extrapolated:
+        return f"p = {evidence.pvalue:.1g}, Z = {evidence.significance:.1f} (extrapolated)"
+    if is_upper_limit:
+        return f"p = {evidence.pvalue:.2g} or less, Z = {evidence.significance:.2f} or more"
+    return f"p = {evidence.pvalue:.2g}, Z = {evidence.significance:.2f}"
+
+
+def _sample_test(found: Assessment) -> str:
+    if found.samples is None or found.sample_evidence is None:
+        return "not made: it needs the training events, unweighted"
+    return f"{_strength(found.sample_evidence)}; {len(found.samples.null_distribution):,} permutations"
+
+
+def _horizon(found: Assessment) -> str:
+    if found.trust_horizon == math.inf:
+        return "none seen: the training sample shows no bias that a test would notice"
+    return f"about {found.trust_horizon:,.0f} events; beyond it the model's bias gets noticed"
+
+
+def extent(region: Region) -> str:
+    return ", ".join(f"{name} {_interval(*sides)}" for name, sides in region.bounds.items())
+
+
+def _interval(low: float, high: float) -> str:
+    """With enough digits to tell the ends apart, whatever the offset."""
+    scale = max(abs(low), abs(high))
+    digits = min(15, 3 + max(0, round(math.log10(scale / (high - low))))) if high > low else 6
+    return f"{low:.{digits}g} to {high:.{digits}g}"
+
+
+def _region(region: Region) -> str:
+    training = (
+        "" if region.expected_from_training is None else f" (training sample: {region.expected_from_training:,.1f})"
+    )
+    counts = f"{region.observed:,} events for {region.expected:,.1f} expected{training}"
+    return f"{extent(region)}: {counts}, local Z = {region.significance:+.1f}"
+
+
+def _warnings(found: Assessment) -> Iterator[str]:
+    result = found.result
+    if not result.solver_converged:
+        yield "The maximisation did not converge, so t is approximate."
+    if result.n_failed_toys:
+        yield f"{result.n_failed_toys} pseudo-experiment(s) failed and count as exceeding t: {result.first_toy_error}"
+    if result.n_unconverged_toys:
+        yield f"{result.n_unconverged_toys} pseudo-experiment(s) did not converge."
+    if result.n_strays:
+        yield f"{result.n_strays:,} event(s) lie where the model expects almost none."

@@ -1,0 +1,140 @@
+"""The composite test and the sample comparison together: a verdict, its cause and its place."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from uqgof.data.events import Events
+from uqgof.engine.bias import Bias
+from uqgof.engine.goodness_of_fit import GoodnessOfFit
+from uqgof.engine.options import MAX_REPEATS, Options
+from uqgof.engine.result import Result
+from uqgof.engine.settings import Settings
+from uqgof.engine.tails import Evidence, evidence
+from uqgof.engine.workers import Progress
+from uqgof.null_model import NullModel
+from uqgof.studies import localization
+from uqgof.two_sample.permutation import SampleComparison, compare_samples, permutations_for
+
+Verdict = Literal["compatible", "model_rejected", "data_differ"]
+
+TOYS_AT_THE_LEVEL = 3  # enough toys that this many are expected beyond the threshold
+TOYS_ONCE_DECIDED = 39  # after the sample comparison has settled the verdict
+HORIZON_PRECISION = 3  # the factor to which the trust horizon is known
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessment:
+    model: NullModel
+    result: Result  # of the composite test
+    alpha: float
+    samples: SampleComparison | None  # None without the training events, as is `bias`
+    bias: Bias | None
+    findings: dict[str, tuple[Any, str]]  # the model's own
+    train: Tensor | None
+    data: Tensor
+    settings: Settings
+    held_out: NDArray[np.bool_] | None = None  # which of the given training events served as the data
+
+    @classmethod
+    def of(
+        cls, model: NullModel, train: Events | None, data: Events, alpha: float, options: Options, progress: Progress
+    ) -> Self:
+        training, events, options = model.training_sample, model.events_to_test(data), options.scanning(model)
+        ours = None if train is None or training.weighted else training.align(train).to(model.device)
+        level, samples = alpha if ours is None else alpha / 2, None
+        if ours is not None:
+            count = permutations_for(level)
+            samples = compare_samples(ours, events, n_permutations=count, seed=options.seed, device=model.device)
+        needed = min(math.ceil(TOYS_AT_THE_LEVEL / level) - 1, MAX_REPEATS)
+        usual = TOYS_ONCE_DECIDED if samples and samples.pvalue <= level else max(needed, TOYS_ONCE_DECIDED)
+        test = GoodnessOfFit(model, **vars(replace(options, max_toys=options.max_toys or usual)))
+        bias = None if ours is None or math.isfinite(model.mean_sample_size) else test.bias(ours)
+        result, findings = test(events, progress), model.findings(events, alpha, options.seed)
+        return cls(model, result, alpha, samples, bias, findings, ours, events.clone(), test.settings)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """Of the composite test."""
+        result = self.result
+        if result.is_upper_limit:
+            return evidence(result.statistic, result.null_distribution, result.pvalue)
+        return Evidence(result.pvalue, result.significance, False)
+
+    @cached_property
+    def sample_evidence(self) -> Evidence | None:
+        return self.samples and evidence(self.samples.statistic, self.samples.null_distribution, self.samples.pvalue)
+
+    @property
+    def pvalue(self) -> float:
+        return self.evidence.pvalue
+
+    @property
+    def significance(self) -> float:
+        return self.evidence.significance
+
+    @property
+    def is_extrapolated(self) -> bool:
+        """No toy reached the statistic, and `pvalue` and `significance` come from a tail fitted to the toys."""
+        return self.evidence.is_extrapolated
+
+    @property
+    def sample_pvalue(self) -> float | None:
+        return self.sample_evidence and self.sample_evidence.pvalue
+
+    @property
+    def trust_horizon(self) -> float | None:
+        """The N_test from which the model's bias gets noticed. Infinite if none is seen; None if unknown."""
+        return self.bias and self.bias.horizon
+
+    @property
+    def level(self) -> float:
+        """At which each test rejects, so that together they keep to alpha."""
+        return self.alpha / 2 if self.samples else self.alpha
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.sample_pvalue and self.sample_pvalue <= self.level:
+            return "data_differ"
+        return "model_rejected" if self.pvalue <= self.level else "compatible"
+
+    @property
+    def blames_model(self) -> bool:
+        """The model is rejected, and its training sample shows a bias large enough to be the cause."""
+        horizon = self.trust_horizon or math.inf
+        return self.verdict == "model_rejected" and horizon <= HORIZON_PRECISION * self.result.n_test
+
+    @cached_property
+    def regions(self) -> list[localization.Region]:
+        """Against the training sample if the data differ from it, and else against the model."""
+        return localization.regions(self.model, self.train, self.data, self.verdict == "data_differ", self.result.seed)
+
+    @cached_property
+    def anomaly_scores(self) -> NDArray[np.float64]:
+        """The fitted log-ratio of the data's density to the model's, for each event of the data."""
+        return localization.anomaly_scores(self.model, self.data, self.settings, self.result.seed)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, fit for strict JSON."""
+        sample = self.sample_evidence._asdict() if self.sample_evidence else dict.fromkeys(Evidence._fields)
+        return {
+            "verdict": self.verdict,
+            "blames_model": self.blames_model,
+            "alpha": self.alpha,
+            **self.result.to_dict(),
+            **self.evidence._asdict(),
+            "counted_pvalue": self.result.pvalue,
+            **{f"sample_{name}": value for name, value in sample.items()},
+            "n_permutations": len(self.samples.null_distribution) if self.samples else 0,
+            "trust_horizon": None if self.trust_horizon == math.inf else self.trust_horizon,
+            "bias_pvalue": self.bias and self.bias.pvalue,
+            "data_were_held_out": self.held_out is not None,
+            "regions": [*map(asdict, self.regions)],
+            **{name: value for name, (value, _) in self.findings.items()},
+            "model": self.model.describe(),
+        }

@@ -1,0 +1,52 @@
+"""The few boxes in which the data differ most from a baseline sample."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uqgof.two_sample.differences import differences
+from uqgof.two_sample.pool import Family, Pool
+
+MOST_REGIONS = 3
+HALF_WIDTH = 1.5  # in kernel widths: about the box that best counts a peak of that width
+CANDIDATES = 500
+
+
+class Box(NamedTuple):
+    low: tuple[float, ...]  # in the data's units; infinite in a column that it does not cut
+    high: tuple[float, ...]
+    significance: float  # of the kernel that it is drawn around; negative for a deficit
+
+    def count(self, events: Tensor) -> int:
+        return int(((events >= events.new_tensor(self.low)) & (events <= events.new_tensor(self.high))).all(1).sum())
+
+    def echoes(self, other: "Box") -> bool:
+        """Might it show the same excess, or the same deficit?"""
+        overlap = (np.maximum(self.low, other.low) <= np.minimum(self.high, other.high)).all()
+        return bool(overlap) and self.significance * other.significance > 0
+
+
+def find_boxes(baseline: Tensor, data: Tensor, seed: int, worth: float = math.inf) -> list[Box]:
+    """In falling order of local significance. A simulated baseline is `worth` fewer events than it holds."""
+    pool = Pool(baseline, data, seed)
+    found = differences(pool)
+    kernels = [(each.family, center) for each in found for center in each.family.kernels.centers]
+    significances = torch.cat([each.significances(worth)[0] for each in found])
+    boxes: list[Box] = []
+    for index in significances.abs().argsort(descending=True)[:CANDIDATES].tolist():
+        box = _box_around(pool, *kernels[index], float(significances[index]))
+        if len(boxes) < MOST_REGIONS and not any(map(box.echoes, boxes)):
+            boxes.append(box)
+    return boxes
+
+
+def _box_around(pool: Pool, family: Family, center: Tensor, significance: float) -> Box:
+    sides = [(-math.inf, math.inf)] * pool.points.shape[1]
+    reach = HALF_WIDTH * float(family.kernels.widths[0])
+    for column, middle in zip(range(len(sides))[family.columns], center.tolist(), strict=True):
+        sides[column] = pool.extent(column, middle - reach, middle + reach)
+    low, high = zip(*sides, strict=True)
+    return Box(low, high, significance)
