@@ -40,7 +40,7 @@ def _closed(pair: Pair) -> tuple[float, float]:
 
 
 def edges_of(events: Tensor, columns: Columns, bounds: Bounds | None, infer: bool) -> list[tuple[float, float]]:
-    """Each column's edges: the given ones, which the events must respect, and with `infer` any others that they show."""
+    """Each column's edges: the given ones, which the events must respect, and with `infer` others that they show."""
     edges = []
     for index, pair in enumerate(_by_column({} if bounds is None else bounds, columns, events.shape[1])):
         column, (low, high) = events[:, index], _closed(pair)

@@ -18,11 +18,11 @@ EVENTS_PER_CENTER = 10
 FARTHEST_CENTER = 1e5  # in widths; beyond it, the expanded square in the exponent loses its digits
 
 
-def kernel_widths(kernels: Kernels, model: NullModel) -> Tensor:
-    """One width per column, in the data's units."""
+def kernel_widths(kernels: Kernels, model: NullModel, scan: bool = False) -> Tensor:
+    """One width per column, in the data's units. With a scan to look at the detail, t's kernels are wider."""
     training = model.training_sample
     if kernels.width is None:
-        return training.spread * math.sqrt(training.dimension) / 2
+        return training.spread * math.sqrt(training.dimension) / (1 if scan else 2)
     widths = as_numbers(kernels.width, "width").cpu().flatten()
     if len(widths) not in (1, training.dimension):
         raise InputError(f"give one kernel width, or one for each of {training.dimension} column(s), not {len(widths)}")
@@ -34,8 +34,8 @@ def kernel_widths(kernels: Kernels, model: NullModel) -> Tensor:
 
 
 def n_halvings(dimension: int) -> int:
-    """How often the default width can be halved before a few hundred kernels leave gaps between them."""
-    return math.ceil(4 / dimension)
+    """How often a width of √D spreads can be halved before a few hundred kernels leave gaps between them."""
+    return 1 + math.ceil(4 / dimension)
 
 
 class Dictionary:

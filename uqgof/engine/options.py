@@ -79,7 +79,7 @@ class Options:
             raise InputError(f"the {calibration} calibration does not hold for data at fixed points; choose another")
         if self.scan and (toy is None or not model.has_independent_events):
             raise InputError("scan needs independent events and a calibration with toys, such as the bootstrap")
-        kernels = replace(self.kernels, width=kernel_widths(self.kernels, model).tolist())
+        kernels = replace(self.kernels, width=kernel_widths(self.kernels, model, bool(self.scan)).tolist())
         if math.isfinite(model.mean_sample_size):  # its uncertainty lies in the kernel means, not in parameters
             if linear_only or not profiled:
                 raise InputError(f"the {calibration} calibration needs a density; use bootstrap or asymptotic")

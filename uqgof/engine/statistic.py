@@ -18,6 +18,8 @@ from uqgof.engine.features import STRAYS_EXPECTED, Features, Sums
 from uqgof.engine.settings import Settings
 from uqgof.null_model import NullModel
 
+# Beyond first order, a fit's error lifts t by about this share per N_test / N_train. Left in, it would drown the scan.
+INFLATION = 0.1
 FREE_DIRECTION = 0.01  # the share of its precision left to a direction that a fit has already used up
 
 
@@ -47,8 +49,9 @@ class Statistic:
         found = self.likelihood_ratio(sums, own_term)
         if not self.settings.scan:
             return found
+        leverage = len(data) / self.features.model.training_sample.size if found.n_directions else 0
         log_pvalues = {
-            "t": chi2.log_tail(self.chi2_weights(len(data)).cpu().numpy(), found.t),
+            "t": chi2.log_tail(self.chi2_weights(len(data)).cpu().numpy(), found.t / (1 + INFLATION * leverage)),
             "kernels": scan.log_pvalue(self.features, sums),
             "strays": -sums.n_strays * math.log1p(1 / self._strays_allowed(sums)),  # a geometric law
         }
@@ -103,7 +106,7 @@ class Statistic:
     def chi2_weights(self, n: float, in_sample: bool = False) -> Tensor:
         """The wⱼ for which t ~ Σ wⱼ χ²₁ at second order, for n events under the null.
 
-        With `in_sample`, for the sums of the training sample scaled to n events, whose noise the fit has partly absorbed.
+        With `in_sample`, for the training sample's sums scaled to n events, whose noise the fit has partly absorbed.
         """
         profiled, regression = self._profiled(n, 1.0)
         if in_sample:

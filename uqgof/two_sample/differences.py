@@ -46,7 +46,7 @@ class Differences:
         return excess_significance(in_data / per_count, expected / per_count, min(worth, pool.n_baseline) / pool.n_data)
 
     def measures(self) -> Iterator[Tensor]:
-        """The largest squared significance of a kernel, and for a small family Hotelling's T², each of shape (rows,)."""
+        """The largest squared significance of a kernel, and for a small family Hotelling's T². Shape (rows,)."""
         yield self.significances().square().amax(1)
         if self._products is not None:
             scatter = self._products.addr(self._sums, self._sums / self._pool.counts.sum(), alpha=-1)

@@ -42,7 +42,7 @@ class Pool:
     def __init__(self, baseline: Tensor, data: Tensor, seed: int) -> None:
         events, dimension = torch.cat([baseline, data]), data.shape[1]
         self.n_baseline, self.n_data, self._seed = len(baseline), len(data), seed
-        self._widths = [math.sqrt(dimension) / 2 ** (1 + step) for step in range(1 + n_halvings(dimension))]
+        self._widths = [math.sqrt(dimension) / 2**step for step in range(1, 1 + n_halvings(dimension))]
         self._ranked, order = events.T.contiguous().sort()
         self._coordinates = _coordinates(self._ranked)
 

@@ -1,8 +1,8 @@
 """Monotone maps of single columns, which turn hard edges and heavy tails into shapes that Gaussians can follow.
 
 A heavy tail is drawn in by asinh. A column with edges then goes through a distribution function, uniform between two
-edges and exponential beside one, and Φ⁻¹: a density that is finite at an edge gets a normal tail there. Last, the column
-is given back its own centre and spread.
+edges and exponential beside one, and Φ⁻¹: a density that is finite at an edge gets a normal tail there. Last, the
+column is given back its own centre and spread.
 """
 
 import math
