@@ -1,0 +1,1 @@
+"""Any generator, known only by its output and the size of its training set."""

@@ -1,0 +1,189 @@
+"""`GeneratedSample`: is a generator as close to the data as its training set allows?"""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from uqgof import checkpoint
+from uqgof.data.events import Columns, Events, EventsLike, as_events
+from uqgof.data.model_file import ModelFile
+from uqgof.data.training import TrainingSample
+from uqgof.engine.goodness_of_fit import goodness_of_fit
+from uqgof.engine.result import Result
+from uqgof.errors import InputError, positive_number, whole_number
+from uqgof.models.generated.pool import Pool
+from uqgof.models.generated.stand_in import StandIn
+from uqgof.models.generated.worth import LEAST_EVENTS, MOST_EVENTS, Worth, find_worth
+from uqgof.null_model import NullModel, Reference
+from uqgof.numerics.devices import choose_device
+from uqgof.numerics.seeds import derive_seed, seeded
+
+WORTH_TOYS = 30
+
+
+@dataclass(frozen=True)
+class UnseenTraining(TrainingSample):
+    """A training sample of which only the size is known. All else is taken from the generated events."""
+
+    def matches(self, events: EventsLike) -> bool:
+        self.align(events, "the training sample")
+        return True
+
+    def independent(self, events: EventsLike) -> Tensor:
+        with _naming_the_generated_sample():
+            return TrainingSample.independent(replace(self, size=int(self.fingerprint.sum())), events)
+
+
+@contextmanager
+def _naming_the_generated_sample() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error).replace("training sample", "generated sample")) from None
+
+
+class GeneratedSample(NullModel):
+    """Any generator, known only by its output.
+
+    The hypothesis is that it is as close to the truth as its training events are. The mean of any kernel k over the
+    generated events is then off by a variance of Var(k) (1 / n_train + 1 / n_generated).
+
+    Args:
+        events: Independent draws from the generator.
+        n_train: How many real events it was trained on.
+
+    >>> import uqgof
+    >>> model = GeneratedSample(uqgof.datasets.toy2d(6000, seed=0), n_train=3000)
+    >>> model.n_generated, model.mean_sample_size
+    (6000, 2000.0)
+    """
+
+    is_fitted = True
+
+    def __init__(self, events: EventsLike, n_train: int, *, device: str | torch.device = "auto") -> None:
+        n_train = whole_number("n_train", n_train, LEAST_EVENTS, MOST_EVENTS)
+        given = as_events(events, "the generated sample")
+        values = given.values.to(choose_device(device), copy=True)
+        if len(values) < LEAST_EVENTS:
+            raise InputError(f"a generated sample needs at least {LEAST_EVENTS} events, not {len(values)}")
+        with _naming_the_generated_sample():
+            summary = UnseenTraining.of(Events(values, given.columns))
+        self._training_sample = replace(summary, size=n_train)
+        self.n_train, self.n_generated = n_train, len(values)
+        self._n_dropped = getattr(events, "attrs", {}).get("dropped_rows", 0)  # by `read_events`
+        self.mean_sample_size = n_train * len(values) / (n_train + len(values))
+        with seeded(0, values.device):
+            self._pool = Pool(values, summary)
+            self._truth = StandIn(self._pool, n_train)
+
+    @property
+    def training_sample(self) -> TrainingSample:
+        return self._training_sample
+
+    @property
+    def columns(self) -> Columns:
+        return self.training_sample.columns
+
+    @property
+    def device(self) -> torch.device:
+        return self._pool.values.device
+
+    def extra_repr(self) -> str:
+        return f"{self.n_generated:,} events" + f", {self._n_dropped:,} invalid ones dropped" * bool(self._n_dropped)
+
+    def __repr__(self) -> str:
+        return f"GeneratedSample({self.extra_repr()}, n_train={self.n_train:_})"
+
+    def describe(self) -> dict[str, Any]:
+        """The facts of the sample, for a result file."""
+        facts = {name: getattr(self, name) for name in ("columns", "n_train", "n_generated", "n_parameters")}
+        facts |= {"converged": True, "dropped_rows": self._n_dropped}
+        return {"class": type(self).__name__, "arguments": {"n_train": self.n_train}, **facts}
+
+    def digest(self) -> str:
+        return checkpoint.digest(type(self).__name__, self.n_train, self._pool.values)
+
+    def with_n_train(self, n_train: int) -> Self:
+        """The same events under another claim."""
+        return type(self)(Events(self._pool.values, self.columns), n_train, device=self.device)
+
+    def worth(self, data: EventsLike, alpha: float = 0.05, **options: Any) -> Worth:
+        """The largest n_train with which the generator would pass. The options are `GoodnessOfFit`'s."""
+        alpha, events = positive_number("alpha", alpha, below=0.5), self.events_to_test(data)
+        if options.get("null") is not None or options.get("scan"):
+            raise InputError("the worth needs its own toys of t at one width; leave out null and scan")
+        options["n_toys"] = whole_number("n_toys", options.get("n_toys") or WORTH_TOYS, least=5)
+
+        def test(n_train: int) -> Result:
+            return goodness_of_fit(self.with_n_train(n_train), events, **options)
+
+        return find_worth(test, self.n_train, self.n_generated, alpha)
+
+    def findings(self, data: EventsLike, alpha: float, seed: int, **options: Any) -> dict[str, tuple[Any, str]]:
+        """What `validate` adds to its report."""
+        worth = self.worth(data, alpha, seed=seed, **options)
+        caveat = "; these data cannot tell it from the truth" if worth.is_lower_bound else ""
+        return {"worth": (worth._asdict(), f"At the broad kernels' width, the generator is worth {worth}{caveat}.")}
+
+    # Pseudo-data
+
+    def sample(self, n: int, seed: int | None = None) -> Tensor:
+        """n of the generated events, drawn with replacement: they are no new output of the generator."""
+        with seeded(derive_seed(seed, "sample"), self.device):
+            return self._pool.draw(whole_number("n", n, least=0))
+
+    def pseudo_data(self, n: int, seed: int) -> Tensor:
+        with seeded(derive_seed(seed, "sample"), self.device):
+            return self._truth.draw(n)
+
+    def cold_refit(self, seed: int) -> Self:
+        """A generator that is exactly its n_train new training events, seen through n_generated draws."""
+        refit = copy.copy(self)
+        with seeded(derive_seed(seed, "train"), self.device):
+            picks = torch.randint(self.n_train, (self.n_generated,), device=self.device)
+            seen, rows = picks.unique(return_inverse=True)  # only the training events that show need to be made
+            refit._pool = Pool(self._truth.draw(len(seen)), self._pool.scales, rows)
+        return refit
+
+    # Expectations
+
+    def reference(self, n: int, seed: int) -> Reference:
+        with seeded(seed, self.device):
+            return self._pool.thinned(n)
+
+    def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor:
+        return self._pool.kernel_means(centers, widths)
+
+    def plausibility(self, events: Tensor) -> Tensor:
+        return -self._pool.remoteness(events)
+
+    # No parameter is uncertain: `mean_sample_size` holds the whole uncertainty
+
+    @property
+    def n_parameters(self) -> int:
+        return 0
+
+    def scores(self, events: EventsLike) -> Tensor:
+        return self.training_sample.align(events).to(self.device)[:, :0]
+
+    def shifted(self, step: Tensor) -> Self:
+        return self
+
+    # Files
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the events and n_train to a safetensors file that `uqgof.load` opens."""
+        arguments, buffers = {"n_train": self.n_train}, {"events": self._pool.values}
+        file = ModelFile(GeneratedSample.__name__, arguments, True, self.training_sample, {}, buffers)
+        file.write(Path(path).expanduser())
+
+    @classmethod
+    def from_file(cls, file: ModelFile, device: str | torch.device) -> Self:
+        return cls(Events(file.buffers["events"], file.training.columns), **file.arguments, device=device)
