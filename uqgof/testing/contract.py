@@ -1,0 +1,87 @@
+"""`check_density_model`: every check, in an order in which the first to fail names the cause."""
+
+import copy
+import math
+import warnings
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from uqgof.data.events import EventsLike
+from uqgof.density import DensityModel
+from uqgof.errors import InputError, whole_number
+from uqgof.numerics.seeds import derive_seed, seeded
+from uqgof.testing.bridge import Bridge
+from uqgof.testing.fault import ALARM, ModelFault
+from uqgof.testing.parameters import check_parameters
+from uqgof.testing.shortcuts import check_shortcuts
+
+COARSE_ERROR = 0.02
+
+
+class Checked(NamedTuple):
+    """What a model that passes was found to be."""
+
+    integral: float
+    integral_error: float
+
+
+def check_density_model(model: DensityModel, events: EventsLike, *, n_draws: int = 50_000, seed: int = 0) -> Checked:
+    """Raise `ModelFault` unless the model's density, sampler and scores agree with one another.
+
+    How well the model describes the events plays no part.
+
+    Args:
+        model: A copy of it is fitted to the events, unless it is fitted already.
+        events: A training sample such as the model is meant for.
+        n_draws: Events drawn from the model. More resolve smaller faults.
+
+    >>> import uqgof
+    >>> checked = check_density_model(uqgof.GaussianMixture(2), uqgof.datasets.toy2d(1000, seed=0), n_draws=5000)
+    >>> round(checked.integral, 1)
+    1.0
+    """
+    if not isinstance(model, DensityModel):
+        raise InputError(f"the model must be an instance of uqgof.DensityModel, not {model!r}")
+    n_draws = whole_number("n_draws", n_draws, least=1000)
+    model = copy.deepcopy(model).eval() if model.is_fitted else copy.deepcopy(model).fit(events)
+    values = model.training_sample.align(events).to(model.device)
+    # Every draw below takes its seed from this stream.
+    with seeded(derive_seed(seed, "check"), model.device):
+        _check_seeding(model)
+        sample = model.sample(n_draws, derive_seed(seed, "check sample"))
+        _check_order(model, sample)
+        bridge = Bridge(model, sample, values)
+        _check_rows_are_separate(model, sample[:64])
+        bridge.check_sampler()
+        bridge.check_normalisation()
+        check_parameters(model, sample)
+        check_shortcuts(model, sample)
+    if bridge.error > COARSE_ERROR:
+        message = f"the normalisation could be checked only to {ALARM * bridge.error:.0%}; raise n_draws"
+        warnings.warn(message, stacklevel=2)
+    return Checked(bridge.integral, bridge.integral * bridge.error)
+
+
+def _check_seeding(model: DensityModel) -> None:
+    name, (first, again, other) = type(model).__name__, (model.sample(16, seed) for seed in (0, 0, 1))
+    if torch.equal(first, other) or not torch.allclose(first, again, rtol=1e-9, atol=0):
+        raise ModelFault(f"the sampler of {name} ignores the seed; draw from the global generators of torch or NumPy")
+
+
+def _check_order(model: DensityModel, sample: Tensor) -> None:
+    above = (sample > sample.median(0).values).double() * 2 - 1
+    if ((above[1:] * above[:-1]).sum(0).abs() > ALARM * math.sqrt(len(sample))).any():
+        raise ModelFault(
+            f"the sampler of {type(model).__name__} gives events that resemble their neighbours; "
+            "they must be independent and in random order, not a chain or sorted by component"
+        )
+
+
+def _check_rows_are_separate(model: DensityModel, events: Tensor) -> None:
+    apart = torch.cat([model.log_prob(part) for part in events.split(8)])
+    if not torch.allclose(model.log_prob(events), apart, rtol=1e-4, atol=1e-3):
+        raise ModelFault(
+            f"the log-density that {type(model).__name__} gives an event changes with the batch or the call"
+        )

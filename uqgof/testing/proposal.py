@@ -1,0 +1,57 @@
+"""A density that is known exactly and lies close to some events, whatever their tails, bounds or units."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from uqgof.models.mixture.model import GaussianMixture
+
+KNOTS = 65
+MOST_COMPONENTS = 24
+JITTER = 0.03
+
+
+class Proposal:
+    """A Gaussian mixture in normal scores z, to which a piecewise linear map takes each column.
+
+    It ends where the events end, so that a model with bounds is not asked about values beyond them.
+    """
+
+    def __init__(self, events: Tensor) -> None:
+        n, dimension = events.shape
+        reach = -float(torch.special.ndtri(torch.tensor(0.5 / n)))
+        levels = torch.linspace(-reach, reach, KNOTS).to(events)
+        ranks = (torch.special.ndtr(levels) * n).long().clamp(0, n - 1)
+        self._knots = [_strictly_rising(column[ranks], levels) for column in events.sort(0).values.T]
+        z = self.normal_scores(events)
+        k = max(1, min(MOST_COMPONENTS, 4 * dimension, n // (20 * math.comb(dimension + 2, 2))))
+        mixture = GaussianMixture(k, n_starts=1, tol=1e-4, max_iter=100, covariance_floor=JITTER**2, device=z.device)
+        self._mixture = mixture.fit(z + JITTER * torch.randn_like(z))  # which also parts tied values
+
+    def normal_scores(self, events: Tensor) -> Tensor:
+        return torch.stack([_map(column, x, z)[0] for column, (x, z) in zip(events.T, self._knots, strict=True)], 1)
+
+    def log_prob(self, events: Tensor) -> Tensor:
+        slopes = sum(_map(column, x, z)[1].log() for column, (x, z) in zip(events.T, self._knots, strict=True))
+        return self._mixture.log_prob(self.normal_scores(events)) + slopes
+
+    def sample(self, n: int, seed: int) -> Tensor:
+        """Those of n draws that lie within the knots. The others count as events where the model has no density."""
+        draws = self._mixture.sample(n, seed).T
+        mapped = [_map(column, z, x) for column, (x, z) in zip(draws, self._knots, strict=True)]
+        values, slopes = (torch.stack(part, 1) for part in zip(*mapped, strict=True))
+        return values[(slopes > 0).all(1)]
+
+
+def _strictly_rising(x: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+    kept = torch.cat([x.new_ones(1, dtype=torch.bool), x.diff() > 0])
+    return x[kept], z[kept]
+
+
+def _map(values: Tensor, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """The piecewise linear map and its slope. Beyond the knots it is flat."""
+    inside = values.clamp(source[0], source[-1])
+    piece = torch.searchsorted(source[1:-1].contiguous(), inside.contiguous())
+    slope = (target.diff() / source.diff())[piece]
+    return target[piece] + slope * (inside - source[piece]), slope * (inside == values)
