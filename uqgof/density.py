@@ -62,6 +62,9 @@ class DensityModel(nn.Module, NullModel):
 
     # What it may write
 
+    def _create_layers(self, dimension: int) -> None:
+        """Make the submodules whose shapes depend on the number of columns. It runs before each fit, and on loading."""
+
     def _fit_weighted(self, events: Tensor, weights: Tensor) -> None:
         """As `_fit`, with positive weights that sum to 1."""
         raise InputError(f"{type(self).__name__} cannot be fitted to weighted events")
@@ -139,6 +142,8 @@ class DensityModel(nn.Module, NullModel):
         self._begin_fit(training)
         try:
             with seeded(derive_seed(self.seed, "fit"), self.device), double_by_default(), torch.enable_grad():
+                self._create_layers(training.dimension)
+                self.to(self.device)
                 self._fit(values) if weights is None else self._fit_weighted(values, weights)
             self._detach_leftovers()
         except BaseException:
@@ -239,21 +244,25 @@ class DensityModel(nn.Module, NullModel):
         buffers = {key: value for key, value in self.state_dict().items() if key not in parameters}
         try:
             arguments = json.loads(json.dumps(self.arguments, default=lambda value: value.item()))
-            file = ModelFile(name, arguments, bool(self.converged), self.training_sample, {**parameters}, buffers)
+            converged, module = bool(self.converged), type(self).__module__
+            file = ModelFile(name, arguments, converged, self.training_sample, {**parameters}, buffers, module)
             torch.testing.assert_close(self.from_file(file, self.device).log_prob(probe), self.log_prob(probe))
         except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(
                 f"{name} would not load as it is: its constructor must take plain values, "
-                "and all that it fits must be a parameter or a buffer"
+                "all that it fits must be a parameter or a buffer, and no layer may be made in _fit"
             ) from error
-        file.write(Path(path))
+        file.write(Path(path).expanduser())
 
     @classmethod
     def from_file(cls, file: ModelFile, device: str | torch.device) -> Self:
         device = choose_device(device)
         with seeded(0, device):  # a constructor may draw initial values
             model = cls(**file.arguments).to(device)
-        model._begin_fit(file.training)
+            model._begin_fit(file.training)
+            with double_by_default():
+                model._create_layers(file.training.dimension)
+        model.to(device)
         model.converged = file.converged
         for path, value in (file.parameters | file.buffers).items():
             owner_path, _, name = path.rpartition(".")

@@ -25,12 +25,14 @@ class ModelFile:
     training: TrainingSample
     parameters: dict[str, Tensor]
     buffers: dict[str, Tensor]
+    module: str | None = None  # the class's; it tells namesakes apart, and is never imported
 
     def write(self, path: Path) -> None:
         training = self.training
         header = {
             "format": FORMAT_VERSION,
             "class": self.class_name,
+            "module": self.module,
             "arguments": self.arguments,
             "converged": self.converged,
             "training": {"size": training.size, "columns": training.columns, "weighted": training.weighted},
@@ -63,6 +65,7 @@ class ModelFile:
             parameters, buffers = (
                 {name: tensors[f"model/{name}"] for name in header[kind]} for kind in ("parameters", "buffers")
             )
-            return cls(header["class"], header["arguments"], header["converged"], training, parameters, buffers)
+            name, module = str(header["class"]), str(header.get("module") or "") or None
+            return cls(name, header["arguments"], header["converged"], training, parameters, buffers, module)
         except (SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged, or is not a uqgof model file") from error

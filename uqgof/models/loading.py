@@ -1,30 +1,75 @@
-"""Opening saved models."""
+"""Opening saved models. A file only chooses among classes that are built in, imported or declared by a package."""
 
+import pkgutil
 from collections.abc import Iterator
+from importlib.metadata import entry_points
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch
 
 from uqgof.data.model_file import ModelFile
 from uqgof.density import DensityModel
 from uqgof.errors import InputError
-from uqgof.models.mixture.model import GaussianMixture
 
-BUILT_IN = (GaussianMixture,)
+if TYPE_CHECKING:
+    from uqgof.models.generated.model import GeneratedSample
+
+Model: TypeAlias = "DensityModel | GeneratedSample"
+
+ENTRY_POINT_GROUP = "uqgof.models"
+BUILT_IN = {  # imported only when a file needs them, since the flows' libraries are slow to load
+    "FlowEnsemble": "uqgof.models.flows.model",
+    "GaussianMixture": "uqgof.models.mixture.model",
+    "GeneratedSample": "uqgof.models.generated.model",
+}
 
 
-def load(path: str | PathLike[str], device: str | torch.device = "auto") -> DensityModel:
-    """Open a file written by `model.save`. Its class must be built in or already imported: a file imports nothing."""
-    file = ModelFile.read(Path(path))
-    classes: dict[str, Any] = {cls.__name__: cls for cls in (*_descendants(DensityModel), *BUILT_IN)}
-    if file.class_name not in classes:
-        raise InputError(f"{path} holds a {file.class_name!r}; import that class before loading it")
+def load(path: str | PathLike[str], device: str | torch.device = "auto") -> Model:
+    """Open a file written by `model.save`.
+
+    Its class must be built in, already imported, or an installed package's entry point in the group "uqgof.models".
+    """
+    file = ModelFile.read(Path(path).expanduser())
+    cls = _class_of(file, path)
     try:
-        return classes[file.class_name].from_file(file, device)
-    except (AttributeError, KeyError, TypeError) as error:
-        raise InputError(f"{path} does not match the class {file.class_name}: {error}") from error
+        return cls.from_file(file, device)
+    except (AttributeError, KeyError, RuntimeError, TypeError) as error:
+        raise InputError(f"{path} does not match the class {file.class_name}: {error}".splitlines()[0]) from error
+
+
+def _class_of(file: ModelFile, path: str | PathLike[str]) -> Any:
+    name = file.class_name
+    if name in BUILT_IN and (file.module is None or file.module.startswith("uqgof.")):
+        return pkgutil.resolve_name(f"{BUILT_IN[name]}:{name}")
+    if file.module not in _imported(name):
+        _import_declared(name)
+    by_module = _imported(name)
+    if file.module in by_module:
+        return by_module[file.module]
+    if len(by_module) > 1:
+        raise InputError(f"{path} holds a {name!r}, and each of {', '.join(by_module)} has one; import only its own")
+    if not by_module:
+        raise InputError(
+            f"{path} holds a {name!r}; import that class before loading it, or in the command add model=ITS_CONFIG"
+        )
+    return by_module.popitem()[1]  # the class has moved, as from a script into a package
+
+
+def _imported(name: str) -> dict[str, Any]:
+    """The users' classes of this name, by module. Of one that a notebook has redefined, the newest."""
+    found = (cls for cls in _descendants(DensityModel) if cls.__name__ == name)
+    return {cls.__module__: cls for cls in found if cls.__module__ != BUILT_IN.get(name)}
+
+
+def _import_declared(name: str) -> None:
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        if entry.attr == name:
+            try:
+                entry.load()
+            except (AttributeError, ImportError) as error:
+                raise InputError(f"the installed plugin {entry.value} cannot be imported: {error}") from error
 
 
 def _descendants(cls: Any) -> Iterator[Any]:

@@ -1,5 +1,7 @@
 """From a config to the events, models and options that it names."""
 
+import pkgutil
+import sys
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -12,7 +14,9 @@ from uqgof.data.files import read_events
 from uqgof.density import DensityModel
 from uqgof.engine.settings import Kernels
 from uqgof.errors import InputError
-from uqgof.models.loading import load
+from uqgof.models.generated.model import GeneratedSample
+from uqgof.models.loading import Model, load
+from uqgof.models.mixture.model import GaussianMixture
 from uqgof.numerics.seeds import derive_seed
 from uqgof.report import terminal
 from uqgof.report.folder import CHECKPOINT_FOLDER, RESULT_FILE
@@ -29,17 +33,69 @@ def engine_options(config: Config, folder: Path) -> Config:
 
 
 def new_model(config: Config) -> DensityModel:
+    """The unfitted model that the config describes."""
+    return _density(_configured_model(config), config)
+
+
+def saved_model(config: Config) -> DensityModel:
+    """As `fitted_model`, for the tasks that need a density."""
+    return _density(fitted_model(config), config)
+
+
+def fitted_model(config: Config) -> Model:
+    """As `model_to_test`, with a fit to the built-in toy where one is still needed."""
+    model = model_to_test(config)
+    return model.fit(demo(config, "train")) if isinstance(model, DensityModel) and not model.is_fitted else model
+
+
+def model_to_test(config: Config) -> Model:
+    """The model in `model_file`, or else the one that the config describes, which may not be fitted yet."""
+    if config["model_file"] is None:
+        return _configured_model(config)
+    named = _model_target(config)  # importing a user's class is what lets its file open
+    model = load(config["model_file"], config["device"])
+    if isinstance(named, type) and named is not GaussianMixture and not isinstance(model, named):
+        raise InputError(f"{config['model_file']} holds a {type(model).__name__}, but model= names {named.__name__}")
+    return model
+
+
+def _configured_model(config: Config) -> Model:
+    if _model_target(config) is GeneratedSample:
+        return _generated_sample(config)
     model = instantiate(config["model"], _convert_="all")
-    if not isinstance(model, DensityModel):
+    if not isinstance(model, DensityModel | GeneratedSample):
         raise InputError(f"the model config must build a uqgof.DensityModel, not {type(model).__name__}")
     return model
 
 
-def saved_model(config: Config) -> DensityModel:
-    """The model in `model_file`, or without one a fit to the built-in toy."""
-    if config["model_file"] is None:
-        return new_model(config).fit(demo(config, "train"))
-    return load(config["model_file"], config["device"])
+def _model_target(config: Config) -> Any:
+    if not isinstance(config["model"], dict) or "_target_" not in config["model"]:
+        raise InputError("the model config must name a class, as in `_target_: my_package.MyModel`")
+    return users_object(str(config["model"]["_target_"]), "model")
+
+
+def _generated_sample(config: Config) -> GeneratedSample:
+    if config["model"].get("events") is None or config["model"].get("n_train") is None:
+        raise InputError("model=generated needs model.events=FILE and model.n_train=N, the size of its training set")
+    source = {"key": None, "drop_invalid": False, **config, "generated": str(config["model"]["events"])}
+    arguments = {name: value for name, value in config["model"].items() if name not in ("_target_", "events")}
+    return instantiate({"_target_": GeneratedSample, "_partial_": True, **arguments})(read(source, "generated"))
+
+
+def _density(model: Model, config: Config) -> DensityModel:
+    if not isinstance(model, DensityModel):
+        raise InputError(f"`uqgof {config['task']}` needs a density; a generated sample suits only validate and toys")
+    return model
+
+
+def users_object(name: str, role: str) -> Any:
+    """What `module.name` stands for. The module may be installed, or lie in the working folder."""
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)  # workers started later inherit it
+    try:
+        return pkgutil.resolve_name(name)
+    except (AttributeError, ImportError, ValueError) as error:
+        raise InputError(f"cannot import the {role} {name!r}: {error}") from error
 
 
 def read(config: Config, role: str, columns: Any = None) -> pd.DataFrame:
@@ -62,7 +118,7 @@ def dropped_rows(**frames: Any) -> dict[str, int]:
 
 def input_rows(config: Config, dropped: dict[str, int]) -> terminal.Rows:
     rows = [("Dropped", f"{count:,} invalid row(s) of {role}") for role, count in dropped.items() if count]
-    if config.get("train") is None and config.get("model_file") is None:
+    if all(config.get(key) is None for key in ("train", "model_file")) and not config["model"].get("events"):
         return [("Input", f"the built-in {config.get('target') or 'toy2d'}, as no file was given"), *rows]
     return rows
 

@@ -1,7 +1,5 @@
 """The task for data sets in tension."""
 
-import pkgutil
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -63,8 +61,4 @@ def _theory(name: str) -> Any:
         return getattr(theories, name)
     if "." not in name:
         raise InputError(f"theory must be one of {', '.join(THEORIES)}, or your own as module.function, not {name!r}")
-    sys.path.append(str(Path.cwd()))
-    try:
-        return pkgutil.resolve_name(name)
-    except (AttributeError, ImportError, ValueError) as error:
-        raise InputError(f"cannot import the theory {name!r}: {error}") from error
+    return inputs.users_object(name, "theory")
