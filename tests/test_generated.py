@@ -104,6 +104,16 @@ def test_units_and_column_order_do_not_matter_and_no_global_state_moves():
     assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.mark.parametrize("has_train", [False, True])
+def test_validate_gives_a_verdict_and_the_worth(has_train):
+    model = GeneratedSample(memorised(toy2d, 200, 2000, 0), 2000)
+    report = uqgof.validate(toy2d(2000, 5) if has_train else None, toy2d(2000, 1), model, alpha=0.2, **FEW, n_toys=10)
+    assert report.verdict == "model_rejected"
+    assert (report.sample_pvalue is not None) == has_train
+    assert 100 <= report.to_dict()["worth"]["events"] < 800
+    assert "worth up to" in str(report)
+
+
 def test_a_loaded_sample_gives_the_same_test(tmp_path):
     model = GeneratedSample(pd.DataFrame(toy2d(500, 0), columns=["a", "b"]), 1e3)
     model.save(tmp_path / "g.safetensors")

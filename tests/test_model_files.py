@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -7,6 +8,7 @@ import torch
 from examples import Gauss, Student, blobs, normal
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
+from torch import nn
 
 import uqgof
 from uqgof import GaussianMixture, InputError, Kernels
@@ -53,12 +55,53 @@ def test_a_model_that_would_lose_state_is_not_saved(tmp_path):
     [({"format": 2}, "newer"), ({"class": "os.system"}, "import that class"), ({"training": None}, "damaged")],
 )
 def test_a_header_that_cannot_be_honoured_is_refused(change, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        uqgof.load(with_header(change, tmp_path))
+
+
+def with_header(change, folder):
     source = SAVED / "mixture-format-1.safetensors"
     with safe_open(source, "pt") as file:
         header = json.loads(file.metadata()["uqgof"]) | change
-    save_file(load_file(source), tmp_path / "m", {"uqgof": json.dumps(header)})
-    with pytest.raises(InputError, match=message):
-        uqgof.load(tmp_path / "m")
+    save_file(load_file(source), folder / "m", {"uqgof": json.dumps(header)})
+    return folder / "m"
+
+
+def test_a_file_imports_nothing_that_it_names(tmp_path, monkeypatch):
+    (tmp_path / "bystander.py").write_text("class Bystander: ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(InputError, match="import that class"):
+        uqgof.load(with_header({"class": "Bystander", "module": "bystander"}, tmp_path))
+    assert "bystander" not in sys.modules
+
+
+@pytest.mark.parametrize("name", ["Twin", "GaussianMixture"])
+def test_namesakes_are_told_apart_by_their_module(name, tmp_path):
+    twins = [type(name, (Gauss,), {"__module__": module}) for module in ("left", "right")]
+    for twin in twins:
+        twin().fit(normal(50, 0)).save(tmp_path / "twin")
+        assert type(uqgof.load(tmp_path / "twin")) is twin
+    with pytest.raises(InputError, match="each of left, right"):
+        uqgof.load(with_header({"class": name, "module": "elsewhere"}, tmp_path))
+
+
+def test_layers_that_depend_on_the_columns_are_saved(tmp_path):
+    class Layered(uqgof.DensityModel):
+        def _create_layers(self, dimension):
+            self.layer = nn.Linear(1, dimension)
+
+        def _fit(self, events):
+            self.layer.bias.data = events.mean(0)
+
+        def _log_prob(self, events):
+            return torch.distributions.Normal(self.layer.bias, 1).log_prob(events).sum(1)
+
+        def _sample(self, n):
+            return torch.distributions.Normal(self.layer.bias, 1).sample((n,))
+
+    model = Layered().fit(blobs(100, 0))
+    model.save(tmp_path / "m")
+    assert uqgof.load(tmp_path / "m", "cpu").digest() == model.digest()
 
 
 def test_truncated_foreign_and_missing_files_are_refused(tmp_path):

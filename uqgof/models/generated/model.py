@@ -26,6 +26,7 @@ from uqgof.numerics.devices import choose_device
 from uqgof.numerics.seeds import derive_seed, seeded
 
 WORTH_TOYS = 30
+LEAST_TOYS = 5
 
 
 @dataclass(frozen=True)
@@ -95,11 +96,13 @@ class GeneratedSample(NullModel):
     def device(self) -> torch.device:
         return self._pool.values.device
 
-    def extra_repr(self) -> str:
-        return f"{self.n_generated:,} events" + f", {self._n_dropped:,} invalid ones dropped" * bool(self._n_dropped)
+    @property
+    def label(self) -> str:
+        dropped = f", {self._n_dropped:,} invalid ones dropped" if self._n_dropped else ""
+        return f"GeneratedSample({self.n_generated:,} events{dropped})"
 
     def __repr__(self) -> str:
-        return f"GeneratedSample({self.extra_repr()}, n_train={self.n_train:_})"
+        return f"<{self.label}, trained on {self.n_train:,}>"
 
     def describe(self) -> dict[str, Any]:
         """The facts of the sample, for a result file."""
@@ -116,10 +119,10 @@ class GeneratedSample(NullModel):
 
     def worth(self, data: EventsLike, alpha: float = 0.05, **options: Any) -> Worth:
         """The largest n_train with which the generator would pass. The options are `GoodnessOfFit`'s."""
-        alpha, events = positive_number("alpha", alpha, below=0.5), self.events_to_test(data)
+        alpha, events = positive_number("alpha", alpha, below=1), self.events_to_test(data)
         if options.get("null") is not None or options.get("scan"):
             raise InputError("the worth needs its own toys of t at one width; leave out null and scan")
-        options["n_toys"] = whole_number("n_toys", options.get("n_toys") or WORTH_TOYS, least=5)
+        options["n_toys"] = whole_number("n_toys", options.get("n_toys") or WORTH_TOYS, least=LEAST_TOYS)
 
         def test(n_train: int) -> Result:
             return goodness_of_fit(self.with_n_train(n_train), events, **options)
@@ -127,7 +130,7 @@ class GeneratedSample(NullModel):
         return find_worth(test, self.n_train, self.n_generated, alpha)
 
     def findings(self, data: EventsLike, alpha: float, seed: int, **options: Any) -> dict[str, tuple[Any, str]]:
-        """What `validate` adds to its report."""
+        options["n_toys"] = min(max(options.get("n_toys") or WORTH_TOYS, LEAST_TOYS), WORTH_TOYS)
         worth = self.worth(data, alpha, seed=seed, **options)
         caveat = "; these data cannot tell it from the truth" if worth.is_lower_bound else ""
         return {"worth": (worth._asdict(), f"At the broad kernels' width, the generator is worth {worth}{caveat}.")}

@@ -16,6 +16,7 @@ from uqgof.engine.result import Result
 LEAST_EVENTS = 100
 MOST_EVENTS = 10**15  # as good as infinitely many
 MOST_ROUNDS = 4
+MISSED = 0.05  # a lower bound holds at 95% confidence
 TRUSTED_STEP = 1.5  # the factor in the inflation over which the proportion is relied on
 
 
@@ -33,7 +34,7 @@ def find_worth(test: Callable[[int], Result], n_train: int, n_generated: int, al
     """`test` gives the result under a claimed training size. The search starts at `n_train`."""
     for _ in range(MOST_ROUNDS):
         result = test(n_train)
-        low, critical = _quantiles(result, alpha)
+        critical = _quantile(result, 1 - alpha)
         floor = 1 + result.n_test / n_generated
         inflation = floor + result.n_test / n_train
         needed = max(inflation * result.statistic / critical, floor)
@@ -41,16 +42,16 @@ def find_worth(test: Callable[[int], Result], n_train: int, n_generated: int, al
         n_train = round(min(max(size, LEAST_EVENTS), MOST_EVENTS))
         if n_train == result.n_train or 1 / TRUSTED_STEP < needed / inflation < TRUSTED_STEP:
             break
-    if size == math.inf:  # a generator worth less than this would have failed, in all but a share α of cases
-        return Worth(_two_digits(result.n_test / (floor * (critical / low - 1))), True)
+    if size == math.inf:  # a generator worth less than this would have failed in all but a few cases
+        resolution = _quantile(result, 1 - min(alpha, MISSED)) / _quantile(result, MISSED)
+        return Worth(_two_digits(result.n_test / (floor * (resolution - 1))), True)
     return Worth(_two_digits(size) if size >= LEAST_EVENTS else 0, False)
 
 
-def _quantiles(result: Result, alpha: float) -> tuple[float, float]:
-    """Of the null, at α and 1 − α. The cube root of a χ² is close to normal, which gives them from a few toys."""
+def _quantile(result: Result, level: float) -> float:
+    """Of the null. The cube root of a χ² is close to normal, which gives a tail from a few toys."""
     roots = np.cbrt(result.null_distribution)
-    mean, reach = float(roots.mean()), float(-ndtri(alpha) * roots.std(ddof=1))
-    return max(mean - reach, mean / 10) ** 3, (mean + reach) ** 3
+    return float(max(roots.mean() + ndtri(level) * roots.std(ddof=1), roots.mean() / 10)) ** 3
 
 
 def _two_digits(size: float) -> int:
