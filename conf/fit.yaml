@@ -21,4 +21,5 @@ hydra:
         key=NAME            the tree or array, where the file holds several
         drop_invalid=true   drop and count rows with NaN, infinity or an empty cell
         model.n_components=auto     components of the Gaussian mixture
+        model=flow_ensemble         flows instead; model.members=FOLDER gathers those of a sweep
         preset=paper        the paper's settings, which suit features of order one

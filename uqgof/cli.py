@@ -31,7 +31,8 @@ TASKS = {
     "toys": "make a null distribution to use again, whole or in shards",
     "gather": "gather a sweep's results into one table and plot",
 }
-PATH_KEYS = ("train", "data", "signal", "model_file", "null_file", "covariance", "output", "sweep")
+PATH_KEYS = ("train", "data", "signal", "model_file", "null_file", "covariance", "output", "sweep", "model.members")
+LIST_KEYS = ("data", "covariance", "null_file", "model.members")  # those that may name several files
 MISTAKES = (InputError, OSError, HydraException, OmegaConfBaseException)
 
 PACKAGE = Path(__file__).resolve().parent
@@ -138,7 +139,7 @@ def _quote_path(argument: str, sweep: bool) -> str:
     key, _, value = argument.partition("=")
     if key not in PATH_KEYS or value == "null" or value.startswith(("'", '"')):
         return argument
-    if key in ("data", "covariance", "null_file") and value[:1] + value[-1:] == "[]" and not Path(value).exists():
+    if key in LIST_KEYS and value[:1] + value[-1:] == "[]" and not Path(value).exists():
         return argument  # a list of files
     paths = value.split(",") if sweep and key != "output" and not Path(value).exists() else [value]
     return f"{key}=" + ",".join(QuotedString(os.path.expanduser(path), Quote.single).with_quotes() for path in paths)  # noqa: PTH111

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-PLACEMENT_KEYS = ("output", "scheduler", "progress", "n_jobs", "test.n_jobs")  # where and how it runs
+# Where and how it runs
+PLACEMENT_KEYS = ("output", "scheduler", "progress", "n_jobs", "test.n_jobs", "model.checkpoint")
 
 
 def settings_of(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -11,20 +11,21 @@ MAX_DIMENSION = 32
 MAX_REPEATED_SHARE = 0.2
 LEAST_REPEATS = 10
 PROBE_EVENTS = 4096
+MIXTURE = "a Gaussian mixture"
 
 
-def refuse_degenerate_columns(standard: Tensor, columns: Columns) -> None:
+def refuse_degenerate_columns(standard: Tensor, columns: Columns, model: str = MIXTURE) -> None:
     """Refuse too many columns, a column dominated by one value, and columns that follow from one another."""
     if standard.shape[1] > MAX_DIMENSION:
         raise InputError(
-            f"a Gaussian mixture takes at most {MAX_DIMENSION} columns, not {standard.shape[1]:,}; "
+            f"{model} takes at most {MAX_DIMENSION} columns, not {standard.shape[1]:,}; "
             "choose fewer, and check that the events are rows"
         )
     probe = standard[:: max(1, len(standard) // PROBE_EVENTS)]
     for index, column in enumerate(probe.T):
         repeats = int(column.unique(return_counts=True)[1].max())
         if repeats >= max(LEAST_REPEATS, MAX_REPEATED_SHARE * len(probe)):
-            raise _not_continuous(columns, index, repeats / len(probe))
+            raise _not_continuous(columns, index, repeats / len(probe), model)
     bulk = probe[probe.abs().amax(1) < 100]  # one wild row would make all columns look alike
     if standard.shape[1] > 1 and len(bulk) > standard.shape[1]:
         variances, directions = torch.linalg.eigh(bulk.T.cov())
@@ -44,8 +45,8 @@ def refuse_collapse(components: Components, floor: Tensor, standard: Tensor, col
             raise _not_continuous(columns, index, repeats / len(standard))
 
 
-def _not_continuous(columns: Columns, index: int, share: float) -> InputError:
+def _not_continuous(columns: Columns, index: int, share: float, model: str = MIXTURE) -> InputError:
     return InputError(
         f"column {column_label(columns, index)} is not continuous: {100 * share:.2g}% of its events share one value, "
-        "on which a Gaussian mixture collapses; leave out the column or those events, or smear rounded values"
+        f"on which {model} collapses; leave out the column or those events, or smear rounded values"
     )

@@ -1,0 +1,1 @@
+"""Ensembles of normalizing flows, whose signed weights carry the uncertainty."""

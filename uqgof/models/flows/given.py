@@ -1,0 +1,115 @@
+"""Members that the user trained: nflows flows, torch distributions, or anything with `log_prob` and `sample`."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from uqgof.data.events import as_events, as_numbers
+from uqgof.density import DensityModel
+from uqgof.errors import InputError
+from uqgof.models.flows.members import Members
+from uqgof.numerics.blocks import blocks
+from uqgof.numerics.seeds import seeded
+
+PROBE_EVENTS = 4
+
+
+class GivenDensity:
+    """A frozen copy of one density. It is given events of the type, precision, device and shape that it samples."""
+
+    def __init__(self, density: Any, name: str) -> None:
+        if not all(callable(getattr(density, method, None)) for method in ("log_prob", "sample")):
+            raise InputError(f"{name} must have the methods log_prob and sample, but is a {type(density).__name__}")
+        self.name, self._default_dtype = name, torch.get_default_dtype()
+        self._is_nflows = any(each.__module__ == "nflows.flows.base" for each in type(density).__mro__)
+        with self._calling("could not be copied"):
+            self._density = copy.deepcopy(density)
+        if isinstance(self._density, nn.Module):
+            self._density.eval()  # dropout would make it random
+        if self._is_nflows:
+            self._density.double()  # in single precision, nflows' inverse can fail next to a knot
+        self._device = _device_of(self._density)
+        self._like = self._draw(PROBE_EVENTS, seed=0)
+        self.probe = self.sample(PROBE_EVENTS, seed=0)
+
+    def log_prob(self, events: Tensor) -> Tensor:
+        given = events.reshape(len(events), *self._like.shape[1:])
+        with self._calling("failed in log_prob"):
+            logs = self._density.log_prob(given.to(self._like) if torch.is_tensor(self._like) else given.cpu().numpy())
+        logs = as_numbers(logs, f"the log_prob of {self.name}")
+        if logs.numel() != len(events):
+            raise InputError(f"the log_prob of {self.name} gave shape {tuple(logs.shape)} for {len(events)} events")
+        if not (logs < torch.inf).all():
+            raise InputError(f"the log_prob of {self.name} is NaN or +inf for some events")
+        return logs.flatten().to(events)
+
+    def sample(self, n: int, seed: int) -> Tensor:
+        events = as_events(self._draw(n, seed), f"a sample of {self.name}").values
+        if len(events) != n:
+            raise InputError(f"{self.name} gave {len(events):,} events when asked for {n:,}")
+        return events
+
+    def _draw(self, n: int, seed: int) -> Any:
+        density = self._density
+        with self._calling("failed in sample"), seeded(seed, self._device):
+            if self._is_nflows:  # its own sampler fails in double precision
+                return density._transform.inverse(density._distribution.sample(n).double())[0]
+            if isinstance(density, DensityModel):
+                return density.sample(n, seed)
+            return density.sample(torch.Size([n]) if isinstance(density, torch.distributions.Distribution) else n)
+
+    @contextmanager
+    def _calling(self, failure: str) -> Iterator[None]:
+        """The user's code runs under the default precision that it was made with, and not under the fit's."""
+        before = torch.get_default_dtype()
+        torch.set_default_dtype(self._default_dtype)
+        try:
+            with torch.no_grad():
+                yield
+        except Exception as error:  # it can fail in any way
+            raise InputError(f"{self.name} {failure}: {type(error).__name__}: {error}".splitlines()[0]) from error
+        finally:
+            torch.set_default_dtype(before)
+
+
+def _device_of(density: Any) -> torch.device:
+    """The GPU that it may draw on, whose generator must then be seeded, or else the CPU."""
+    held = density.state_dict() if isinstance(density, nn.Module) else getattr(density, "__dict__", {})
+    devices = [
+        _device_of(each) if isinstance(each, torch.distributions.Distribution) else each.device
+        for each in held.values()
+        if isinstance(each, Tensor | torch.distributions.Distribution)
+    ]
+    return next((each for each in devices if each.type == "cuda"), torch.device("cpu"))
+
+
+class GivenMembers(Members):
+    def __init__(self, given: Sequence[GivenDensity]) -> None:
+        super().__init__()
+        self.given = tuple(given)
+
+    def __len__(self) -> int:
+        return len(self.given)
+
+    def select(self, chosen: Tensor) -> Self:
+        return type(self)([self.given[number] for number in chosen.tolist()])
+
+    def require_dimension(self, dimension: int) -> None:
+        for each in self.given:
+            if each.probe.shape[1] != dimension:
+                raise InputError(f"{each.name} has {each.probe.shape[1]} column(s), but the events have {dimension}")
+
+    def log_prob(self, events: Tensor) -> Tensor:
+        logs = events.new_empty(len(events), len(self))
+        for rows in blocks(events, 64, least=8192):
+            logs[rows] = torch.stack([each.log_prob(events[rows]) for each in self.given], 1)
+        return logs
+
+    def _sample_each(self, counts: Tensor) -> Tensor:
+        seeds = torch.randint(2**32, (len(self),), device="cpu").tolist()
+        orders = zip(self.given, counts.tolist(), seeds, strict=True)
+        return torch.cat([each.sample(count, seed).to(counts.device) for each, count, seed in orders if count])

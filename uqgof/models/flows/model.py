@@ -1,0 +1,282 @@
+"""`FlowEnsemble`: frozen flows, mixed with signed weights that carry the uncertainty."""
+
+import copy
+import os
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from uqgof import checkpoint as checkpoints
+from uqgof.checkpoint import Location
+from uqgof.data.events import EventsLike
+from uqgof.data.model_file import ModelFile
+from uqgof.density import DensityModel
+from uqgof.errors import InputError, whole_number
+from uqgof.models.flows import sampling
+from uqgof.models.flows.coordinates import Coordinates
+from uqgof.models.flows.densities import MOST_REMEMBERED, Densities, Memo
+from uqgof.models.flows.given import GivenDensity, GivenMembers
+from uqgof.models.flows.members import Members, SplineMembers
+from uqgof.models.flows.pool import Pool, model_files
+from uqgof.models.flows.recipe import Recipe
+from uqgof.models.flows.weights import all_weights, fit_weights
+from uqgof.models.mixture.checks import refuse_degenerate_columns
+from uqgof.null_model import Reference
+from uqgof.numerics.blocks import blocks
+from uqgof.numerics.seeds import derive_seed, seeded
+
+USUAL_MEMBERS = 32
+MOST_MEMBERS = 4096
+LEAST_EVENTS = 100  # to train a flow on
+EVENTS_PER_WEIGHT = 20
+MOST_EVENTS_FOR_NEGATIVE_MASS = 2**16
+
+
+class Band(NamedTuple):
+    density: Tensor  # g, which can be negative
+    error: Tensor  # its standard deviation from the weights
+
+
+class FlowEnsemble(DensityModel):
+    """g(x) = Σ wᵢ fᵢ(x), with Σ wᵢ = 1. Each flow fᵢ is trained on its own bootstrap replica, and then frozen.
+
+    θ holds the first M − 1 weights. Where g dips to 0 or below, the density is 0.
+
+    Args:
+        n_members: M. None: 32, or all of `members`. Fewer than those are drawn from them at random.
+        members: Flows that are trained already, so that `fit` finds only the weights. Either ensembles that were
+            fitted to the same events, as objects, model files or folders of them; or your own densities, each
+            with `log_prob` and `sample` in the units of the events.
+        n_layers, n_bins, n_blocks, width, dropout: The architecture of each masked autoregressive spline flow.
+        learning_rate, schedule: Adam's highest rate. "one_cycle" rises to it and falls; "cosine" falls to a tenth.
+        batch_size: None: 1.6 √N.
+        max_epochs, patience: A member stops after `patience` epochs without a gain, and keeps its best epoch.
+        toy_pool: Toys are picked from this many times N_test events, evaluated once. 0: each toy is drawn afresh.
+        checkpoint: A folder in which each epoch is recorded. The same fit then resumes after a kill.
+    """
+
+    members: Members
+    _covariance: Tensor
+    _negative_mass: Tensor
+
+    def __init__(
+        self,
+        n_members: int | None = None,
+        *,
+        members: Any = None,
+        n_layers: int = 2,
+        n_bins: int = 16,
+        n_blocks: int = 1,
+        width: int = 32,
+        dropout: float = 0.0,
+        learning_rate: float = 0.01,
+        schedule: str = "one_cycle",
+        batch_size: int | None = None,
+        max_epochs: int = 10,
+        patience: int = 5,
+        toy_pool: int = 16,
+        checkpoint: Location | None = None,
+        seed: int = 0,
+        device: str | torch.device = "auto",
+    ) -> None:
+        super().__init__(seed=seed, device=device)
+        self._given = ((), {})  # or every copy would carry the original members
+        sizes = (n_layers, n_bins, n_blocks, width)
+        self.recipe = Recipe(*sizes, dropout, learning_rate, schedule, batch_size, max_epochs, patience)
+        self._pool = None if members is None else self._gather(members)
+        if self._pool and self._pool.recipe:
+            self.recipe = self._pool.recipe
+        usual, most = (len(self._pool.members),) * 2 if self._pool else (USUAL_MEMBERS, MOST_MEMBERS)
+        self.n_members = whole_number("n_members", usual if n_members is None else n_members, most=most)
+        self.toy_pool = 0 if toy_pool == 0 else whole_number("toy_pool (or 0 for none)", toy_pool, least=8)
+        if not isinstance(checkpoint, str | os.PathLike | None):
+            raise InputError(f"checkpoint must name a folder, not {checkpoint!r}")
+        self.checkpoint = checkpoint
+        self.default_calibration = "gaussian" if self.n_members > 1 else "point"
+        self.free_weights = nn.Parameter(self._anchor.clone())
+        self.members = SplineMembers()
+        self._forget()
+
+    @classmethod
+    def _gather(cls, members: Any) -> Pool:
+        listed: list[Any] = list(members) if isinstance(members, list | tuple | nn.ModuleList) else [members]
+        if not listed:
+            raise InputError("members is empty; give at least one, or leave it out")
+        if not all(isinstance(each, FlowEnsemble | str | os.PathLike) for each in listed):
+            return Pool(GivenMembers([GivenDensity(each, f"member {number}") for number, each in enumerate(listed)]))
+        named: dict[str, FlowEnsemble] = {}
+        for number, each in enumerate(listed):
+            if isinstance(each, FlowEnsemble):
+                named[f"ensemble {number}"] = each
+            else:
+                named |= {str(path): cls._opened(path) for path in model_files(each)}
+        return Pool.merged(
+            {name: Pool(each.members, each.recipe, each.training_sample) for name, each in named.items()}
+        )
+
+    @classmethod
+    def _opened(cls, path: Path) -> Self:
+        file = ModelFile.read(path)
+        if file.class_name != FlowEnsemble.__name__:
+            raise InputError(f"{path} holds a {file.class_name}, and not a FlowEnsemble")
+        return cls.from_file(file, "cpu")
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"n_members": self.n_members, **asdict(self.recipe), "toy_pool": self.toy_pool, "seed": self.seed}
+
+    def digest(self) -> str:
+        """Flows that were trained here are part of the state once it is fitted, and the user's never are."""
+        if self._pool is None or (self.is_fitted and isinstance(self.members, SplineMembers)):
+            return super().digest()
+        return checkpoints.digest(super().digest(), self._pool.digest())
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"n_members": self.n_members, "negative_mass": self.negative_mass}
+
+    def extra_repr(self) -> str:
+        return f"n_members={self.n_members}" + (f", negative_mass={self.negative_mass:.1g}" if self.is_fitted else "")
+
+    def save(self, path: Location) -> None:
+        if isinstance(self.members, GivenMembers):
+            raise InputError("a model file holds no code, so not your own members; save them yourself, and fit again")
+        super().save(path)
+
+    # The fit's results
+
+    @property
+    def weights(self) -> Tensor:
+        """(M,), signed, with a sum of 1."""
+        self.training_sample  # noqa: B018 (refuses a model that is not fitted)
+        return all_weights(self.free_weights.detach())
+
+    @property
+    def negative_mass(self) -> float:
+        """∫ max(−g, 0), by sampling. It is also the excess over 1 of the integral of exp(log_prob)."""
+        return float(self._negative_mass) if len(self.weights) > 1 else 0.0
+
+    def own_covariance(self) -> Tensor:
+        return self._covariance.clone()
+
+    def member_log_prob(self, events: EventsLike) -> Tensor:
+        """log fᵢ(x), shape (N, M)."""
+        values = self._checked(events)
+        return self.members.log_prob(values)
+
+    def band(self, events: EventsLike) -> Band:
+        """g(x), and its standard deviation √(dᵀ Σ d) with dⱼ = fⱼ − f_M."""
+        values = self._checked(events)
+        density, error = values.new_empty(2, len(values))
+        for rows in blocks(values, self.n_members, least=8192):
+            found = self.members.densities(values[rows])
+            scale, differences = found.log_scale.exp(), found.differences()
+            density[rows] = scale * (found.relative @ self.weights)
+            error[rows] = scale * (differences @ self._covariance * differences).sum(1).clamp(min=0).sqrt()
+        return Band(density, error)
+
+    # Fitting
+
+    def _fit(self, events: Tensor) -> None:
+        self._fit_weighted(events, events.new_full((len(events),), 1 / len(events)))
+
+    def _fit_weighted(self, events: Tensor, weights: Tensor) -> None:
+        self._refuse_too_few(len(events))
+        if self._pool:
+            self.members = self._pool.draw(self.n_members, self.training_sample).to(self.device)
+        else:
+            self.members = self._train(events, weights)
+        found = self.members.densities(events)
+        if len(missed := (~(found.relative.sum(1) > 0)).nonzero()):
+            raise InputError(f"no member has any density at the training event with index {int(missed[0])}")
+        free, covariance, self.converged = fit_weights(found, weights)
+        self.free_weights = nn.Parameter(free)
+        self.register_buffer("_covariance", covariance)
+        mass = sampling.negative_mass(self.members, self.weights, min(4 * len(events), MOST_EVENTS_FOR_NEGATIVE_MASS))
+        self.register_buffer("_negative_mass", mass)
+
+    def _refuse_too_few(self, n: int) -> None:
+        if self._pool is None and n < LEAST_EVENTS:
+            raise InputError(f"a flow needs at least {LEAST_EVENTS} training events, not {n}; use a Gaussian mixture")
+        if n < (needed := EVENTS_PER_WEIGHT * (self.n_members - 1)):
+            raise InputError(
+                f"{self.n_members} members need at least {needed:,} training events, not {n:,}; "
+                f"use n_members={n // EVENTS_PER_WEIGHT + 1} or fewer"
+            )
+
+    def _train(self, events: Tensor, weights: Tensor) -> SplineMembers:
+        refuse_degenerate_columns(self.training_sample.standardize(events), self.columns, "a flow")
+        from uqgof.models.flows import training  # late: Lightning and nflows take seconds to import
+
+        coordinates = Coordinates.covering(events, self.training_sample)
+        seeds = [derive_seed(self.seed, "member", number) for number in range(self.n_members)]
+        name = checkpoints.digest(self.recipe, seeds, events, weights)
+        file = None if self.checkpoint is None else Path(self.checkpoint).expanduser() / f"flows-{name}.ckpt"
+        network = training.train(coordinates.inner(events)[0], weights * len(events), self.recipe, seeds, file)
+        return SplineMembers(network, coordinates, seeds=torch.tensor(seeds, device=self.device))
+
+    def _freeze_choices(self, clone: Self) -> None:
+        """A refit trains new flows. The user's own cannot be, so only their weights are fitted again."""
+        clone._pool = Pool(self.members) if isinstance(self.members, GivenMembers) else None
+        clone.checkpoint = None
+
+    # The density, its scores and its events
+
+    def _log_prob(self, events: Tensor) -> Tensor:
+        return self.members.densities(events).log_prob(all_weights(self.free_weights))
+
+    def _scores(self, events: Tensor) -> Tensor:
+        return self._memo.recall(events, self.members.densities).scores(self.weights)
+
+    def _summed_scores(self, events: Tensor) -> Tensor:
+        return self._scores(events).sum(0)
+
+    def _sample(self, n: int) -> Tensor:
+        if self.n_members == 1:
+            return self.members.sample(torch.zeros(n, dtype=torch.int64, device=self.device))
+        rounds = sampling.accepted(self.members, self.weights, n)
+        if n * self.n_members > MOST_REMEMBERED:
+            return torch.cat([each.events for each in rounds])
+        return self._remembered(Densities.joined(rounds)).events
+
+    # Shortcuts for the engine, so that the members are evaluated once for each event
+
+    def plausibility(self, events: Tensor) -> Tensor:
+        if len(events) * self.n_members > MOST_REMEMBERED:
+            return self.log_prob(events)
+        found = self._memo.recall(events, lambda unknown: self._remembered(self.members.densities(unknown)))
+        return found.log_prob(self.weights)
+
+    def reference(self, n: int, seed: int) -> Reference:
+        """Events of the members' plain mean, which is close to g, weighted instead of rejected."""
+        with seeded(derive_seed(seed, "reference"), self.device):
+            found = self._remembered(sampling.proposals(self.members, torch.ones_like(self.weights), n))
+        importance = found.importance(self.weights)
+        return Reference(found.events[importance > 0], importance[importance > 0] / importance.sum())
+
+    def pseudo_data(self, n: int, seed: int) -> Tensor:
+        size = self.toy_pool * n
+        if self.n_members == 1 or not 0 < size * self.n_members <= sampling.MOST_POOLED:
+            return self.sample(n, seed)
+        with seeded(derive_seed(seed, "pick"), self.device):
+            return self._remembered(self._toys.pick(self.members, self.weights, n, size, self.seed)).events
+
+    def shifted(self, step: Tensor) -> Self:
+        moved = copy.copy(self)  # it shares the members, and all that is known of them
+        moved._parameters = {"free_weights": nn.Parameter(self.free_weights.detach() + step)}
+        moved._buffers, moved._modules = dict(self._buffers), dict(self._modules)
+        return moved
+
+    def _remembered(self, found: Densities) -> Densities:
+        self._memo.remember(found)
+        return found
+
+    def _forget(self) -> None:
+        self._memo, self._toys = Memo(), sampling.ToyPool()
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        self._forget()  # at each fit, and at each move to another device
+        return super()._apply(fn, recurse)

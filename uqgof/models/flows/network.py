@@ -1,0 +1,73 @@
+"""Many masked autoregressive spline flows of one architecture, as one batched network."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from uqgof.models.flows import spline
+
+Dropout = Callable[[Tensor], Tensor]
+
+
+def no_dropout(hidden: Tensor) -> Tensor:
+    return hidden
+
+
+class Network(NamedTuple):
+    """The masked weights of M flows with L layers each. Every field has the shape (M, L, ...).
+
+    A layer is nflows' MADE with B residual blocks of width H, then a spline with K bins in each of the D
+    coordinates, then their reversal. The first coordinate's spline depends on nothing, and nothing on the last.
+    """
+
+    leading: Tensor  # (3K − 1, 1): the first coordinate's spline
+    input_weight: Tensor  # (H, D − 1)
+    input_bias: Tensor  # (H, 1)
+    block_weight: Tensor  # (2B, H, H)
+    block_bias: Tensor  # (2B, H, 1)
+    output_weight: Tensor  # ((D − 1)(3K − 1), H)
+    output_bias: Tensor  # ((D − 1)(3K − 1), 1)
+
+    @property
+    def numbers_per_event(self) -> int:
+        """The size of one flow's widest activation."""
+        return max(self.output_weight.shape[-2:])
+
+    def select(self, members: Tensor | slice) -> Self:
+        return type(self)(*(each[members] for each in self))
+
+    def log_prob(self, x: Tensor, dropout: Dropout = no_dropout) -> Tensor:
+        """Each flow's log-density at its own events: (M, D, N) to (M, N)."""
+        log_volume = x.new_zeros(())
+        for layer in self._layers():
+            parts = [spline.forward(x[:, :1], layer.leading[:, None])]
+            if x.shape[1] > 1:
+                parts.append(spline.forward(x[:, 1:], layer._conditioned(x, dropout)))
+            outputs, log_slopes = (torch.cat(each, 1) for each in zip(*parts, strict=True))
+            x, log_volume = outputs.flip(1), log_volume + log_slopes.sum(1)
+        return log_volume - (x.square().sum(1) + x.shape[1] * math.log(2 * math.pi)) / 2
+
+    def invert(self, noise: Tensor) -> Tensor:
+        """The events that each flow maps to its standard normal `noise`, shape (M, D, N)."""
+        for layer in reversed(self._layers()):
+            y, x = noise.flip(1), torch.zeros_like(noise)
+            x[:, 0] = spline.inverse(y[:, 0], layer.leading)
+            for axis in range(1, x.shape[1]):
+                x[:, axis] = spline.inverse(y[:, axis], layer._conditioned(x)[:, axis - 1])
+            noise = x
+        return noise
+
+    def _layers(self) -> list[Self]:
+        return [type(self)(*fields) for fields in zip(*(each.unbind(1) for each in self), strict=True)]
+
+    def _conditioned(self, x: Tensor, dropout: Dropout = no_dropout) -> Tensor:
+        """One layer's splines for all coordinates but the first, shape (M, D − 1, 3K − 1, N)."""
+        hidden = torch.baddbmm(self.input_bias, self.input_weight, x[:, :-1])
+        weights, biases = self.block_weight.unbind(1), self.block_bias.unbind(1)
+        for first in range(0, len(weights), 2):
+            inner = torch.baddbmm(biases[first], weights[first], hidden.relu()).relu_()
+            hidden = torch.baddbmm(biases[first + 1], weights[first + 1], dropout(inner)).add_(hidden)
+        return torch.baddbmm(self.output_bias, self.output_weight, hidden).unflatten(1, (x.shape[1] - 1, -1))

@@ -1,0 +1,103 @@
+"""Training all members at once, each on its own bootstrap replica and with its own early stop."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningModule
+from torch import Tensor, nn
+from torch.optim.lr_scheduler import CosineAnnealingLR, OneCycleLR
+
+from uqgof.errors import InputError
+from uqgof.models.flows import lightning, stacking
+from uqgof.models.flows.network import Network, no_dropout
+from uqgof.models.flows.recipe import Recipe
+from uqgof.numerics.blocks import blocks
+from uqgof.numerics.seeds import derive_seed, seeded
+
+VALIDATION_SHARE = 0.2
+MOST_VALIDATION_EVENTS = 50_000
+
+
+def train(events: Tensor, weights: Tensor, recipe: Recipe, seeds: Sequence[int], checkpoint: Path | None) -> Network:
+    """A flow for each seed, at its best epoch. The weights have a mean of 1."""
+    training = Training(events.float(), weights.float(), recipe, seeds)
+    lightning.run(training, range(training.n_batches), recipe.max_epochs, events.device, checkpoint)
+    if failed := int((~training.best_loss.isfinite()).sum()):
+        raise InputError(f"the training of {failed} flow(s) diverged; lower learning_rate={recipe.learning_rate:g}")
+    return Network(*(each.detach().to(events) for each in training.best))
+
+
+def replica(n: int) -> tuple[Tensor, Tensor]:
+    """The rows of a bootstrap replica, and rows that it leaves out, on which to validate.
+
+    A split of the replica itself would validate on copies of the events that it trains on.
+    """
+    rows, order = torch.randint(n, (n,)), torch.randperm(n)
+    undrawn_first = order[(rows.bincount(minlength=n)[order] > 0).argsort(stable=True)]
+    return rows.int(), undrawn_first[: min(round(VALIDATION_SHARE * n), MOST_VALIDATION_EVENTS)].int()
+
+
+class Training(LightningModule):
+    """The loss is the members' sum and Adam treats each weight alone, so no member feels another."""
+
+    best_loss: Tensor
+    stale_epochs: Tensor
+
+    def __init__(self, events: Tensor, weights: Tensor, recipe: Recipe, seeds: Sequence[int]) -> None:
+        super().__init__()
+        self.events, self.weights, self.recipe, self.seed = events, weights, recipe, seeds[0]
+        self.n_batches = recipe.n_batches(len(events))
+        flows, replicas = [], []
+        for seed in seeds:
+            with seeded(seed, torch.device("cpu")), torch.device("cpu"):
+                flows.append(stacking.new_layers(recipe, events.shape[1]))
+                replicas.append(replica(len(events)))
+        self.rows, self.validation_rows = (torch.stack(each).to(events.device) for each in zip(*replicas, strict=True))
+        start = [each.to(events) for each in stacking.stacked(flows)]
+        self.masks = [each.to(events) for each in stacking.masks(flows[0][0])]
+        self.current = nn.ParameterList(start)
+        self.best = nn.ParameterList([each.clone() for each in start]).requires_grad_(False)
+        self.register_buffer("best_loss", events.new_full((len(seeds),), math.inf))
+        self.register_buffer("stale_epochs", torch.zeros(len(seeds), dtype=torch.int64))
+
+    def configure_optimizers(self) -> Any:
+        rate, steps = self.recipe.learning_rate, self.recipe.max_epochs * self.n_batches
+        adam = torch.optim.Adam(self.current, rate, fused=True)
+        one_cycle = self.recipe.schedule == "one_cycle"
+        schedule = OneCycleLR(adam, rate, steps + 1) if one_cycle else CosineAnnealingLR(adam, steps, rate / 10)
+        return {"optimizer": adam, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def on_train_epoch_start(self) -> None:
+        # Each epoch has its own stream, so a resumed run draws what an unbroken one does.
+        self.generator = torch.Generator(self.device).manual_seed(derive_seed(self.seed, "epoch", self.current_epoch))
+        order = torch.randperm(len(self.events), generator=self.generator, device=self.device)
+        self.batches = order.tensor_split(self.n_batches)
+
+    def training_step(self, batch: int) -> Tensor:
+        return self._losses(self._network(), self.rows[:, self.batches[batch]], self.recipe.dropout > 0).mean(1).sum()
+
+    @torch.no_grad()
+    def on_train_epoch_end(self) -> None:
+        network, rows = self._network(), self.validation_rows
+        parts = [self._losses(network, rows[:, each]) for each in blocks(rows.T, len(rows) * network.numbers_per_event)]
+        loss = torch.cat(parts, 1).mean(1)
+        improved = (loss < self.best_loss) & (self.stale_epochs < self.recipe.patience)
+        for best, current in zip(self.best, network, strict=True):
+            best[improved] = current[improved]
+        self.best_loss = loss.where(improved, self.best_loss)
+        self.stale_epochs = torch.where(improved, 0, self.stale_epochs + 1)
+        self.trainer.should_stop = bool((self.stale_epochs >= self.recipe.patience).all())
+
+    def _network(self) -> Network:
+        return Network(*(each * mask for each, mask in zip(self.current, self.masks, strict=True)))
+
+    def _losses(self, network: Network, rows: Tensor, drop: bool = False) -> Tensor:
+        events = self.events[rows].mT.contiguous()
+        return -self.weights[rows] * network.log_prob(events, self._dropout if drop else no_dropout)
+
+    def _dropout(self, hidden: Tensor) -> Tensor:
+        kept = 1 - self.recipe.dropout
+        return hidden * torch.empty_like(hidden).bernoulli_(kept, generator=self.generator).div_(kept)
