@@ -19,6 +19,7 @@ def new_layers(recipe: Recipe, dimension: int) -> list[Any]:
     return [build(dimension, recipe.width, tails="linear", tail_bound=BOUND, **sizes) for _ in range(recipe.n_layers)]
 
 
+@torch.no_grad()
 def stacked(flows: Sequence[Sequence[Any]]) -> Network:
     """The network that computes what these flows do, each given as its layers."""
     return _stack([_stack([_weights(layer.autoregressive_net) for layer in flow]) for flow in flows])
@@ -29,7 +30,6 @@ def masks(layer: Any) -> Network:
     return _fields(layer.autoregressive_net, lambda linear: linear.mask, lambda linear: torch.ones_like(linear.bias))
 
 
-@torch.no_grad()
 def _weights(made: Any) -> Network:
     fields = _fields(made, lambda linear: linear.weight * linear.mask, lambda linear: linear.bias)
     origin = made.initial_layer.weight.new_zeros(1, made.initial_layer.in_features)
