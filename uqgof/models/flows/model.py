@@ -59,6 +59,8 @@ class FlowEnsemble(DensityModel):
         checkpoint: A folder in which each epoch is recorded. The same fit then resumes after a kill.
     """
 
+    has_trust_horizon = False  # the flows follow their training sample, so it cannot show their error
+
     members: Members
     _covariance: Tensor
     _negative_mass: Tensor
