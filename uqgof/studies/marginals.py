@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,8 @@ from uqgof.errors import InputError, whole_number
 from uqgof.estimate import Estimate
 from uqgof.null_model import NullModel
 from uqgof.studies.propagation import CHUNK, MAX_VALUES, METHODS, Array, estimates, even_edges, in_bins
+
+Bands: TypeAlias = str | Sequence[str] | None
 
 BINS = 40
 
@@ -35,7 +37,7 @@ def marginals(
     model: DensityModel,
     data: EventsLike | None = None,
     bins: int = BINS,
-    bands: Sequence[str] = METHODS,
+    bands: Bands = None,
     **options: Any,
 ) -> list[Marginal]:
     """The options are `n_toys`, `seed`, `n_jobs` and `progress`. All columns share the same refits."""
@@ -47,7 +49,9 @@ def marginals(
     if events is not None and len(events) == 0:
         raise InputError("the data hold no events")
     edges = [even_edges(column, bins) for column in model.sample(CHUNK, seed=0).cpu().numpy().T]
-    found = estimates(model, partial(_in_every_columns_bins, edges), None, np.ravel(bands).tolist(), **options)
+    usual = METHODS if model.default_calibration == "bootstrap" else "gaussian"  # refits may be costly
+    methods = np.ravel(usual if bands is None else bands).tolist()
+    found = estimates(model, partial(_in_every_columns_bins, edges), None, methods, **options)
     return _by_column(training.names, edges, found[0].value, found, events)
 
 
