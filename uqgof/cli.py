@@ -31,12 +31,8 @@ TASKS = {
     "toys": "make a null distribution to use again, whole or in shards",
     "gather": "gather a sweep's results into one table and plot",
 }
-<<<<<<< HEAD
-PATH_KEYS = ("train", "data", "signal", "model_file", "null_file", "covariance", "model.events", "output", "sweep")
-=======
-PATH_KEYS = ("train", "data", "signal", "model_file", "null_file", "covariance", "output", "sweep", "model.members")
 LIST_KEYS = ("data", "covariance", "null_file", "model.members")  # those that may name several files
->>>>>>> flows
+PATH_KEYS = (*LIST_KEYS, "train", "signal", "model_file", "model.events", "output", "sweep")
 MISTAKES = (InputError, OSError, HydraException, OmegaConfBaseException)
 
 PACKAGE = Path(__file__).resolve().parent

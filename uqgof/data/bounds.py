@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from torch import Tensor
@@ -16,6 +16,15 @@ Bounds: TypeAlias = dict[str, Pair] | list[Pair]  # by name or index; or for eac
 
 LEAST_EVENTS = 200
 PADDING_EVENTS = 8  # one clean event in 2⁸ N_train then falls beyond a flat edge
+
+
+class Edges(NamedTuple):
+    """No event lies beyond `low` and `high`. Just inside an inferred edge is a pad that held no training event."""
+
+    low: float
+    high: float
+    low_pad: float
+    high_pad: float
 
 
 def as_bounds(given: Any) -> Bounds:
@@ -39,7 +48,7 @@ def _closed(pair: Pair) -> tuple[float, float]:
     return -math.inf if pair[0] is None else float(pair[0]), math.inf if pair[1] is None else float(pair[1])
 
 
-def edges_of(events: Tensor, columns: Columns, bounds: Bounds | None, infer: bool) -> list[tuple[float, float]]:
+def edges_of(events: Tensor, columns: Columns, bounds: Bounds | None, infer: bool) -> list[Edges]:
     """Each column's edges: the given ones, which the events must respect, and with `infer` others that they show."""
     edges = []
     for index, pair in enumerate(_by_column({} if bounds is None else bounds, columns, events.shape[1])):
@@ -50,10 +59,9 @@ def edges_of(events: Tensor, columns: Columns, bounds: Bounds | None, infer: boo
                 f"column {column_label(columns, index)} of the training sample is {float(column[row])} in row "
                 f"{row + 1}, outside its bounds {low:g} to {high:g}"
             )
-        if infer:
-            low = _lower_edge(column) if low == -math.inf else low
-            high = -_lower_edge(-column) if high == math.inf else high
-        edges.append((low, high))
+        low, low_pad = _lower_edge(column) if infer and low == -math.inf else (low, 0.0)
+        mirrored, high_pad = _lower_edge(-column) if infer and high == math.inf else (-high, 0.0)
+        edges.append(Edges(low, -mirrored, low_pad, high_pad))
     return edges
 
 
@@ -68,15 +76,15 @@ def _by_column(bounds: Bounds, columns: Columns, dimension: int) -> list[Pair]:
     return [bounds.get(name, [None, None]) for name in names]
 
 
-def _lower_edge(column: Tensor) -> float:
-    """A little below the least value if the density stays up until there, else −∞.
+def _lower_edge(column: Tensor) -> tuple[float, float]:
+    """The edge and its pad, if the density stays up until the least value. Else −∞.
 
     Of the range of the lowest 4m events, the lowest m take a quarter at a flat edge, and some 70% in a normal tail.
     """
     if len(column) < LEAST_EVENTS:
-        return -math.inf
+        return -math.inf, 0.0
     m = min(100, len(column) // 20)
     lowest = column.topk(4 * m, largest=False).values
     heights = (lowest - lowest[0]).tolist()
-    plain = heights[m - 1] < (0.6 - 0.7 / math.sqrt(m)) * heights[-1] and heights[PADDING_EVENTS] > 0
-    return float(lowest[0]) - heights[PADDING_EVENTS] if plain else -math.inf
+    pad, plain = heights[PADDING_EVENTS], heights[m - 1] < (0.6 - 0.7 / math.sqrt(m)) * heights[-1]
+    return (float(lowest[0]) - pad, pad) if plain and pad > 0 else (-math.inf, 0.0)

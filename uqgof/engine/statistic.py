@@ -18,8 +18,9 @@ from uqgof.engine.features import STRAYS_EXPECTED, Features, Sums
 from uqgof.engine.settings import Settings
 from uqgof.null_model import NullModel
 
-# Beyond first order, a fit's error lifts t by about this share per N_test / N_train. Left in, it would drown the scan.
-INFLATION = 0.1
+# Beyond first order, a fit's error lifts the toys' t by about this share per N_test / N_train.
+# Left in, it would drown the scan.
+INFLATION = 0.15
 FREE_DIRECTION = 0.01  # the share of its precision left to a direction that a fit has already used up
 
 

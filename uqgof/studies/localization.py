@@ -11,13 +11,14 @@ from torch import Tensor
 from uqgof.engine.calibrations import capacity_for
 from uqgof.engine.dictionary import n_halvings
 from uqgof.engine.features import STRAYS_EXPECTED
-from uqgof.engine.settings import Settings
+from uqgof.engine.settings import Kernels, Settings
 from uqgof.engine.statistic import Statistic
 from uqgof.null_model import NullModel
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed
 from uqgof.two_sample.regions import Box, find_boxes
 
+N_KERNELS = 600
 MODEL_EVENTS_PER_EVENT = 4
 MODEL_EVENTS = (2**16, 2**21)
 
@@ -68,7 +69,7 @@ def anomaly_scores(model: NullModel, data: Tensor, settings: Settings, seed: int
     """
     halvings = n_halvings(data.shape[1]) if settings.scan else 0
     widths = (np.asarray(settings.kernels.width) / 2**halvings).tolist()
-    kernels = replace(settings.kernels, width=widths, ridge=len(data) / 2)
+    kernels = Kernels(N_KERNELS, widths, ridge=len(data) / 2)
     plain = replace(settings, kernels=kernels, lambda_max=None, profiled=False, linear_only=False, scan=False)
     statistic = Statistic(model, plain, capacity_for(len(data)), seed)
     features = statistic.features

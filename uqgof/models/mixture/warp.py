@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.special import log_ndtr, ndtri
 
+from uqgof.data.bounds import PADDING_EVENTS, Edges
 from uqgof.data.training import center_and_spread
 
 HEAVY_BEYOND = 7.0  # spreads from the median, for at least three events
@@ -24,6 +25,8 @@ TINY = 1e-300
 class ColumnWarp:
     low: float
     high: float
+    low_pad: float
+    high_pad: float
     center: float
     knee: float  # 0 for a light tail
     sliver: float  # the quantile given to an event that lies exactly on an edge
@@ -31,12 +34,12 @@ class ColumnWarp:
     gain: float = 1.0
 
     @classmethod
-    def fitted(cls, column: Tensor, low: float, high: float, tame_tails: bool) -> Self:
+    def fitted(cls, column: Tensor, edges: Edges, tame_tails: bool) -> Self:
         center, spread = map(float, center_and_spread(column[:, None]))
         heavy = tame_tails and ((column - center).abs() > HEAVY_BEYOND * spread).sum() >= 3
-        if not low < center < high:  # most events sit on a bound
+        if not edges.low < center < edges.high:  # most events sit on a bound
             center = float(column.mean())
-        warp = cls(low, high, center, KNEE * spread if heavy else 0.0, 0.5 / len(column))
+        warp = cls(*edges, center, KNEE * spread if heavy else 0.0, 0.5 / len(column))
         if warp.is_idle:
             return warp
         new_center, new_spread = map(float, center_and_spread(warp.forward(column)[0][:, None]))
@@ -53,7 +56,9 @@ class ColumnWarp:
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The warped values, which are always finite, and the log of the slope, which is −∞ beyond an edge."""
         y = self._drawn_in(x)
-        log_slope = -((x - self.center) / self.knee).square().log1p() / 2 if self.knee else torch.zeros_like(x)
+        log_slope = (x != self._within_pads(x)).to(x) * -math.log(PADDING_EVENTS)
+        if self.knee:
+            log_slope -= (y / self.knee).cosh().log()
         if self._has_edge:
             below, above, log_density = self._shares(y)
             share = torch.where(torch.minimum(below, above) == 0, self.sliver, torch.minimum(below, above))
@@ -70,10 +75,17 @@ class ColumnWarp:
         elif self._has_edge:
             edge = low if math.isfinite(low) else high
             y = edge + edge / math.log(2) * log_ndtr(math.copysign(1, edge) * y)
-        return (self.center + (self.knee * (y / self.knee).sinh() if self.knee else y)).clamp(self.low, self.high)
+        x = self.center + (self.knee * (y / self.knee).sinh() if self.knee else y)
+        return self._within_pads(x).lerp(x, PADDING_EVENTS).clamp(self.low, self.high)
 
     def _drawn_in(self, x: Tensor) -> Tensor:
-        return self.knee * ((x - self.center) / self.knee).asinh() if self.knee else x - self.center
+        """With the pads shrunk to the width of one event, which is all that they should hold, and asinh applied."""
+        inner = self._within_pads(x)
+        y = inner - self.center + (x - inner).nan_to_num() / PADDING_EVENTS
+        return self.knee * (y / self.knee).asinh() if self.knee else y
+
+    def _within_pads(self, x: Tensor) -> Tensor:
+        return x.clamp(self.low + self.low_pad, self.high - self.high_pad)
 
     @property
     def _edges(self) -> list[float]:
@@ -98,8 +110,8 @@ class Warp:
         self._active = {index: column for index, column in enumerate(columns) if not column.is_idle}
 
     @staticmethod
-    def table_for(events: Tensor, edges: list[tuple[float, float]], tame_tails: bool) -> Tensor | None:
-        columns = [ColumnWarp.fitted(column, *pair, tame_tails) for column, pair in zip(events.T, edges, strict=True)]
+    def table_for(events: Tensor, edges: list[Edges], tame_tails: bool) -> Tensor | None:
+        columns = [ColumnWarp.fitted(column, each, tame_tails) for column, each in zip(events.T, edges, strict=True)]
         return None if all(each.is_idle for each in columns) else events.new_tensor([*map(astuple, columns)])
 
     def forward(self, events: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,165 @@
+import json
+import math
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from examples import Gauss, normal, with_bump
+from scipy import stats
+
+import uqgof
+from uqgof import GaussianMixture, GoodnessOfFit, InputError, Kernels
+from uqgof.datasets import toy2d
+from uqgof.engine.tails import evidence
+
+QUICK = {"n_jobs": 1, "kernels": Kernels(100), "n_toys": 12}
+NAMES = ["<script>alert(1)</script>", "$x_1$"]
+
+
+@pytest.fixture(scope="module")
+def bumped():
+    train, data = (pd.DataFrame(each, columns=NAMES) for each in (toy2d(4000, 0), with_bump(toy2d(4000, 1), 0.025)))
+    return uqgof.validate(train, data, GaussianMixture(8), **QUICK)
+
+
+def test_a_bump_makes_the_data_differ_and_is_located(bumped):
+    first, data = bumped.regions[0], bumped.data.cpu().numpy()
+    low, high = np.array([*first.bounds.values()]).T
+    assert bumped.verdict == "data_differ"
+    assert (low < [-0.5, 2.8]).all()
+    assert (high > [-0.5, 2.8]).all()
+    assert first.observed == ((data >= low) & (data <= high)).all(1).sum()
+    truth = toy2d(400_000, 2)
+    expected = ((truth >= low) & (truth <= high)).all(1).sum() / 100
+    assert [first.expected, first.expected_from_training] == pytest.approx([expected] * 2, abs=4 * expected**0.5)
+    signal, background = bumped.anomaly_scores[-100:], bumped.anomaly_scores[:-100]
+    assert stats.mannwhitneyu(signal, background).statistic > 0.9 * len(signal) * len(background)
+
+
+def test_the_page_stands_alone_and_keeps_names_as_text(bumped, tmp_path):
+    class Page(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            tags.append((tag, dict(attributes)))
+
+    bumped.save(tmp_path)
+    tags, html = [], (tmp_path / "report.html").read_text()
+    Page().feed(html + bumped._repr_html_())
+    sources = [attributes[key] for _, attributes in tags for key in ("src", "href") if key in attributes]
+    assert [source[:14] for source in sources] == ["data:image/png"] * 3
+    assert "script" not in dict(tags)
+    assert "&lt;script&gt;" in html
+    assert "(extrapolated)" in html
+    result = json.loads((tmp_path / "result.json").read_text(), parse_constant=pytest.fail)
+    assert (result["verdict"], result["sample_pvalue"]) == ("data_differ", bumped.sample_pvalue)
+    assert 0 < result["sample_pvalue"] < 1 / 400
+    assert result["sample_is_extrapolated"]
+    assert np.array_equal(np.load(tmp_path / "anomaly_scores.npy"), bumped.anomaly_scores)
+    with pytest.raises(InputError, match="already holds"):
+        bumped.save(tmp_path)
+
+
+def test_a_stiff_model_is_blamed_only_if_its_training_sample_is_there_to_show_it():
+    train, data = toy2d(3000, 0), toy2d(3000, 1)
+    report = uqgof.validate(train, data, GaussianMixture(1), **QUICK)
+    assert (report.verdict, report.blames_model, report.is_extrapolated) == ("model_rejected", True, True)
+    assert 0 < report.pvalue < report.result.pvalue == 1 / 13
+    assert report.trust_horizon < 300
+    assert "at fault" in str(report)
+    alone = uqgof.validate(None, data, report.model, **QUICK)
+    assert (alone.verdict, alone.blames_model, alone.level) == ("model_rejected", False, 0.05)
+    assert alone.sample_pvalue is alone.trust_horizon is None
+    assert "cause is open" in alone.meaning
+
+
+def test_a_faint_change_that_only_the_model_sees_leaves_the_cause_open():
+    """A cluster in the far tail is plain under a normal law, but 300 training events say little there."""
+    data = with_bump(normal(3000, 1)[:, None], 0.007, center=3.6, width=0.05)
+    report = uqgof.validate(normal(300, 0), data, GaussianMixture(1), **QUICK | {"n_toys": 39})
+    assert (report.verdict, report.blames_model, report.trust_horizon) == ("model_rejected", False, math.inf)
+    assert "cause is open" in report.meaning
+
+
+def test_without_data_half_is_held_out_and_edges_are_found(tmp_path):
+    events = np.sort(np.random.default_rng(0).uniform(9, 9.7, 3001))  # sorted: a split by position would fail
+    report = uqgof.validate(events, **QUICK)
+    assert (report.result.n_train, report.result.n_test) == (1501, 1500)
+    assert report.verdict == "compatible"
+    assert "lower edge" in str(report)
+    report.save(tmp_path)
+    assert np.isfinite(np.load(tmp_path / "anomaly_scores.npy")).sum() == 1500
+    assert json.loads((tmp_path / "result.json").read_text())["trust_horizon"] is None
+    with pytest.raises(InputError, match="needs data"):
+        uqgof.validate(events, model=report.model)
+
+
+def test_events_beyond_an_inferred_edge_are_evidence():
+    train, data = np.random.default_rng(0).uniform(0, 1, (2, 2000))
+    data[:20] = np.linspace(1.02, 1.03, 20)
+    report = uqgof.validate(train, data, **QUICK)
+    assert (report.verdict, report.result.n_test) == ("data_differ", 2000)
+    assert report.result.n_strays >= 20
+    assert report.pvalue < 0.025
+    assert report.regions[0].bounds["x1"][1] > 1.02
+    assert set(report.anomaly_scores.argsort()[-report.result.n_strays :]) >= set(range(20))
+
+
+def test_more_data_get_more_components_and_a_given_number_stays():
+    train = toy2d(1500, 0)
+    few, many = (GaussianMixture().tuned_for(train, n).n_components for n in (15, 15_000))
+    assert GaussianMixture().fit(train).n_components == few < many
+    assert GaussianMixture(3).tuned_for(train, 15_000).arguments == GaussianMixture(3).arguments
+
+
+def test_the_scan_finds_a_peak_too_narrow_for_one_width():
+    model, options = Gauss().fit(normal(4000, 0)), {"calibration": "gaussian", "n_toys": 19, "n_jobs": 1}
+    data = with_bump(normal(4000, 1)[:, None], 0.02, center=0.3, width=0.02)
+    plain = uqgof.goodness_of_fit(model, data, kernels=Kernels(100, width=1.0), **options)
+    scanned = uqgof.goodness_of_fit(model, data, kernels=Kernels(100), scan=True, **options)
+    assert scanned.is_upper_limit
+    assert not plain.is_upper_limit
+    assert scanned.statistic == -2 * scanned.parts["log_pvalue_of_kernels"]
+    again = uqgof.goodness_of_fit(model, data, kernels=Kernels(100), null=scanned.null)
+    assert again.statistic == scanned.statistic
+    with pytest.raises(InputError, match="scan needs"):
+        uqgof.goodness_of_fit(model, data, calibration="asymptotic", scan=True)
+
+
+def test_the_horizon_is_where_the_median_pvalue_has_fallen_by_one_spread():
+    def source(n, seed):
+        return stats.skewnorm.rvs(1.5, size=n, random_state=seed)
+
+    train = source(50_000, 0)
+    test = GoodnessOfFit(GaussianMixture(1).fit(train), calibration="asymptotic", kernels=Kernels(30))
+    horizon = test.bias(train).horizon
+    before, after = (np.median([test(source(int(f * horizon), 1 + s)).pvalue for s in range(15)]) for f in (1 / 3, 3))
+    assert before > 0.16 > after
+
+
+def test_a_right_model_seldom_shows_a_bias():
+    samples = [normal(1000, seed) for seed in range(40)]
+    options = {"kernels": Kernels(30), "reference_size": 4096}
+    pvalues = [GoodnessOfFit(GaussianMixture(1).fit(each), **options).bias(each).pvalue for each in samples]
+    assert stats.kstest([p for p in pvalues if p < 1], "uniform").pvalue > 0.01
+    assert stats.binomtest(pvalues.count(1), 40, 0.5).pvalue > 0.01  # two looks share the p-value
+
+
+def test_the_fitted_tail_is_calibrated_for_an_exponential_null_and_never_zero():
+    draws = np.random.default_rng(0).exponential(size=(8000, 20))
+    beyond = draws[draws.argmax(1) == 0]
+    pvalues = np.array([evidence(each[0], each[1:], 1 / 20).pvalue for each in beyond])
+    assert stats.binomtest(int((pvalues <= 0.01).sum()), 8000, 0.01).pvalue > 0.01
+    wild = evidence(1e300, draws[0], 1 / 21)
+    assert wild.pvalue > 0
+    assert math.isfinite(wild.significance)
+    assert not evidence(1.0, draws[0], 0.4).is_extrapolated
+
+
+def test_a_study_of_the_verdict_joins_both_tests():
+    sizes = {"n_train": 400, "n_fits": 10, "n_datasets": 1, "n_toys": 4, "n_jobs": 1, "kernels": Kernels(30)}
+    study = uqgof.power(normal, lambda n, seed: normal(n, seed) / 10 + 2, shares=0.15, verdict=True, **sizes)
+    rates = study.table.pivot(index="calibration", columns="share", values="rejection_rate")
+    assert (rates[0.15] == 1).all()
+    assert (rates[0.0] <= 0.3).all()
+    parts = [study.outcomes(name, 400).pvalues(pooled=True) for name in ("bootstrap", "permutation", "verdict")]
+    assert np.array_equal(parts[2] <= 0.05, (parts[0] <= 0.025) | (parts[1] <= 0.025))
