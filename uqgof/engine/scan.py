@@ -25,6 +25,8 @@ def log_pvalue(features: Features, sums: Sums, in_sample: bool = False) -> float
     centering, uncertain = features.centering, features.n_directions and not in_sample
     variance = 1 / centering.sample_size + (1 / features.model.training_sample.size if uncertain else 0)
     per_count = features.deviations.square() / centering.kernels.clamp(min=1e-12)  # makes the sums Poisson-like
+    flat = 2 ** (-len(features.dictionary.widths) / 2)  # E k² / E k where the density is flat
+    per_count = per_count.maximum(flat / 2 - centering.kernels)  # a reference set can miss a narrow kernel in a tail
     observed, expected = sums.kernels / per_count, sums.n * centering.kernels / per_count
     z = excess_significance(observed, expected, 1 / (sums.n * variance + 1 / CERTAIN)).abs().max()
     return min(0.0, math.log(2 * TRIALS_PER_CENTER * len(features.dictionary)) + float(log_ndtr(-z)))

@@ -49,7 +49,7 @@ def scores(found: Assessment) -> Figure:
     shown = shown[np.abs(values[shown]).argsort()]  # the strongest on top
     events, values = found.data.cpu().numpy()[shown], values[shown]
     by_cut = sorted(range(len(names)), key=lambda index: _share_kept(found, names[index], events[:, index]))
-    pairs = list(combinations(sorted(by_cut[:MOST_COLUMNS]), 2))
+    pairs: list[tuple[int, ...]] = list(combinations(sorted(by_cut[:MOST_COLUMNS]), 2))
     across = min(3, len(pairs)) or 1
     with styled(7 if across > 1 else 5.5, 2.3 * math.ceil(len(pairs) / 3) if across > 1 else 3.6) as figure:
         grid = figure.subplots(math.ceil(len(pairs) / 3) or 1, across, squeeze=False)

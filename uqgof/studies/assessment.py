@@ -72,7 +72,8 @@ class Assessment:
 
     @cached_property
     def sample_evidence(self) -> Evidence | None:
-        return self.samples and evidence(self.samples.statistic, self.samples.null_distribution, self.samples.pvalue)
+        samples = self.samples
+        return evidence(samples.statistic, samples.null_distribution, samples.pvalue) if samples else None
 
     @property
     def pvalue(self) -> float:

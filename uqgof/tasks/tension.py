@@ -8,11 +8,11 @@ from uqgof.data.measurement_files import read_measurements
 from uqgof.data.measurements import Measurements
 from uqgof.errors import InputError, whole_number
 from uqgof.report import terminal
-from uqgof.report.folder import refuse_taken
+from uqgof.report.folder import PAGE_FILE, refuse_taken
 from uqgof.report.tension_summary import tension_rows
 from uqgof.tasks import inputs
 from uqgof.tasks.inputs import Config
-from uqgof.tension_analysis import PAGE_FILE, TENSION_FILES
+from uqgof.tension_analysis import TENSION_FILES
 from uqgof.tension_analysis import tension as run_tension
 
 THEORIES = ("constant", "polynomial", "linear", "toy_pdf")

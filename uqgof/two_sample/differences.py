@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 import torch
@@ -65,8 +66,8 @@ def differences(pool: Pool, n_permutations: int = 0, seed: int = 0) -> list[Diff
         n_left -= counts.sum()
         totals = rng.hypergeometric(counts.sum(), n_left, to_deal)
         to_deal -= totals
-        quicker = "count" if counts.mean() < 16 else "marginals"
-        dealt = [rng.multivariate_hypergeometric(counts, total, method=quicker) for total in totals]  # type: ignore[call-overload]
+        quicker: Literal["count", "marginals"] = "count" if counts.mean() < 16 else "marginals"
+        dealt = [rng.multivariate_hypergeometric(counts, total, method=quicker) for total in totals]
         surplus = np.stack([pool.in_data[cells].cpu().numpy(), *dealt]) - pool.share * counts
         on_device = torch.from_numpy(surplus).to(pool.points.device, torch.float32)
         for each in found:

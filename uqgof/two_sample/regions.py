@@ -37,7 +37,8 @@ def find_boxes(baseline: Tensor, data: Tensor, seed: int, worth: float = math.in
     significances = torch.cat([each.significances(worth)[0] for each in found])
     boxes: list[Box] = []
     for index in significances.abs().argsort(descending=True)[:CANDIDATES].tolist():
-        box = _box_around(pool, *kernels[index], float(significances[index]))
+        family, center = kernels[index]
+        box = _box_around(pool, family, center, float(significances[index]))
         if len(boxes) < MOST_REGIONS and not any(map(box.echoes, boxes)):
             boxes.append(box)
     return boxes
