@@ -87,6 +87,7 @@ class Ensemble(uqgof.DensityModel):
 
 SOUND = {
     "mixture": (uqgof.GaussianMixture(3), blobs(2000, 0)),
+    "bounded mixture": (uqgof.GaussianMixture(2, bounds={0: (0, 1)}), np.random.default_rng(0).random(1000)),
     "other units": (uqgof.GaussianMixture(2), cloud(2) * [1e-6, 1] + [0, 1e6]),
     "cauchy": (Student(df=1), np.random.default_rng(0).standard_cauchy(1000)),
     "poles": (Betas(), np.random.default_rng(0).beta(0.6, 0.6, (1000, 2))),

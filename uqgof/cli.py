@@ -31,7 +31,7 @@ TASKS = {
     "toys": "make a null distribution to use again, whole or in shards",
     "gather": "gather a sweep's results into one table and plot",
 }
-PATH_KEYS = ("train", "data", "signal", "model_file", "null_file", "covariance", "output", "sweep")
+PATH_KEYS = ("train", "data", "signal", "model_file", "null_file", "covariance", "model.events", "output", "sweep")
 MISTAKES = (InputError, OSError, HydraException, OmegaConfBaseException)
 
 PACKAGE = Path(__file__).resolve().parent
@@ -61,7 +61,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a narrow encoding must not cost the summary
     sweep = bool({"-m", "--multirun"} & set(arguments))
-    task, *rest = sorted(arguments, key=lambda argument: argument in ("-m", "--multirun"))
+    task, *rest = _flags_last(arguments)
     if task not in TASKS:
         _fail(f"{task!r} is not a task; choose from {', '.join(TASKS)}")
     sys.argv[1:] = [_quote_path(argument, sweep) for argument in rest]
@@ -72,6 +72,14 @@ def main() -> None:
         _fail(_explain(error, task))
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _flags_last(arguments: list[str]) -> list[str]:
+    """Hydra takes the overrides only in one unbroken run."""
+    joined, remaining = [], iter(arguments)
+    for argument in remaining:
+        joined.append(f"--config-dir={next(remaining, '')}" if argument in ("-cd", "--config-dir") else argument)
+    return sorted(joined, key=lambda argument: argument.partition("=")[0] in ("-m", "--multirun", "--config-dir"))
 
 
 def _run_job(composed: DictConfig) -> None:
@@ -85,7 +93,8 @@ def _run_job(composed: DictConfig) -> None:
         print(f"Already finished: {folder}\n")
         return
     try:
-        if config.get("model_file") and any(each.startswith(("model.", "model=")) for each in job.overrides.task):
+        _refuse_ignored_configs(job.runtime.config_sources)
+        if config.get("model_file") and any(each.startswith("model.") for each in job.overrides.task):
             raise InputError("model_file= gives a model that is already fitted, so the model options cannot apply")
         summary = tasks.run(config, folder, in_sweep and job.launcher._target_.endswith(".LocalLauncher"))
     except KeyboardInterrupt:
@@ -100,12 +109,21 @@ def _run_job(composed: DictConfig) -> None:
     print(summary + ("\n" if in_sweep else ""), flush=True)
 
 
+def _refuse_ignored_configs(sources: Any) -> None:
+    """Hydra takes the first config of a name, and looks among the built-in ones first."""
+    folders = [Path(each.path) for each in sources if each.schema == "file" and Path(each.path).resolve() != CONF]
+    for built_in in CONF.rglob("*.yaml"):
+        for folder in folders:
+            if (ignored := folder / built_in.relative_to(CONF)).exists():
+                raise InputError(f"{ignored} has the name of a built-in config and would be ignored; rename it")
+
+
 def _has_finished(folder: Path, config: dict[str, Any]) -> bool:
     """Did an earlier attempt at the same sweep finish this job, on files that have not changed since?"""
     path = folder / "result.json"
     if not path.exists() or settings_of(json.loads(path.read_bytes()).get("config", {})) != settings_of(config):
         return False
-    named = (config.get(key) for key in PATH_KEYS if key != "output")
+    named = (settings_of(config).get(key) for key in PATH_KEYS if key != "output")
     files = (Path(str(file)) for each in named for file in (each if isinstance(each, list) else [each]) if file)
     if changed := [file for file in files if file.stat().st_ctime_ns > path.stat().st_mtime_ns]:
         raise InputError(f"{changed[0]} has changed since {folder} was made from it; choose another output folder")

@@ -54,8 +54,8 @@ class NullModel(ABC):
         """The facts of the fit, for a result file."""
         return {"class": type(self).__name__}
 
-    def findings(self, data: Tensor, alpha: float, seed: int) -> dict[str, tuple[Any, str]]:
-        """What else the data tell of this kind of model: by name, a plain value and a sentence."""
+    def findings(self, data: Tensor, alpha: float, seed: int, **options: Any) -> dict[str, tuple[Any, str]]:
+        """What else the data tell of this kind of model, under the test's options: by name, a value and a sentence."""
         return {}
 
     def save(self, path: str | PathLike[str]) -> None:

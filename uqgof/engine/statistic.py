@@ -98,7 +98,9 @@ class Statistic:
 
     def _strays_allowed(self, sums: Sums) -> float:
         """Those that the model expects, and those of a tail too thin to train on."""
-        return STRAYS_EXPECTED + (sums.n + sums.n_strays) / (4 * self.features.model.training_sample.size)
+        model = self.features.model
+        seen = min(model.training_sample.size, model.mean_sample_size)
+        return STRAYS_EXPECTED + (sums.n + sums.n_strays) / (4 * seen)
 
     def chi2_weights(self, n: float, in_sample: bool = False) -> Tensor:
         """The wⱼ for which t ~ Σ wⱼ χ²₁ at second order, for n events under the null.

@@ -19,7 +19,7 @@ def verdict_rows(found: Assessment) -> Rows:
         ("Meaning", meaning(found)),
         ("Model test", f"{_strength(found.evidence, result.is_upper_limit)}; {toys}"),
         ("Sample test", _sample_test(found)),
-        *[("Horizon", _horizon(found))] * (found.bias is not None),
+        *([("Horizon", _horizon(found))] if found.bias else []),
         *((name.replace("_", " ").capitalize(), sentence) for name, (_, sentence) in own),
     ]
     if found.verdict != "compatible":

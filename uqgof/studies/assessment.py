@@ -55,7 +55,9 @@ class Assessment:
         usual = TOYS_ONCE_DECIDED if samples and samples.pvalue <= level else max(needed, TOYS_ONCE_DECIDED)
         test = GoodnessOfFit(model, **vars(replace(options, max_toys=options.max_toys or usual)))
         bias = None if ours is None or math.isfinite(model.mean_sample_size) else test.bias(ours)
-        result, findings = test(events, progress), model.findings(events, alpha, options.seed)
+        shared = ("calibration", "kernels", "n_toys", "reference_size", "seed", "n_jobs", "checkpoint")
+        result = test(events, progress)
+        findings = model.findings(events, level, **{name: getattr(options, name) for name in shared})
         return cls(model, result, alpha, samples, bias, findings, ours, events.clone(), test.settings)
 
     @cached_property

@@ -20,7 +20,7 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
     options = inputs.engine_options(config, folder)
     if (files := config["null_file"]) is not None:
         options["null"] = NullDistribution.load(*map(str, files if isinstance(files, list) else [files]))
-    model = inputs.new_model(config) if config["model_file"] is None else inputs.saved_model(config)
+    model = inputs.model_to_test(config)
     needs_fit = isinstance(model, DensityModel) and not model.is_fitted
     if needs_fit and config["train"] is None and config["data"] is None:
         train, data = inputs.demo(config, "train"), inputs.demo(config, "data")
@@ -39,7 +39,7 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
 
 def toys(config: Config, folder: Path) -> terminal.Rows:
     refuse_taken(folder, NULL_FILE)
-    model = inputs.saved_model(config)
+    model = inputs.fitted_model(config)
     test = GoodnessOfFit(model, **vars(Options.checked(inputs.engine_options(config, folder)).scanning(model)))
     n_test = model.n_train if config["n_test"] is None else config["n_test"]
     with terminal.progress_bar("Pseudo-experiments", config["progress"]) as advance:

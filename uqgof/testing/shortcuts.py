@@ -15,8 +15,9 @@ REFERENCE_EVENTS = 2**14
 
 def check_shortcuts(model: DensityModel, sample: Tensor) -> None:
     name, spread = type(model).__name__, model.training_sample.spread.to(sample)
-    kernels = Dictionary(sample[:KERNELS], spread * math.sqrt(len(spread)) / 2)
-    values = kernels(sample[KERNELS:])
+    points = model.kernel_coordinates(sample)
+    kernels = Dictionary(points[:KERNELS], spread * math.sqrt(len(spread)) / 2)
+    values = kernels(points[KERNELS:])
 
     def agrees(means: Tensor, effective_size: float) -> bool:
         noise = 1 / values.shape[1] + 1 / effective_size
@@ -27,5 +28,6 @@ def check_shortcuts(model: DensityModel, sample: Tensor) -> None:
         raise ModelFault(f"{name}.kernel_means disagrees with the means over its own sample")
     if type(model).reference is not DensityModel.reference:
         events, weights = model.reference(REFERENCE_EVENTS, next_seed())
-        if abs(float(weights.sum()) - 1) > 1e-6 or not agrees(kernels(events) @ weights, 1 / float(weights @ weights)):
+        means = kernels(model.kernel_coordinates(events)) @ weights
+        if abs(float(weights.sum()) - 1) > 1e-6 or not agrees(means, 1 / float(weights @ weights)):
             raise ModelFault(f"{name}.reference disagrees with its own sample, or its weights do not sum to 1")
