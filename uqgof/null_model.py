@@ -30,6 +30,7 @@ class NullModel(ABC):
     converged: bool = True
     default_calibration: str = "bootstrap"
     has_independent_events: bool = True  # as the asymptotic calibration assumes
+    has_trust_horizon: bool = True  # False where the fit can hide its errors from its own training sample
     mean_sample_size: float = math.inf  # `kernel_means` are as uncertain as means over this many events
 
     @property
@@ -81,7 +82,7 @@ class NullModel(ABC):
         """n independent events, shape (n, D)."""
 
     def pseudo_data(self, n: int, seed: int) -> Tensor:
-        """n test events for a bootstrap toy, from the truth that `cold_refit` trains on."""
+        """n test events for a toy. For the bootstrap they come from the truth that `cold_refit` trains on."""
         return self.sample(n, seed)
 
     @abstractmethod

@@ -93,7 +93,8 @@ def closure(
     if n_test is None:
         n_test = sorted({int(max(2, min(ratio * n_train, source.size - n_train))) for ratio in LADDER})
     if calibrations is None:
-        calibrations = (*(() if options.get("verdict") else ("point", "asymptotic")), model.default_calibration)
+        alone = options.get("verdict") or model.default_calibration == "point"
+        calibrations = (*(() if alone else ("point", "asymptotic")), model.default_calibration)
     return _run(model, source, None, n_train, [Point(n) for n in _sizes(n_test)], calibrations, **options)
 
 

@@ -1,7 +1,6 @@
 """Marginal distributions with their uncertainty bands and ratio panels."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,13 @@ from matplotlib.figure import Figure
 from uqgof.data.events import EventsLike
 from uqgof.density import DensityModel
 from uqgof.report.figures import AS_TEXT, LOOKS, shared_legend, styled
-from uqgof.studies.marginals import Marginal, marginals
-from uqgof.studies.propagation import METHODS
+from uqgof.studies.marginals import Bands, Marginal, marginals
 
 WIDEST_RATIO = 1.0
 
 
 def plot_marginals(
-    model: DensityModel, data: EventsLike | None = None, bins: int = 40, bands: Sequence[str] = METHODS, **options: Any
+    model: DensityModel, data: EventsLike | None = None, bins: int = 40, bands: Bands = None, **options: Any
 ) -> Figure:
     """Each column under the model, with 68% bands from the fit's uncertainty, and the data's ratio to it.
 
