@@ -54,7 +54,6 @@ class Case(NamedTuple):
 CASES = {
     "honest": Case(),
     "tenth": Case(n_seen=100),
-    "half": Case(n_seen=500),
     "smooth": Case(blobs, smooth_fit),
     "few_generated": Case(n_seen=10_000, n_claimed=10_000, n_generated=1000, n_test=5000),
     "few_generated_tenth": Case(n_seen=1000, n_claimed=10_000, n_generated=1000, n_test=5000),

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,6 +115,13 @@ def test_validate_gives_a_verdict_and_the_worth(has_train):
     assert (report.sample_pvalue is not None) == has_train
     assert 100 <= report.to_dict()["worth"]["events"] < 800
     assert "worth up to" in str(report)
+
+
+def test_the_page_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs/generators.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1].replace("quick = {", 'quick = {"n_jobs": 1, '), {})
+    assert uqgof.load("generated.safetensors").n_generated == 2000
 
 
 def test_a_loaded_sample_gives_the_same_test(tmp_path):
