@@ -58,7 +58,8 @@ def result(folder):
     return json.loads(Path(folder, "result.json").read_text())
 
 
-def test_an_installed_plugin_is_found_by_its_entry_point_and_runs_in_a_multirun(run):
+def test_an_installed_plugin_is_found_by_its_entry_point_and_runs_in_a_multirun(run, monkeypatch):
+    monkeypatch.setattr("uqgof.report.verdict_page.write", lambda *_: None)  # slow to draw, and tested elsewhere
     install = ["install", "--no-build-isolation", "--no-deps", "--no-index", "--target", "site", "."]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
     Path("my_density.py").unlink()
