@@ -5,6 +5,7 @@ defaults:
 
 task: fit
 train: null
+train_weight: null
 columns: null
 key: null
 drop_invalid: false
@@ -18,6 +19,7 @@ hydra:
 
         train=FILE          events to fit: NPY, NPZ, CSV, Parquet, HDF5 or ROOT
         columns=[a,b]       the columns to use; by default all
+        train_weight=NAME   the column that holds the weights
         key=NAME            the tree or array, where the file holds several
         drop_invalid=true   drop and count rows with NaN, infinity or an empty cell
         model.n_components=auto     components of the Gaussian mixture

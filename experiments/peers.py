@@ -19,10 +19,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.kernel_approximation import Nystroem
 
 import uqgof
+from uqgof.data.weights import Sample
 from uqgof.datasets import bump, toy2d
 from uqgof.engine import chi2
-from uqgof.studies.localization import regions
+from uqgof.engine.nuisances import Nuisances
 from uqgof.studies.rates import toy_pvalues
+from uqgof.two_sample.regions import find_boxes
 
 N, ALPHA, FITS, BISECTIONS = 20_000, 0.05, 100, 5
 BUMP, BUMP_SHARE = (-0.5, 2.8), 0.004
@@ -91,9 +93,9 @@ def closure_and_bump(model, seed):
     found = {"toys": test.simulate(N).statistics}
     for name, events in (("null", data), ("bump", with_bump(data, BUMP_SHARE, seed))):
         found |= {name: test.statistic(events), f"{name} p": uqgof.compare_samples(train, events, seed=seed).pvalue}
-    first = regions(test.model, torch.tensor(train), torch.tensor(events), found["bump p"] <= ALPHA / 2, seed)[0]
-    sides = (first.bounds.get(name, (-np.inf, np.inf)) for name in ("x1", "x2"))
-    found["located"] = all(low <= x <= high for x, (low, high) in zip(BUMP, sides, strict=True))
+    baseline = torch.tensor(train) if found["bump p"] <= ALPHA / 2 else test.model.sample(4 * N, seed)
+    first = find_boxes(Sample(baseline), Sample(torch.tensor(events)), Nuisances(), seed, worth=N)[0]
+    found["located"] = bool(first.holds(torch.tensor([BUMP])))
     return found | {name: peer(train, data, seed) for name, peer in PEERS.items()}
 
 

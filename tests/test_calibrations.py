@@ -101,7 +101,7 @@ def test_failed_toys_are_counted_and_raise_the_pvalue():
     assert result.n_failed_toys > 0
     assert len(result.null_distribution) == 30 - result.n_failed_toys
     assert result.pvalue == (result.n_failed_toys + 1) / 31
-    summary = str(uqgof.validate(normal(500, 0), normal(500, 1) ** 2, Flaky(5), n_jobs=1, **SMALL))
+    summary = str(uqgof.validate(None, normal(500, 1) ** 2, Flaky(5).fit(normal(500, 0)), n_jobs=1, **SMALL))
     assert "Open" in summary
     assert "no luck" in summary
     with pytest.raises(InputError, match="no luck"):
@@ -136,9 +136,3 @@ def test_bad_kernels_are_refused(options):
 def test_gaussian_toys_are_refused_when_nothing_could_move():
     with pytest.raises(InputError, match="use the bootstrap"):
         uqgof.goodness_of_fit(GaussianMixture(1).fit(normal(30, 0)), normal(100, 1), calibration="gaussian")
-
-
-def test_a_weighted_fit_is_not_tested_as_if_unweighted():
-    model = GaussianMixture(1).fit(normal(500, 0), sample_weight=np.arange(500))
-    with pytest.raises(InputError, match="weighted"):
-        uqgof.goodness_of_fit(model, normal(100, 1))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from examples import blobs
+from examples import SMALL, blobs
 
 import uqgof
 from uqgof import cli
@@ -51,8 +51,27 @@ def test_the_command_gives_what_python_gives(run):
     assert code == 0
     assert str(report) in out
     assert "[red]" in out
-    assert result("out").items() >= report.result.to_dict().items()
+    assert result("out").items() >= json.loads(json.dumps(report.to_dict())).items()
     assert not model.is_fitted
+
+
+def test_weights_systematics_and_a_yield_come_from_files_as_from_python(run):
+    train, data = map(uqgof.read_events, ["a.csv", "b.csv"])
+    weights = {"w": 1 + train["x"] ** 2 / 50, "w up": np.exp(train["x"] / 50)}
+    train.assign(**weights).to_csv("a.csv", index=False)
+    (train + 0.3).to_csv("up é.csv", index=False)
+    given = ("+systematics.gen.up=up é.csv", "+systematics.pdf.up_weight='w up'", "+systematics.jes.scale.x=0.01")
+    options = ("train_weight=w", "expected=[750,20]", "model.n_components=3", "model.bounds={x:[-99,null]}", *FEW_TOYS)
+    assert run("validate", *FILES, *given, *options, "output=out")[0] == 0
+    systematics = {
+        "gen": uqgof.Systematic(up=train + 0.3),
+        "pdf": uqgof.Systematic(up_weight=weights["w up"]),
+        "jes": uqgof.Systematic(scale={"x": 0.01}),
+    }
+    same = {"train_weight": weights["w"], "expected": (750, 20), "n_toys": 5, "n_jobs": 1, **SMALL}
+    model = uqgof.GaussianMixture(3, bounds={"x": (-99, None)})
+    report = uqgof.validate(train, data, model, systematics=systematics, **same)
+    assert result("out").items() >= json.loads(json.dumps(report.to_dict())).items()
 
 
 def test_fit_then_sample_then_validate(run):
@@ -108,7 +127,10 @@ def test_no_run_overwrites_another(run):
         (["validate", "test.kernels=100"], "only the keys"),
         (["validate", "columns=x,y"], "key=[a,b]"),
         (["validate", "preset=pape"], "choose from paper"),
-        (["validate", "train=a.csv"], "data=FILE"),
+        (["validate", "data=a.csv"], "train=FILE"),
+        (["validate", *FILES, "train_weight=w"], "no weight column 'w'"),
+        (["validate", *FILES, "+systematics.jes=0.01"], "write a systematic as"),
+        (["validate", *FILES, "+systematics.jes.scale.y=0.01"], "names the column 'y'"),
         (["validate", "train=a.csv", "data=c.csv"], "c.csv"),
         (["validate", "train=a.csv", "data=a.csv"], "independent"),
         (["validate", *FILES, "columns=[xx]"], "xx"),
@@ -246,7 +268,7 @@ def test_the_wheel_runs_outside_the_checkout():
         [sys.executable, "-c", script, "validate", *QUICK], check=True, capture_output=True, text=True
     )
     assert done.stdout.startswith(str(Path("uqgof/conf").resolve()))
-    assert "p-value" in done.stdout
+    assert "Verdict" in done.stdout
 
 
 def test_tension_averages_a_plain_table(run):

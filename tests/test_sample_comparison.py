@@ -6,9 +6,11 @@ from examples import normal, with_bump
 from scipy import stats
 
 from uqgof import InputError, compare_samples
+from uqgof.data.weights import Sample
 from uqgof.datasets import toy2d
+from uqgof.engine.nuisances import Nuisances
 from uqgof.numerics.counting import excess_significance
-from uqgof.two_sample import differences as module
+from uqgof.two_sample import labels
 from uqgof.two_sample.differences import differences
 from uqgof.two_sample.pool import Pool
 from uqgof.two_sample.regions import find_boxes
@@ -29,14 +31,14 @@ def test_the_pvalue_is_uniform_on_an_awkward_column(n_train, n_test):
 
 
 def test_relabellings_have_the_variance_of_a_draw_without_replacement(monkeypatch):
-    monkeypatch.setattr(module, "BLOCK", 40)
+    monkeypatch.setattr(labels, "BLOCK", 40)
     pool = Pool(torch.tensor(normal(900, 0))[:, None], torch.tensor(normal(300, 1))[:, None], seed=0)
-    found = differences(pool, n_permutations=1500)[0]
+    found = differences(pool, labels.Permutations(pool, 1500, seed=0))[0]
     values = found.family(pool.points).repeat_interleave(pool.counts, dim=1)
     expected = 300 * 900 / 1200 * values.var(1)
     bulk = expected > 5
-    assert len(pool.counts) > 3 * module.BLOCK
-    torch.testing.assert_close(found._excess[1:].square().mean(0)[bulk], expected[bulk], rtol=0.15, atol=0)
+    assert len(pool.counts) > 3 * labels.BLOCK
+    torch.testing.assert_close(found.excess[1:].square().mean(0)[bulk], expected[bulk], rtol=0.15, atol=0)
 
 
 def test_the_significance_of_a_count_is_the_g_test():
@@ -65,8 +67,8 @@ def test_a_signal_is_found_and_located(source, place, width, count):
     train, data = (source(4000, seed).reshape(4000, -1) for seed in (0, 1))
     data = with_bump(data, count / 4000, place, width)
     assert compare_samples(train, data).pvalue < 0.025
-    box = find_boxes(torch.tensor(train), torch.tensor(data), seed=0)[0]
-    assert box.count(torch.tensor([place], dtype=torch.float64)) == 1
+    box = find_boxes(Sample(torch.tensor(train)), Sample(torch.tensor(data)), Nuisances(), seed=0)[0]
+    assert box.holds(torch.tensor([place], dtype=torch.float64))
     assert box.significance > 3
 
 

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from uqgof.data.measurements import Measurements
     from uqgof.density import DensityModel
     from uqgof.engine.goodness_of_fit import GoodnessOfFit, goodness_of_fit
+    from uqgof.engine.kernels import Kernels
     from uqgof.engine.null_distribution import NullDistribution
-    from uqgof.engine.settings import Kernels
     from uqgof.errors import InputError
     from uqgof.models.flows.model import FlowEnsemble
     from uqgof.models.generated.model import GeneratedSample
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from uqgof.report.sweep import gather
     from uqgof.studies.propagation import propagate
     from uqgof.study import closure, power
+    from uqgof.systematic import Systematic
     from uqgof.tension_analysis import tension
     from uqgof.two_sample.permutation import compare_samples
     from uqgof.validation import validate
@@ -38,6 +39,7 @@ __all__ = [
     "LikelihoodMixture",
     "Measurements",
     "NullDistribution",
+    "Systematic",
     "closure",
     "compare_samples",
     "datasets",
@@ -64,10 +66,11 @@ _HOMES = {
     "GeneratedSample": "models.generated.model",
     "GoodnessOfFit": "engine.goodness_of_fit",
     "InputError": "errors",
-    "Kernels": "engine.settings",
+    "Kernels": "engine.kernels",
     "LikelihoodMixture": "models.likelihood.model",
     "Measurements": "data.measurements",
     "NullDistribution": "engine.null_distribution",
+    "Systematic": "systematic",
     "closure": "study",
     "compare_samples": "two_sample.permutation",
     "gather": "report.sweep",

@@ -155,7 +155,8 @@ def _choices(config: Any) -> list[str]:
 def _quote_path(argument: str, sweep: bool) -> str:
     """Quote a path, since Hydra's grammar takes no accents, brackets or "=" without. A sweep keeps its commas."""
     key, _, value = argument.partition("=")
-    if key not in PATH_KEYS or value == "null" or value.startswith(("'", '"')):
+    is_varied_sample = key.lstrip("+").startswith("systematics.") and key.endswith((".up", ".down"))
+    if not (key in PATH_KEYS or is_varied_sample) or value == "null" or value.startswith(("'", '"')):
         return argument
     if key in LIST_KEYS and value[:1] + value[-1:] == "[]" and not Path(value).exists():
         return argument  # a list of files

@@ -12,11 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from uqgof import checkpoint, fisher
-from uqgof.data.events import Columns, Events, EventsLike, as_events, as_weights
+from uqgof.data.events import Columns, Events, EventsLike, as_events
 from uqgof.data.model_file import ModelFile
 from uqgof.data.training import TrainingSample
+from uqgof.data.weights import Sample, as_weights
 from uqgof.errors import InputError, whole_number
-from uqgof.null_model import NullModel
+from uqgof.null_model import NullModel, draw_like
 from uqgof.numerics import autograd
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.devices import choose_device, double_by_default
@@ -78,7 +79,7 @@ class DensityModel(nn.Module, NullModel):
     def _freeze_choices(self, clone: Self) -> None:
         """Fix in an unfitted clone what this fit chose from its data, such as a number of components."""
 
-    def tuned_for(self, train: EventsLike, n_test: int) -> Self:
+    def tuned_for(self, train: EventsLike, n_test: float, sample_weight: EventsLike | None = None) -> Self:
         """An unfitted copy, with what it chooses by itself fixed for a test on `n_test` events."""
         return copy.deepcopy(self)
 
@@ -140,12 +141,12 @@ class DensityModel(nn.Module, NullModel):
     def fit(self, train: EventsLike, sample_weight: EventsLike | None = None) -> Self:
         """Fit to the training events and return the model."""
         events = as_events(train, "the training sample")
-        values, weights = events.values.to(self.device, copy=True), None
+        values, given = events.values.to(self.device, copy=True), None
         if sample_weight is not None:
-            given = as_weights(sample_weight, len(values)).to(self.device)
-            values, given = values[given > 0], given[given > 0]
-            weights = None if (given == given[:1]).all() else given / given.sum()
-        training = TrainingSample.of(Events(values, events.columns), weighted=weights is not None)
+            given = as_weights(sample_weight, len(values), "sample_weight").to(self.device)
+            values, given = values[given != 0], given[given != 0]
+        _, weights, law, _ = Sample.of(values, given)
+        training = TrainingSample.of(Events(values, events.columns), law, weights)
         self._begin_fit(training)
         try:
             with seeded(derive_seed(self.seed, "fit"), self.device), double_by_default(), torch.enable_grad():
@@ -178,15 +179,16 @@ class DensityModel(nn.Module, NullModel):
                 )
 
     def cold_refit(self, seed: int) -> Self:
-        return self.refit(self.sample(self.n_train, derive_seed(seed, "train")), derive_seed(seed, "refit"))
+        events, weights = draw_like(self.sample, self.n_train, self.training_sample.law, derive_seed(seed, "train"))
+        return self.refit(events, derive_seed(seed, "refit"), weights)
 
-    def refit(self, events: EventsLike, seed: int) -> Self:
+    def refit(self, events: EventsLike, seed: int, sample_weight: EventsLike | None = None) -> Self:
         """A new model: the very same estimator, fitted to `events` from a cold start."""
         values = self.training_sample.align(events)
         clone = copy.deepcopy(self._unfitted[0]).to(self.device)  # a warm start would narrow the null
         clone.seed = seed
         self._freeze_choices(clone)
-        return clone.fit(Events(values, self.columns))
+        return clone.fit(Events(values, self.columns), sample_weight)
 
     def log_prob(self, events: EventsLike) -> Tensor:
         """The log-density of each event, shape (N,). It carries gradients only in training mode, as within `_fit`."""

@@ -1,10 +1,12 @@
 """The Fisher matrix of a model, on its reference set."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from uqgof.errors import InputError
-from uqgof.null_model import NullModel
+from uqgof.null_model import NullModel, Reference
 from uqgof.numerics.blocks import blocks, weighted_covariance
 from uqgof.numerics.score_table import ScoreTable
 
@@ -12,14 +14,20 @@ MAX_PARAMETERS = 8192
 
 
 def has_uncertainty(model: NullModel) -> bool:
-    return not model.training_sample.weighted and 0 < model.n_parameters <= MAX_PARAMETERS
+    return _knows_its_weights(model) and 0 < model.n_parameters <= MAX_PARAMETERS
+
+
+def _knows_its_weights(model: NullModel) -> bool:
+    return model.training_sample.law is not None or not model.training_sample.weighted
 
 
 def check_uncertainty(model: NullModel) -> None:
     """Refuse, before anything is allocated, a model whose uncertainty a Fisher matrix cannot give."""
     name = type(model).__name__
-    if model.training_sample.weighted:
-        raise InputError("the uncertainty of a fit to weighted events is not available; only calibration='point' is")
+    if not _knows_its_weights(model):
+        raise InputError(
+            "this model's file does not hold the law of its weights; fit it again, or use calibration='point'"
+        )
     if model.n_parameters == 0:
         raise InputError(f"{name} has no uncertain nn.Parameter; give it some, or use calibration='point'")
     if model.n_parameters > MAX_PARAMETERS:
@@ -39,15 +47,29 @@ def natural_units(model: NullModel, table: ScoreTable, weights: Tensor) -> Tenso
     if (units := model.parameter_units()) is not None:
         return units
     parts = (weights[rows] @ table.rows(rows).double().square() for rows in blocks(weights, model.n_parameters))
-    information = sum(parts, weights.new_zeros(model.n_parameters))
-    return torch.where(information > 0, information.rsqrt(), 1)
+    diagonal = sum(parts, weights.new_zeros(model.n_parameters))
+    return torch.where(diagonal > 0, diagonal.rsqrt(), 1)
+
+
+def information(model: NullModel, fisher: Tensor, scores: Callable[[slice], Tensor], reference: Reference) -> Tensor:
+    """Cov(θ̂)⁻¹: N_train F, or for weighted events the inverse of the sandwich F⁻¹ (Σ w² ψψᵀ) F⁻¹."""
+    if (law := model.training_sample.law) is None:
+        return model.training_sample.size * fisher
+    scatter = weighted_covariance(scores, reference.weights * law.variance(reference.events), centered=False)
+    scatter.diagonal().add_(1e-7 / float(law.effective_size))
+    half = torch.linalg.solve_triangular(torch.linalg.cholesky(scatter), fisher, upper=False)
+    return half.T @ half
 
 
 def covariance(model: NullModel, seed: int) -> Tensor:
     """F⁺ / N_train."""
     check_uncertainty(model)
-    events, weights = model.reference(reference_size(model.n_parameters), seed)
+    events, weights = reference = model.reference(reference_size(model.n_parameters), seed)
     table = model.score_table(events)
     units = natural_units(model, table, weights)
-    information = model.training_sample.size * weighted_covariance(lambda rows: table.rows(rows) * units, weights)
-    return units[:, None] * torch.linalg.pinv(information, rtol=1e-12, hermitian=True) * units
+
+    def scores(rows: slice) -> Tensor:
+        return table.rows(rows) * units
+
+    precision = information(model, weighted_covariance(scores, weights), scores, reference)
+    return units[:, None] * torch.linalg.pinv(precision, rtol=1e-12, hermitian=True) * units

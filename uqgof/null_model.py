@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from os import PathLike
 from typing import Any, NamedTuple, Self
 
@@ -10,11 +11,14 @@ from torch import Tensor
 
 from uqgof.data.events import EventsLike
 from uqgof.data.training import TrainingSample
+from uqgof.data.weights import WeightLaw
 from uqgof.errors import InputError
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.score_table import DenseTable, ScoreTable
+from uqgof.numerics.seeds import derive_seed, seeded
 
 POOL_FACTOR = 16
+MOST_OVERSAMPLING = 8
 
 
 class Reference(NamedTuple):
@@ -29,6 +33,20 @@ def thinned(pool: Tensor, plausibility: Tensor, n: int) -> Reference:
     steps = torch.arange(n + 1, device=pool.device)
     edges = steps + ((len(pool) - n) * (steps.double() / n) ** 3).long()
     return Reference(pool[plausibility.argsort()[(edges[:-1] + edges[1:]) // 2]], edges.diff().double() / len(pool))
+
+
+def draw_like(
+    draw: Callable[[int, int], Tensor], n: int, law: WeightLaw | None, seed: int
+) -> tuple[Tensor, Tensor | None]:
+    """n events; or with a law of weights, events thinned and weighted so that each region is as noisy as it says."""
+    if law is None:
+        return draw(n, seed), None
+    least = max(float(law.variances.min()), 1 / (MOST_OVERSAMPLING * float(law.effective_size)))
+    events = draw(math.ceil(1 / least), seed)
+    weights = (law.variance(events) / least).clamp(min=1)
+    with seeded(derive_seed(seed, "thinning"), events.device):
+        kept = torch.rand_like(weights) * weights < 1
+    return events[kept], weights[kept]
 
 
 class NullModel(ABC):

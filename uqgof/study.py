@@ -154,6 +154,8 @@ def _run(
     n_fits = whole_number("n_fits", n_fits, 2, MAX_REPEATS)
     if options.calibration or options.null:
         raise InputError("a study takes a list of `calibrations`, and makes its own null distributions")
+    if options.systematics or options.expected:
+        raise InputError("a study draws its data from the training source, so it takes no systematics and no yield")
     for name, flag in (("pooled", pooled), ("verdict", verdict)):
         if not isinstance(flag, bool):
             raise InputError(f"{name} must be true or false, not {flag!r}")

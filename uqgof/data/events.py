@@ -90,13 +90,3 @@ def _names(events: EventsLike, role: str) -> Columns:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"the column names {repeated} occur more than once in {role}")
     return names
-
-
-def as_weights(sample_weight: EventsLike, n: int) -> Tensor:
-    weights = as_numbers(sample_weight, "sample_weight")
-    if weights.shape != (n,):
-        raise InputError(f"sample_weight must hold one value for each of the {n:,} events, not {tuple(weights.shape)}")
-    if len(invalid := (~weights.isfinite() | (weights < 0)).nonzero()):
-        row = int(invalid[0])
-        raise InputError(f"sample_weight must be finite and not negative, but is {weights[row]} at index {row}")
-    return weights

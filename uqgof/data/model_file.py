@@ -11,6 +11,7 @@ from torch import Tensor
 
 from uqgof.atomic import whole_file
 from uqgof.data.training import TrainingSample
+from uqgof.data.weights import WeightLaw
 from uqgof.errors import InputError
 
 FORMAT_VERSION = 1
@@ -40,6 +41,7 @@ class ModelFile:
             "buffers": list(self.buffers),
         }
         tensors = {f"training/{name}": getattr(training, name) for name in TRAINING_TENSORS}
+        tensors |= {f"weights/{name}": value for name, value in (vars(training.law) if training.law else {}).items()}
         tensors |= {f"model/{name}": value for name, value in (self.parameters | self.buffers).items()}
         copies = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
         with whole_file(path) as draft:
@@ -56,11 +58,13 @@ class ModelFile:
                     raise InputError(f"{path} has the newer model format {header['format']}; upgrade uqgof to open it")
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (not a dict)
             facts = header["training"]
+            law = {name.removeprefix("weights/"): each for name, each in tensors.items() if name.startswith("weights/")}
             training = TrainingSample(
                 facts["size"],
                 facts["columns"] and tuple(facts["columns"]),
                 facts["weighted"],
-                *(tensors[f"training/{name}"] for name in TRAINING_TENSORS),
+                **{name: tensors[f"training/{name}"] for name in TRAINING_TENSORS},
+                law=WeightLaw(**law) if law else None,
             )
             parameters, buffers = (
                 {name: tensors[f"model/{name}"] for name in header[kind]} for kind in ("parameters", "buffers")

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from uqgof.data.events import Columns, Events, EventsLike, as_events, column_label
+from uqgof.data.weights import WeightLaw
 from uqgof.errors import InputError
 
 FINGERPRINT_BITS = 14
@@ -23,16 +24,22 @@ class TrainingSample:
     center: Tensor  # (D,) the median
     spread: Tensor  # (D,) a standard deviation that outliers do not inflate
     fingerprint: Tensor
+    law: WeightLaw | None = None  # of the weights
 
     @classmethod
-    def of(cls, events: Events, weighted: bool = False) -> Self:
+    def of(cls, events: Events, law: WeightLaw | None = None, weights: Tensor | None = None) -> Self:
         values = events.values
         if len(values) < 2:
             raise InputError(f"a fit needs at least 2 training events, not {len(values)}")
         if constant := (values.amin(0) == values.amax(0)).nonzero().flatten().tolist():
             labels = ", ".join(column_label(events.columns, index) for index in constant)
             raise InputError(f"column {labels} of the training sample is constant; leave it out")
-        return cls(len(values), events.columns, weighted, *center_and_spread(values), fingerprint(values))
+        scales = center_and_spread(values, weights)
+        return cls(len(values), events.columns, law is not None, *scales, fingerprint(values), law)
+
+    @property
+    def effective_size(self) -> float:
+        return self.size if self.law is None else float(self.law.effective_size)
 
     @property
     def dimension(self) -> int:
@@ -76,8 +83,9 @@ class TrainingSample:
         return data
 
 
-def center_and_spread(values: Tensor) -> tuple[Tensor, Tensor]:
-    low, center, high = torch.from_numpy(np.quantile(values.cpu().numpy(), [0.05, 0.5, 0.95], axis=0))
+def center_and_spread(values: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    how: Any = {} if weights is None else {"weights": weights.cpu().numpy(), "method": "inverted_cdf"}
+    low, center, high = torch.from_numpy(np.quantile(values.cpu().numpy(), [0.05, 0.5, 0.95], axis=0, **how))
     return center, torch.where(high > low, (high - low) / NORMAL_90_PERCENT_RANGE, values.std(0).cpu())
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from scipy import optimize
 from torch import Tensor
 
+from uqgof.data.weights import Sample
 from uqgof.engine import chi2, scan
 from uqgof.engine.statistic import Statistic
 
@@ -26,7 +27,7 @@ class Bias(NamedTuple):
 
 def bias_of(statistic: Statistic, train: Tensor) -> Bias:
     features, n_train = statistic.features, len(train)
-    sums = features.sums(train)
+    sums = features.sums(Sample(train))
     noise = statistic.chi2_weights(n_train, in_sample=True).cpu().numpy()
     broad = math.exp(chi2.log_tail(noise, statistic.likelihood_ratio(sums).t))
     narrow = math.exp(scan.log_pvalue(features, sums, in_sample=True))

@@ -9,10 +9,11 @@ from uuid import UUID, uuid4
 
 import torch
 
+from uqgof.data.weights import Sample, WeightLaw
 from uqgof.engine.settings import Settings
 from uqgof.engine.statistic import Statistic
 from uqgof.engine.workers import Workers, first_line
-from uqgof.null_model import NullModel
+from uqgof.null_model import NullModel, draw_like
 from uqgof.numerics.seeds import derive_seed
 
 
@@ -30,6 +31,8 @@ class Experiment:
     settings: Settings = field(compare=False)
     sizes: tuple[int, ...]  # N_test; one pseudo-experiment gives a toy for each
     seed: int
+    law: WeightLaw | None = field(default=None, compare=False)  # of the data's weights, if they have any
+    unit: float = 1.0  # Σw² / Σw of those
     identity: UUID = field(default_factory=uuid4)
 
     def workers(self, n_jobs: int) -> Workers:
@@ -44,7 +47,7 @@ def capacity_for(n_test: int) -> int:
 
 def statistics_for(experiment: Experiment, model: NullModel, seed: int) -> dict[int, Statistic]:
     """The model's statistic for each size. Those up to 2 N_train need the same reference set, and share one."""
-    shared = max((n for n in experiment.sizes if n <= 2 * model.training_sample.size), default=0)
+    shared = max((n for n in experiment.sizes if n <= 2 * model.training_sample.effective_size), default=0)
     capacities = {n: capacity_for(max(n, shared)) for n in experiment.sizes}
     built = {each: Statistic(model, experiment.settings, each, seed) for each in set(capacities.values())}
     return {n: built[capacity] for n, capacity in capacities.items()}
@@ -58,7 +61,7 @@ def statistics_at_fit(experiment: Experiment) -> dict[int, Statistic]:
 
 def point_toy(experiment: Experiment, seed: int) -> list[Toy]:
     """Test events from the fit itself."""
-    return [_evaluate(each, experiment.model, n, seed) for n, each in statistics_at_fit(experiment).items()]
+    return [_evaluate(experiment, each, experiment.model, n, seed) for n, each in statistics_at_fit(experiment).items()]
 
 
 def gaussian_toy(experiment: Experiment, seed: int) -> list[Toy]:
@@ -66,19 +69,28 @@ def gaussian_toy(experiment: Experiment, seed: int) -> list[Toy]:
     model, toys = experiment.model, []
     for n, statistic in statistics_at_fit(experiment).items():
         generator = torch.Generator().manual_seed(derive_seed(seed, "parameters"))
-        z = torch.randn(statistic.features.n_directions, generator=generator, dtype=torch.float64, device="cpu")
-        toys.append(_evaluate(statistic, model.shifted(statistic.features.parameter_step(z.to(model.device))), n, seed))
+        z = torch.randn(statistic.features.n_steps, generator=generator, dtype=torch.float64, device="cpu")
+        moved = model.shifted(statistic.features.parameter_step(z.to(model.device)))
+        toys.append(_evaluate(experiment, statistic, moved, n, seed))
     return toys
 
 
 def bootstrap_toy(experiment: Experiment, seed: int) -> list[Toy]:
     """The whole analysis again with the fit as the truth: new training events, a cold refit, new test events."""
     statistics = statistics_for(experiment, experiment.model.cold_refit(seed), seed)
-    return [_evaluate(each, experiment.model, n, seed) for n, each in statistics.items()]
+    return [_evaluate(experiment, each, experiment.model, n, seed) for n, each in statistics.items()]
 
 
-def _evaluate(statistic: Statistic, source: NullModel, n_test: int, seed: int) -> Toy:
-    evaluation = statistic(source.pseudo_data(n_test, derive_seed(seed, "test")))
+def _evaluate(experiment: Experiment, statistic: Statistic, source: NullModel, n_test: int, seed: int) -> Toy:
+    """Each toy draws its own systematics, which reweight its events, and its own count."""
+    nuisances = experiment.settings.nuisances
+    events, weights = draw_like(source.pseudo_data, n_test, experiment.law, derive_seed(seed, "test"))
+    data = Sample(events, None if weights is None else weights / weights.sum(), experiment.law)
+    if nuisances.responses:
+        log_change = nuisances.drawn(events, 1, derive_seed(seed, "systematics"))[:, 0]
+        data = data._replace(shares=(data.weights.log() + log_change).softmax(0))
+    rate = nuisances.rate.simulated(1, experiment.unit, derive_seed(seed, "rate"))[0] if nuisances.rate else 0.0
+    evaluation = statistic(data, float(rate))
     return Toy(evaluation.t, evaluation.converged and bool(statistic.features.model.converged))
 
 

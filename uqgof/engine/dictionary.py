@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from uqgof.data.events import as_numbers
-from uqgof.engine.settings import Kernels
+from uqgof.engine.kernels import Kernels
 from uqgof.errors import InputError
 from uqgof.null_model import NullModel
 from uqgof.numerics import kmeans
@@ -73,8 +73,9 @@ class Dictionary:
         terms = torch.cat([scaled, scaled.square().sum(0, keepdim=True), torch.ones_like(scaled[:1])])
         return (self._exponents @ terms).clamp_(-100, 0).exp2_()
 
-    def sums(self, events: Tensor) -> Tensor:
-        parts = (self(events[rows]).sum(1) for rows in blocks(events, len(self), least=256))
+    def sums(self, events: Tensor, weights: Tensor | None = None) -> Tensor:
+        pieces = ((self(events[rows]), rows) for rows in blocks(events, len(self), least=256))
+        parts = (values.sum(1) if weights is None else values @ weights[rows] for values, rows in pieces)
         return sum(parts, events.new_zeros(len(self)))
 
     def deviations(self, model: NullModel, events: Tensor, weights: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from uqgof import fisher
+from uqgof.data.weights import Sample, WeightLaw
 from uqgof.engine.dictionary import Dictionary
 from uqgof.engine.settings import Settings
 from uqgof.engine.tangent import whitening
@@ -33,10 +34,11 @@ class Centering(NamedTuple):
 class Sums(NamedTuple):
     """All that the statistic needs of a data set."""
 
-    features: Tensor  # (M + J,), less their expectations
+    features: Tensor  # (M + S + J,), less their expectations
     kernels: Tensor  # (widths, J), raw
     n: float  # events within the model's reach
     n_strays: float
+    law: WeightLaw | None = None
 
     def scaled_to(self, n_events: float) -> "Sums":
         factor = n_events / (self.n + self.n_strays)
@@ -44,16 +46,16 @@ class Sums(NamedTuple):
 
 
 class Features:
-    """M whitened scores Φ = Wᵀψ, then J standardised kernels k̃, fit for data sets of up to `capacity` events.
+    """M whitened scores Φ = Wᵀψ, S systematics, then J standardised kernels k̃, for up to `capacity` events.
 
-    On the reference set they are kept in compact form: as ψ, and as the kernels' visible directions. Narrower kernels,
-    for the scan, are only summed.
+    On the reference set they are kept in compact form: as ψ, and as the kernels' visible directions. A systematic is
+    the combination of those that is closest to its direction. Narrower kernels, for the scan, are only summed.
     """
 
     def __init__(self, model: NullModel, settings: Settings, capacity: int, seed: int) -> None:
         self.model = model
         self.dictionary = Dictionary.place(settings.kernels, model)
-        self._by_width = [self.dictionary, *(self.dictionary.halvings() if settings.scan else ())]
+        self.by_width = [self.dictionary, *(self.dictionary.halvings() if settings.scan else ())]
         self._n_scores = model.n_parameters if settings.profiled else 0
 
         reference = model.reference(self._reference_size(settings, capacity), derive_seed(seed, "reference"))
@@ -61,38 +63,48 @@ class Features:
         self._reach = self.centering.reach if settings.lambda_max is None else -math.inf
         inside = self.within_reach(reference.events)
         events, self.weights = reference.events[inside], reference.weights[inside] / reference.weights[inside].sum()
+        self.events, points = events, model.kernel_coordinates(events)
 
-        points = model.kernel_coordinates(events)
-        self.deviations = torch.stack([each.deviations(model, points, self.weights) for each in self._by_width])
+        self.deviations = torch.stack([each.deviations(model, points, self.weights) for each in self.by_width])
         self._basis = self.dictionary.visible_directions(self.deviations[0], 0.1 * settings.kernels.ridge / capacity)
         self._kernels = self._kernel_table(points)
         self._scores = model.score_table(events) if self._n_scores else DenseTable(events, 0)
         self._units = fisher.natural_units(model, self._scores, self.weights) if self._n_scores else events.new_empty(0)
 
-        covariance = self._compact_covariance(self.weights)
+        covariance = weighted_covariance(self._compact_rows, self.weights)
         if not covariance.sum().isfinite():
             raise InputError(f"the scores of {type(model).__name__} are not finite on its own sample")
-        self._steps = information = covariance[: self._n_scores, : self._n_scores]
-        if self._n_scores:
-            self._steps = whitening(model, information, self._units, settings.lambda_max, settings.linear_only)
+        self._steps = self._whitening(covariance[: self._n_scores, : self._n_scores], settings)
+        self.systematics = settings.nuisances.directions(events)
+        self._responses = self._regression(self.systematics, covariance, capacity)
         self.covariance = self._expanded(self._expanded(covariance).T)
 
     @property
-    def n_directions(self) -> int:
+    def n_steps(self) -> int:
+        """M"""
         return self._steps.shape[1]
+
+    @property
+    def n_directions(self) -> int:
+        """M + S: all that the null hypothesis may move along."""
+        return self.n_steps + self._responses.shape[1]
 
     def parameter_step(self, v: Tensor) -> Tensor:
         """Wv, in the units of θ."""
         return self._units * (self._steps @ v)
 
-    def sums(self, data: Tensor) -> Sums:
-        events = data[self.within_reach(data)]
-        scores, kernels = self._raw_sums(events)
+    def sums(self, data: Sample) -> Sums:
+        """Weighted events count as their effective number."""
+        inside = self.within_reach(data.events)
+        counts = None if data.shares is None else data.effective_size * data.shares[inside]
+        n = int(inside.sum()) if counts is None else float(counts.sum())
+        scores, kernels = self._raw_sums(data.events[inside], counts)
         if not scores.isfinite().all():
             raise InputError(f"the scores of {type(self.model).__name__} are not finite on the data")
-        scores = self._steps.T @ (self._units * (scores - len(events) * self.centering.scores))
-        standard = (kernels[0] - len(events) * self.centering.kernels[0]) / self.deviations[0]
-        return Sums(torch.cat([scores, standard]), kernels, len(events), len(data) - len(events))
+        scores = self._units * (scores - n * self.centering.scores)
+        standard = (kernels[0] - n * self.centering.kernels[0]) / self.deviations[0]
+        directions = self._expanded(torch.cat([scores, standard @ self._basis]))[: self.n_directions]
+        return Sums(torch.cat([directions, standard]), kernels, n, max(0, data.effective_size - n), data.law)
 
     def log_partition(self, b: Tensor) -> tuple[Tensor, Tensor]:
         """log Z(b) = log E exp(b·features), and its gradient.
@@ -100,38 +112,60 @@ class Features:
         Centring the tilt on the reference set's own mean removes that set's first-order noise.
         """
         log_z, tilted = self._tilted_weights(b)
-        change = tilted - self.weights
-        compact = torch.cat([self._units * self._scores.summed(change), self._kernels.summed(change)])
-        return log_z, self._expanded(compact)
+        return log_z, self._expanded(self._compact_sums(tilted - self.weights))
 
     def tilted_covariance(self, b: Tensor) -> Tensor:
         """The Hessian of log Z at b."""
-        return self._expanded(self._expanded(self._compact_covariance(self._tilted_weights(b)[1])).T)
+        return self._expanded(self._expanded(weighted_covariance(self._compact_rows, self._tilted_weights(b)[1])).T)
+
+    def within_reach(self, events: Tensor) -> Tensor:
+        plausibility = self.model.plausibility(events)
+        return (plausibility >= self._reach) & (plausibility < math.inf)  # at a pole, the scores are infinite
 
     def _reference_size(self, settings: Settings, capacity: int) -> int:
         training = self.model.training_sample
-        least = (
-            2**13 if settings.scan and training.dimension <= 2 else 2**15
-        )  # the verdict cannot wait for t's last digit
-        return settings.reference_size or fisher.reference_size(self._n_scores, capacity / training.size, least)
+        quick = settings.scan and training.dimension <= 2  # the verdict does not hang on t's last digit
+        leverage = capacity / training.effective_size
+        return settings.reference_size or fisher.reference_size(self._n_scores, leverage, 2 ** (13 if quick else 15))
+
+    def _whitening(self, fisher_matrix: Tensor, settings: Settings) -> Tensor:
+        if not self._n_scores:
+            return fisher_matrix
+        reference = Reference(self.events, self.weights)
+        information = fisher.information(self.model, fisher_matrix, self._score_rows, reference)
+        return whitening(self.model, information, self._units, settings.lambda_max, settings.linear_only)
+
+    def _regression(self, targets: Tensor, covariance: Tensor, capacity: int) -> Tensor:
+        """Of functions on the reference set (S columns) on the compact form, less what no data set could show."""
+        if not targets.shape[1]:
+            return covariance[:, :0]
+        centered = self.weights[:, None] * (targets - self.weights @ targets)
+        products = torch.stack([self._compact_sums(column) for column in centered.T], 1)
+        return torch.linalg.solve(covariance + torch.ones_like(covariance[0]).diag() / capacity, products)
 
     def _tilted_weights(self, b: Tensor) -> tuple[Tensor, Tensor]:
-        v, alpha = b.split([self.n_directions, len(self.dictionary)])
-        tilt = self._scores.times(self.parameter_step(v)) + self._kernels.times(alpha @ self._basis)
+        v, nu, alpha = b.tensor_split([self.n_steps, self.n_directions])
+        by_score, by_kernel = (self._responses @ nu).tensor_split([self._n_scores])
+        tilt = self._scores.times(self.parameter_step(v) + self._units * by_score)
+        tilt += self._kernels.times(alpha @ self._basis + by_kernel)
         log_weights = tilt - tilt @ self.weights + self.weights.log()
         log_z = log_weights.logsumexp(0)
         return log_z, (log_weights - log_z).clamp(min=-60).exp()
 
-    def _compact_covariance(self, weights: Tensor) -> Tensor:
-        def compact(rows: slice) -> Tensor:
-            return torch.cat([(self._scores.rows(rows) * self._units).T.float(), self._kernels.rows(rows).T]).T
+    def _score_rows(self, rows: slice) -> Tensor:
+        return self._scores.rows(rows) * self._units
 
-        return weighted_covariance(compact, weights)
+    def _compact_rows(self, rows: slice) -> Tensor:
+        return torch.cat([self._score_rows(rows).T.float(), self._kernels.rows(rows).T]).T
+
+    def _compact_sums(self, weights: Tensor) -> Tensor:
+        return torch.cat([self._units * self._scores.summed(weights), self._kernels.summed(weights)])
 
     def _expanded(self, compact: Tensor) -> Tensor:
         """Map the first axis from the compact form to the features."""
         result = compact.new_empty(self.n_directions + len(self.dictionary), *compact.shape[1:])
-        torch.matmul(self._steps.T, compact[: self._n_scores], out=result[: self.n_directions])
+        torch.matmul(self._steps.T, compact[: self._n_scores], out=result[: self.n_steps])
+        torch.matmul(self._responses.T, compact, out=result[self.n_steps : self.n_directions])
         torch.matmul(self._basis, compact[self._n_scores :], out=result[self.n_directions :])
         return result
 
@@ -142,18 +176,18 @@ class Features:
             torch.mm(centered.float().T, projection, out=table.values[rows])
         return table
 
-    def within_reach(self, events: Tensor) -> Tensor:
-        plausibility = self.model.plausibility(events)
-        return (plausibility >= self._reach) & (plausibility < math.inf)  # at a pole, the scores are infinite
-
-    def _raw_sums(self, events: Tensor) -> tuple[Tensor, Tensor]:
-        scores = self.model.summed_scores(events) if self._n_scores else events.new_empty(0)
-        points = self.model.kernel_coordinates(events)
-        return scores, torch.stack([each.sums(points) for each in self._by_width])
+    def _raw_sums(self, events: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        model, points, scores = self.model, self.model.kernel_coordinates(events), events.new_zeros(self._n_scores)
+        if self._n_scores and weights is None:
+            scores = model.summed_scores(events)
+        elif self._n_scores and weights is not None:
+            for rows in blocks(events, self._n_scores, least=8192):
+                scores += model.score_table(events[rows]).summed(weights[rows])
+        return scores, torch.stack([each.sums(points, weights) for each in self.by_width])
 
     def _center(self, reference: Reference, capacity: int, seed: int) -> Centering:
         model = self.model
-        known = (model.kernel_means(each.centers, each.widths) for each in self._by_width)
+        known = (model.kernel_means(each.centers, each.widths) for each in self.by_width)
         if means := [each for each in known if each is not None]:
             exact = torch.stack(means)
             levels, order = model.plausibility(reference.events).sort()

@@ -3,13 +3,19 @@
 import copy
 from typing import Any
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from uqgof.checkpoint import digest
 from uqgof.data.events import EventsLike
+from uqgof.data.weights import Sample
 from uqgof.engine.bias import Bias, bias_of
 from uqgof.engine.calibrations import CALIBRATIONS, Experiment, capacity_for
 from uqgof.engine.null_distribution import NullDistribution
 from uqgof.engine.options import MAX_EVENTS, Options
 from uqgof.engine.result import Result
-from uqgof.engine.statistic import Statistic
+from uqgof.engine.statistic import Evaluation, Statistic
 from uqgof.engine.tails import asymptotic_tail, toy_tail
 from uqgof.engine.toys import ToyStream
 from uqgof.engine.workers import Progress, silent
@@ -34,6 +40,8 @@ class GoodnessOfFit:
         null: Toys made earlier for this model, these settings and this many events. They are all used, and
             more are made only if `n_toys` asks for more.
         checkpoint: A folder in which toys are recorded as they finish. The same call then resumes after a kill.
+        systematics: A `Systematic` for each name, profiled together with the fit's uncertainty.
+        expected: The number of events that the data should hold, or (number, error). None: only the shape counts.
     """
 
     def __init__(self, model: NullModel, **options: Any) -> None:
@@ -44,16 +52,17 @@ class GoodnessOfFit:
         self.calibration = self.options.calibration or model.default_calibration
         self.settings = self.options.settings(model, self.calibration)
         self._built: dict[int, Statistic] = {}
-        self._streams: dict[int, ToyStream] = {}
+        self._streams: dict[str, ToyStream] = {}
 
-    def statistic(self, data: EventsLike) -> float:
+    def statistic(self, data: EventsLike, data_weight: EventsLike | None = None) -> float:
         """t alone, with no calibration."""
-        events = self.model.events_to_test(data)
-        return self._statistic_for(len(events))(events).t
+        return self._observe(self._sample(data, data_weight)).t
 
     def bias(self, train: EventsLike) -> Bias:
         """Whether the model's own training events show a bias in it, and from what N_test on it matters."""
         events = self.model.training_sample.align(train, "the training sample").to(self.model.device)
+        if self.model.training_sample.weighted:
+            raise InputError("the bias of a fit to weighted events cannot be told from its noise here")
         return bias_of(self._statistic_for(len(events)), events)
 
     def simulate(
@@ -66,26 +75,31 @@ class GoodnessOfFit:
         n_toys = self.options.most_toys
         n_shards = whole_number("n_shards", n_shards, most=n_toys)
         shard = whole_number("shard", shard, least=0, most=n_shards - 1)
-        stream = self._stream_for(whole_number("n_test", n_test, 2, MAX_EVENTS))
+        n_test = whole_number("n_test", n_test, 2, MAX_EVENTS)
+        stream = self._stream_for(Sample(torch.empty(n_test, 0)))  # of unweighted data, only the number matters
         return stream.take(stream.first(n_toys)[shard::n_shards], progress)
 
-    def __call__(self, data: EventsLike, progress: Progress = silent) -> Result:
-        events = self.model.events_to_test(data)
-        n_test, n_toys, null = len(events), self.options.n_toys, self._given(len(events))
-        observed = self._statistic_for(n_test)(events)
+    def __call__(self, data: EventsLike, progress: Progress = silent, data_weight: EventsLike | None = None) -> Result:
+        return self.on(self._sample(data, data_weight), progress)
+
+    def on(self, sample: Sample, progress: Progress) -> Result:
+        """The test of data that are already checked."""
+        nuisances = self.settings.nuisances
+        n, n_toys, null = round(sample.effective_size), self.options.n_toys, self._given(sample)
+        observed, constraints = self._observe(sample), self._statistic_for(n).constraints(n).tolist()
         if CALIBRATIONS[self.calibration].toy is None:
-            weights = self._statistic_for(n_test).chi2_weights(n_test)
-            tail = asymptotic_tail(weights.cpu().numpy(), observed.t, self.options.seed)
+            tail = asymptotic_tail(self._chi2_weights(sample), observed.t, self.options.seed)
         else:
-            stream = self._stream_for(n_test)
+            stream = self._stream_for(sample)
             null = stream.take(stream.first(self.options.most_toys), progress, None if n_toys else observed.t)
             tail = toy_tail(null, observed.t, sequential=n_toys is None)
+        fitted = zip(nuisances.responses.items(), observed.pulls.tolist(), constraints, strict=True)
         return Result(
             statistic=observed.t,
             **tail._asdict(),
             calibration=self.calibration,
             n_train=self.model.training_sample.size,
-            n_test=n_test,
+            n_test=len(sample.events),
             n_toys=len(null),
             n_failed_toys=len(null.errors),
             first_toy_error=next(iter(null.errors), None),
@@ -94,6 +108,13 @@ class GoodnessOfFit:
             n_strays=observed.n_strays,
             n_at_box=observed.n_at_box,
             parts=observed.parts,
+            systematics={
+                name: {"pull": pull, "constraint": constraint, "resolved": response.is_resolved}
+                for (name, response), pull, constraint in fitted
+            },
+            rate_significance=nuisances.rate_significance(sample) if nuisances.rate else None,
+            n_effective_train=self.model.training_sample.effective_size,
+            n_effective_test=sample.effective_size,
             fit_converged=bool(self.model.converged),
             solver_converged=observed.converged,
             seed=self.options.seed,
@@ -101,27 +122,47 @@ class GoodnessOfFit:
             null=null,
         )
 
+    def _sample(self, data: EventsLike, weights: EventsLike | None) -> Sample:
+        if weights is not None and not self.model.has_independent_events:
+            raise InputError("data at fixed points cannot be weighted")
+        return Sample.of(self.model.events_to_test(data), weights, "data_weight")
+
+    def _observe(self, data: Sample) -> Evaluation:
+        return self._statistic_for(round(data.effective_size))(data, self.settings.nuisances.rate_significance(data))
+
+    def _chi2_weights(self, data: Sample) -> NDArray[np.float64]:
+        nuisances, n = self.settings.nuisances, len(data.events)
+        if data.law or n * sum(each.noise for each in nuisances.responses.values()) > 1:
+            raise InputError("weighted data, and systematics from samples this noisy, need a calibration with toys")
+        weights = self._statistic_for(n).chi2_weights(n).cpu().numpy()
+        return np.append(weights, 1.0) if nuisances.rate else weights
+
     def _statistic_for(self, n_test: int) -> Statistic:
         capacity = capacity_for(n_test)
         if capacity not in self._built:  # only one is kept: they are large
             self._built = {capacity: Statistic(self.model, self.settings, capacity, self.options.seed)}
         return self._built[capacity]
 
-    def _stream_for(self, n_test: int) -> ToyStream:
+    def _stream_for(self, data: Sample) -> ToyStream:
         if (make := CALIBRATIONS[self.calibration].toy) is None:
             raise InputError(f"the {self.calibration} calibration has no toys; choose another")
-        if n_test not in self._streams:
-            given, experiment = self._given(n_test), Experiment(self.model, self.settings, (n_test,), self.options.seed)
+        given, n = self._given(data), round(data.effective_size)
+        if (key := digest(given.conditions)) not in self._streams:
+            experiment = Experiment(self.model, self.settings, (n,), self.options.seed, data.law, data.total / n)
             if len(given) < self.options.most_toys:
                 self._built.clear()  # the toys need the memory, and to build it again costs less than one of them
-            self._streams[n_test] = ToyStream(make, experiment, given, self.options)
-        return self._streams[n_test]
+            self._streams[key] = ToyStream(make, experiment, given, self.options)
+        return self._streams[key]
 
-    def _given(self, n_test: int) -> NullDistribution:
+    def _given(self, data: Sample) -> NullDistribution:
         """The user's toys, if they suit this test; without any, an empty distribution."""
-        described = self._described()
+        described, nuisances = self._described(), self.settings.nuisances
         kernels = {f"kernels.{name}": value for name, value in described.pop("kernels").items()}
-        conditions = {"model": self.model.digest(), "n_test": n_test, **described, **kernels}
+        conditions = {"model": self.model.digest(), "n_test": len(data.events), **described, **kernels}
+        if nuisances:
+            conditions["nuisances"] = nuisances.digest()
+        if data.law or (nuisances.rate and data.unit != 1):
+            conditions["data_weight"] = digest(data.law, data.unit)
         empty = NullDistribution(conditions, {})
         return empty.merge(self.options.null) if self.options.null else empty
 
@@ -134,10 +175,13 @@ class GoodnessOfFit:
             "lambda_max": self.settings.lambda_max,
             "reference_size": self.settings.reference_size,
             **({"scan": True} if self.settings.scan else {}),
+            **({"expected": list(self.options.expected)} if self.options.expected else {}),
         }
 
 
-def goodness_of_fit(model: NullModel, data: EventsLike, **options: Any) -> Result:
+def goodness_of_fit(
+    model: NullModel, data: EventsLike, *, data_weight: EventsLike | None = None, **options: Any
+) -> Result:
     """Do the data agree with the fitted model, within the fit's uncertainty? The options are `GoodnessOfFit`'s.
 
     >>> import numpy as np, uqgof
@@ -146,4 +190,5 @@ def goodness_of_fit(model: NullModel, data: EventsLike, **options: Any) -> Resul
     >>> uqgof.goodness_of_fit(model, data + 0.2, calibration="asymptotic").pvalue < 0.001
     True
     """
-    return GoodnessOfFit(model.at(data) if isinstance(model, NullModel) else model, **options)(data)
+    test = GoodnessOfFit(model.at(data) if isinstance(model, NullModel) else model, **options)
+    return test(data, data_weight=data_weight)

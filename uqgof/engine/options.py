@@ -5,16 +5,23 @@ import os
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
+import torch
+
 from uqgof import fisher
 from uqgof.checkpoint import Location
 from uqgof.engine.calibrations import CALIBRATIONS
 from uqgof.engine.dictionary import kernel_widths
+from uqgof.engine.kernels import Kernels
+from uqgof.engine.nuisances import Nuisances, Yield, checked_systematics
 from uqgof.engine.null_distribution import NullDistribution
-from uqgof.engine.settings import Kernels, Settings
+from uqgof.engine.settings import Settings
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.null_model import NullModel
+from uqgof.numerics.seeds import derive_seed
+from uqgof.systematic import Systematic, Weighted
 
 MAX_TOYS = 199
+SIMULATED_EVENTS = 2**17  # that a transformation moves
 MAX_REFERENCE_SIZE = 10**7
 MAX_EVENTS = 10**8  # in one simulated data set
 MAX_REPEATS = 10**6  # toys, fits or data sets
@@ -33,13 +40,17 @@ class Options:
     n_jobs: int = -1
     null: NullDistribution | None = None
     checkpoint: Location | None = None
+    systematics: dict[str, Systematic] = field(default_factory=dict)
+    expected: Yield | None = None
+    _train: Weighted | None = None  # from `validate`, for systematics that refer to the training events
 
     @classmethod
     def checked(cls, given: dict[str, Any]) -> Self:
         """From keyword arguments, in which None stands for the default."""
         known = [each.name for each in fields(cls)]
         if unknown := sorted(set(given) - set(known)):
-            raise InputError(f"the test has no option {', '.join(unknown)}; it has {', '.join(known)}")
+            public = ", ".join(name for name in known if not name.startswith("_"))
+            raise InputError(f"the test has no option {', '.join(unknown)}; it has {public}")
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def __post_init__(self) -> None:
@@ -65,6 +76,8 @@ class Options:
             self.max_toys = whole_number("max_toys", self.max_toys, most=MAX_REPEATS)
         if self.reference_size is not None:
             self.reference_size = whole_number("reference_size", self.reference_size, 1000, MAX_REFERENCE_SIZE)
+        self.systematics = checked_systematics(self.systematics)
+        self.expected = None if self.expected is None else Yield.checked(self.expected)
         self.seed = whole_number("seed", self.seed, least=0)
         self.n_jobs = -1 if self.n_jobs == -1 else whole_number("n_jobs (or -1 for all cores)", self.n_jobs)
 
@@ -86,7 +99,17 @@ class Options:
         elif profiled:
             fisher.check_uncertainty(model)
         linear_only = linear_only and not self.lambda_max
-        return Settings(kernels, self.lambda_max, self.reference_size, profiled, linear_only, bool(self.scan))
+        chosen = (self.lambda_max, self.reference_size, profiled, linear_only, bool(self.scan))
+        return Settings(kernels, *chosen, self._nuisances(model))
+
+    def _nuisances(self, model: NullModel) -> Nuisances:
+        if (self.systematics or self.expected) and not model.has_independent_events:
+            raise InputError("systematics and an expected number need independent events, not data at fixed points")
+        if not self.systematics:
+            return Nuisances({}, self.expected)
+        simulated = model.sample(SIMULATED_EVENTS, derive_seed(0, "systematics"))
+        nominal = simulated, torch.ones_like(simulated[:, 0])
+        return Nuisances.of(self.systematics, self.expected, model.training_sample, self._train, nominal)
 
     def scanning(self, model: NullModel) -> Self:
         """With the scan on, as `validate` has it, unless the user's choices call for one width."""

@@ -26,6 +26,10 @@ class Result:
     n_strays: int  # events beyond the model's reach
     n_at_box: int  # kernel amplitudes held by the box
     parts: dict[str, float] = field(repr=False)  # what the scan has combined
+    systematics: dict[str, dict[str, float]]  # each one's pull and constraint, and whether its effect is resolved
+    rate_significance: float | None  # of the number of events alone, if one was expected
+    n_effective_train: float
+    n_effective_test: float
     fit_converged: bool
     solver_converged: bool
     seed: int

@@ -4,15 +4,17 @@
     t = 2 [max ℓ(v, α) − max ℓ(v, 0)]
 
 This is t_comp, and with no directions v it is t_point. With the scan, the statistic is −2 log of the smallest among
-the nominal p-values of t, of the single kernels at each width, and of the strays.
+the nominal p-values of t, of the single kernels at each width, of the strays and of the rate.
 """
 
 import math
 from typing import NamedTuple
 
 import torch
+from scipy.special import log_ndtr
 from torch import Tensor
 
+from uqgof.data.weights import Sample
 from uqgof.engine import chi2, scan, solver
 from uqgof.engine.features import STRAYS_EXPECTED, Features, Sums
 from uqgof.engine.settings import Settings
@@ -31,6 +33,7 @@ class Evaluation(NamedTuple):
     n_strays: int  # events beyond the model's reach
     n_at_box: int  # amplitudes held by the box
     parts: dict[str, float]  # what the scan has combined
+    pulls: Tensor  # of the systematics
 
 
 class Statistic:
@@ -44,17 +47,20 @@ class Statistic:
         largest = torch.maximum(means, 1 - means) / features.deviations[0]
         self._bounds = torch.cat([math.inf * ones, settings.kernels.box / largest])
 
-    def __call__(self, data: Tensor) -> Evaluation:
-        data, own_term = self.features.model.standardized(data, self.settings.profiled)
-        sums = self.features.sums(data)
+    def __call__(self, data: Sample, rate_significance: float = 0.0) -> Evaluation:
+        features = self.features
+        events, own_term = features.model.standardized(data.events, self.settings.profiled)
+        sums = features.sums(data._replace(events=events))
         found = self.likelihood_ratio(sums, own_term)
         if not self.settings.scan:
-            return found
-        leverage = len(data) / self.features.model.training_sample.size if found.n_directions else 0
+            return found._replace(t=found.t + rate_significance**2)  # the likelihood is that of rate times shape
+        n = data.effective_size
+        leverage = n / features.model.training_sample.effective_size if features.n_steps else 0
         log_pvalues = {
-            "t": chi2.log_tail(self.chi2_weights(len(data)).cpu().numpy(), found.t / (1 + INFLATION * leverage)),
-            "kernels": scan.log_pvalue(self.features, sums),
+            "t": chi2.log_tail(self.chi2_weights(n).cpu().numpy(), found.t / (1 + INFLATION * leverage)),
+            "kernels": scan.log_pvalue(features, sums, found.pulls),
             "strays": -sums.n_strays * math.log1p(1 / self._strays_allowed(sums)),  # a geometric law
+            "rate": math.log(2) + float(log_ndtr(-abs(rate_significance))),
         }
         parts = {"t": found.t} | {f"log_pvalue_of_{name}": value for name, value in log_pvalues.items()}
         return found._replace(t=-2 * min(log_pvalues.values()), parts=parts)
@@ -65,8 +71,14 @@ class Statistic:
         if not math.isfinite(t):
             raise ArithmeticError("the statistic is not finite")
         at_box = int((full.point.abs() > 0.999 * self._bounds).sum())
-        converged = null.converged and full.converged
-        return Evaluation(t + self._stray_term(sums), converged, len(null.point), round(sums.n_strays), at_box, {})
+        converged, m = null.converged and full.converged, self.features.n_steps
+        return Evaluation(t + self._stray_term(sums), converged, m, round(sums.n_strays), at_box, {}, null.point[m:])
+
+    def constraints(self, n: float) -> Tensor:
+        """The error of each systematic after a test on n events, with the fit's uncertainty profiled."""
+        m, all_of_them = self.features.n_steps, slice(self.features.n_directions)
+        curvature = n * self.features.covariance[all_of_them, all_of_them] + self._precisions[all_of_them].diag()
+        return torch.linalg.inv(torch.linalg.cholesky(curvature)[m:, m:]).square().sum(0).sqrt()
 
     def maxima(self, sums: Sums) -> tuple[solver.Minimum, solver.Minimum]:
         """−ℓ at its best over v, and over (v, α)."""
@@ -103,7 +115,7 @@ class Statistic:
     def _strays_allowed(self, sums: Sums) -> float:
         """Those that the model expects, and those of a tail too thin to train on."""
         model = self.features.model
-        seen = min(model.training_sample.size, model.mean_sample_size)
+        seen = min(model.training_sample.effective_size, model.mean_sample_size)
         return STRAYS_EXPECTED + (sums.n + sums.n_strays) / (4 * seen)
 
     def chi2_weights(self, n: float, in_sample: bool = False) -> Tensor:

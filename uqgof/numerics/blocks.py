@@ -13,8 +13,11 @@ def blocks(events: Tensor, width: int, least: int = 512) -> Iterator[slice]:
     return (slice(start, start + rows) for start in range(0, len(events), rows))
 
 
-def weighted_covariance(features: Callable[[slice], Tensor], weights: Tensor) -> Tensor:
-    """The float64 covariance of features that are made block by block, under `weights` that sum to 1."""
+def weighted_covariance(features: Callable[[slice], Tensor], weights: Tensor, centered: bool = True) -> Tensor:
+    """The float64 covariance of features that are made block by block, under `weights` that sum to 1.
+
+    Not `centered`, it is their second moment, under any weights.
+    """
     size, panel = features(slice(1)).shape[1], 128
     mean, moments = weights.new_zeros(size), weights.new_zeros(size, size)
     for rows in blocks(weights, size, least=1024):
@@ -25,4 +28,4 @@ def weighted_covariance(features: Callable[[slice], Tensor], weights: Tensor) ->
         for start in range(0, size, panel):  # the upper triangle only: nearly half the work
             moments[start : start + panel, start:] += scaled[:, start : start + panel].T @ scaled[:, start:]
     moments.triu_().diagonal().mul_(1 + 32 * torch.finfo(block.dtype).eps)  # outweighs rounding, so it stays positive
-    return moments.add_(torch.triu(moments, 1).T).addr_(mean, mean, alpha=-1)
+    return moments.add_(torch.triu(moments, 1).T).addr_(mean, mean, alpha=-centered)

@@ -4,7 +4,7 @@ from torch import Tensor
 from torch.special import xlogy
 
 
-def excess_significance(observed: Tensor, expected: Tensor, exposure: float) -> Tensor:
+def excess_significance(observed: Tensor, expected: Tensor, exposure: Tensor | float) -> Tensor:
     """The signed root of the likelihood ratio (Li and Ma), where `expected` comes from `exposure` times the events.
 
     >>> import torch

@@ -47,7 +47,8 @@ def _draw(marginal: Marginal, above: Axes, below: Axes) -> None:
             low, high = (probability - error).clip(min=0) / unit, (probability + error) / unit
             axes.stairs(high, edges, baseline=low, alpha=0.35 if look["fill"] else 0.9, **look)
         if marginal.counts is not None:
-            y, error = (each / marginal.n_data / unit for each in (marginal.counts, np.sqrt(marginal.counts)))
+            variances = marginal.counts if marginal.variances is None else marginal.variances
+            y, error = (each / marginal.n_data / unit for each in (marginal.counts, np.sqrt(variances)))
             axes.errorbar(centers, y, error, fmt="o", color="black", markersize=2, elinewidth=0.6, label="data")
     reach = _ratio_reach(marginal)
     above.set(ylabel="Density", xlim=(edges[0], edges[-1]), ylim=(0, None))
@@ -56,7 +57,7 @@ def _draw(marginal: Marginal, above: Axes, below: Axes) -> None:
     if marginal.counts is not None:
         _mark_overflow(below, centers, marginal.counts / marginal.n_data - probability, reach * probability)
         outside, expected = marginal.n_data - marginal.counts.sum(), marginal.n_data * max(0, 1 - probability.sum())
-        above.set_title(f"beyond the axis: {outside:,} events, {expected:,.1f} expected", loc="right", fontsize=7)
+        above.set_title(f"beyond the axis: {outside:,.0f} events, {expected:,.1f} expected", loc="right", fontsize=7)
     if marginal.n_failed_toys:
         above.set_title(f"{marginal.n_failed_toys} refits failed", loc="left", fontsize=7)
 

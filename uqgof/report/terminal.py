@@ -38,9 +38,13 @@ def model_rows(model: NullModel) -> Rows:
         ("Model", model.label + f", {model.n_parameters:,} parameters" * bool(model.n_parameters)),
         ("Columns", ", ".join(training.columns or ()) or f"{training.dimension}, unnamed"),
         *(("Warped", _warp(name, **each)) for name, each in model.describe().get("warped_columns", {}).items()),
-        ("Training", f"{training.size:,} events"),
+        ("Training", events(training.size, training.effective_size)),
     ]
     return rows if model.converged else [*rows, ("Warning", "The fit did not converge.")]
+
+
+def events(n: int, effective: float) -> str:
+    return f"{n:,} events" if effective == n else f"{n:,} weighted events, worth {effective:,.0f}"
 
 
 def _warp(name: str, low: float | None, high: float | None, heavy_tail: bool) -> str:

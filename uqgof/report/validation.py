@@ -22,7 +22,8 @@ class Report(Assessment):
         return verdict_summary.meaning(self)
 
     def rows(self) -> terminal.Rows:
-        return verdict_summary.verdict_rows(self) + verdict_summary.detail_rows(self)
+        parts = verdict_summary.verdict_rows, verdict_summary.region_rows, verdict_summary.detail_rows
+        return [row for part in parts for row in part(self)]
 
     def __repr__(self) -> str:
         return terminal.as_text(self.rows())

@@ -53,13 +53,13 @@ def write(path: Path, found: Assessment, facts: dict[str, Any]) -> None:
         ),
         Section(
             "Marginals",
-            "The data against the model. A band is the fit's uncertainty at first order.",
+            "The data against the model. A band is the fit's uncertainty at first order, without any systematics.",
             draw_marginals(quick_marginals(found.model, found.data, found.result.seed)),
         ),
         Section("Diagnostics", "", _pairs("Check", {text: facts[name] for name, text in DIAGNOSTICS.items()})),
         Section("Settings", "The same events and these settings give the same result.", _settings(facts)),
     ]
-    summary = [row for row in verdict_summary.verdict_rows(found) if row[0] not in ("Where", "")]
+    summary = verdict_summary.verdict_rows(found)
     write_page(path, TITLES[found.verdict], summary + verdict_summary.detail_rows(found), sections)
 
 
@@ -67,7 +67,7 @@ def _region_table(found: Assessment) -> pd.DataFrame:
     rows = [
         {
             "Region": f"{number}: {verdict_summary.extent(region)}",
-            "Observed": region.observed,
+            "Observed": region.observed if found.data.law else round(region.observed),
             "Model": region.expected,
             "Training sample": region.expected_from_training,
             "Local Z": region.significance,

@@ -47,7 +47,7 @@ def scores(found: Assessment) -> Figure:
     spaced = np.arange(0, len(values), math.ceil(len(values) / MOST_POINTS))
     shown = np.union1d(spaced, values.argsort()[-MOST_POINTS // 20 :])
     shown = shown[np.abs(values[shown]).argsort()]  # the strongest on top
-    events, values = found.data.cpu().numpy()[shown], values[shown]
+    events, values = found.data.events.cpu().numpy()[shown], values[shown]
     by_cut = sorted(range(len(names)), key=lambda index: _share_kept(found, names[index], events[:, index]))
     pairs: list[tuple[int, ...]] = list(combinations(sorted(by_cut[:MOST_COLUMNS]), 2))
     across = min(3, len(pairs)) or 1

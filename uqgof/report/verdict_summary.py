@@ -22,9 +22,24 @@ def verdict_rows(found: Assessment) -> Rows:
         *([("Horizon", _horizon(found))] if found.bias else []),
         *((name.replace("_", " ").capitalize(), sentence) for name, (_, sentence) in own),
     ]
-    if found.verdict != "compatible":
-        rows += [("" if number else "Where", _region(each)) for number, each in enumerate(found.regions)]
-    return rows
+    return [*rows, *_nuisance_rows(found)]
+
+
+def region_rows(found: Assessment) -> Rows:
+    regions = [] if found.verdict == "compatible" else found.regions
+    return [("" if number else "Where", _region(each)) for number, each in enumerate(regions)]
+
+
+def _nuisance_rows(found: Assessment) -> Iterator[tuple[str, str]]:
+    if rate := found.settings.nuisances.rate:
+        counts = f"{found.data.total:,.10g} events for {rate.expected:,.10g} ± {rate.error:,.3g} expected"
+        yield "Rate", f"{counts}: Z = {found.result.rate_significance:+.2f} by counting alone"
+    for number, (name, each) in enumerate(found.result.systematics.items()):
+        effect = f"pull {each['pull']:+.2f} ± {each['constraint']:.2f}"
+        yield (
+            "" if number else "Systematics",
+            f"{name}: {effect if each['resolved'] else 'no change of shape beyond its noise'}",
+        )
 
 
 def detail_rows(found: Assessment) -> Rows:
@@ -32,7 +47,7 @@ def detail_rows(found: Assessment) -> Rows:
     source = "" if found.held_out is None else ", held out from the training sample"
     return [
         *terminal.model_rows(found.model),
-        ("Data", f"{result.n_test:,} events{source}"),
+        ("Data", terminal.events(result.n_test, result.n_effective_test) + source),
         ("Statistic", f"{result.statistic:.1f}; under the null {terminal.spread_of(result.null_distribution)}"),
         ("Level", f"{100 * found.alpha:g}%" + (f": {100 * found.level:g}% for each test" if found.samples else "")),
         *(("Warning", warning) for warning in _warnings(found)),
@@ -45,7 +60,8 @@ def meaning(found: Assessment) -> str:
         if found.held_out is not None:
             return "Two random halves of one sample differ, which only chance can cause. Run again with another seed."
         return (
-            "The data differ from the training sample itself, whatever the model. Look at the regions: "
+            "The data differ from the training sample itself, whatever the model. Look at the regions"
+            f"{' and the rate' * bool(found.settings.nuisances.rate)}: "
             "the cause may be a signal, or a flaw in the training sample."
         )
     if found.blames_model:
@@ -55,11 +71,12 @@ def meaning(found: Assessment) -> str:
         )
     if found.verdict == "model_rejected":
         return f"The data disagree with the model, and the cause is open: {_open_cause(found)}"
+    n_test = found.result.n_effective_test
     if doubt := _doubt(found):
         return f"Open: {doubt}"
-    if found.trust_horizon and found.trust_horizon < found.result.n_test:
+    if found.trust_horizon and found.trust_horizon < n_test:
         return "No difference is found, but the data outnumber the trust horizon. Prefer a more flexible model."
-    return f"The data agree with the model within its uncertainty. It can stand in for {found.result.n_test:,} events."
+    return f"The data agree with the model within its uncertainty. It can stand in for {n_test:,.0f} events."
 
 
 def _open_cause(found: Assessment) -> str:
@@ -91,8 +108,9 @@ def _strength(evidence: Evidence, is_upper_limit: bool = False) -> str:
 
 def _sample_test(found: Assessment) -> str:
     if found.samples is None or found.sample_evidence is None:
-        return "not made: it needs the training events, unweighted"
-    return f"{_strength(found.sample_evidence)}; {len(found.samples.null_distribution):,} permutations"
+        return "not made: it needs the training events, with any weights"
+    draws = "permutations" if found.samples.is_exact else "bootstrap draws, so not exact"
+    return f"{_strength(found.sample_evidence)}; {len(found.samples.null_distribution):,} {draws}"
 
 
 def _horizon(found: Assessment) -> str:
@@ -116,7 +134,7 @@ def _region(region: Region) -> str:
     training = (
         "" if region.expected_from_training is None else f" (training sample: {region.expected_from_training:,.1f})"
     )
-    counts = f"{region.observed:,} events for {region.expected:,.1f} expected{training}"
+    counts = f"{round(region.observed, 1):,.10g} events for {region.expected:,.1f} expected{training}"
     return f"{extent(region)}: {counts}, local Z = {region.significance:+.1f}"
 
 

@@ -1,15 +1,14 @@
 """The composite test and the sample comparison together: a verdict, its cause and its place."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
-from uqgof.data.events import Events
+from uqgof.data.weights import Sample
 from uqgof.engine.bias import Bias
 from uqgof.engine.goodness_of_fit import GoodnessOfFit
 from uqgof.engine.options import MAX_REPEATS, Options
@@ -19,7 +18,7 @@ from uqgof.engine.tails import Evidence, evidence
 from uqgof.engine.workers import Progress
 from uqgof.null_model import NullModel
 from uqgof.studies import localization
-from uqgof.two_sample.permutation import SampleComparison, compare_samples, permutations_for
+from uqgof.two_sample.permutation import SampleComparison, compare, permutations_for
 
 Verdict = Literal["compatible", "model_rejected", "data_differ"]
 
@@ -36,31 +35,32 @@ class Assessment:
     samples: SampleComparison | None  # None without the training events, as is `bias`
     bias: Bias | None
     findings: dict[str, tuple[Any, str]]  # the model's own
-    train: Tensor | None
-    data: Tensor
+    train: Sample | None
+    data: Sample
     settings: Settings
     held_out: NDArray[np.bool_] | None = None  # which of the given training events served as the data
 
     @classmethod
     def of(
-        cls, model: NullModel, train: Events | None, data: Events, alpha: float, options: Options, progress: Progress
+        cls, model: NullModel, train: Sample | None, data: Sample, alpha: float, options: Options, progress: Progress
     ) -> Self:
-        training, events, options = model.training_sample, model.events_to_test(data), options.scanning(model)
-        ours = None if train is None or training.weighted else training.align(train).to(model.device)
-        level, samples = alpha if ours is None else alpha / 2, None
-        if ours is not None:
-            count = permutations_for(level)
-            samples = compare_samples(ours, events, n_permutations=count, seed=options.seed, device=model.device)
-        needed = min(math.ceil(TOYS_AT_THE_LEVEL / level) - 1, MAX_REPEATS)
-        usual = TOYS_ONCE_DECIDED if samples and samples.pvalue <= level else max(needed, TOYS_ONCE_DECIDED)
-        test = GoodnessOfFit(model, **vars(replace(options, max_toys=options.max_toys or usual)))
-        bias = None if ours is None or math.isfinite(model.mean_sample_size) else test.bias(ours)
+        """Both samples are in the model's columns and on its device."""
+        test = GoodnessOfFit(model, **vars(options.scanning(model)))
+        level, samples, bias = alpha if train is None else alpha / 2, None, None
+        if train is not None:
+            samples = compare(train, data, test.settings.nuisances, permutations_for(level), options.seed)
+            if train.law is None and math.isinf(model.mean_sample_size):
+                bias = test.bias(train.events)
         if bias and bias.horizon == math.inf and not model.has_trust_horizon:
             bias = None  # a bias that shows is real, but here its absence says nothing
-        shared = ("calibration", "kernels", "n_toys", "reference_size", "seed", "n_jobs", "checkpoint")
-        result = test(events, progress)
-        findings = model.findings(events, level, **{name: getattr(options, name) for name in shared})
-        return cls(model, result, alpha, samples, bias, findings, ours, events.clone(), test.settings)
+        needed = min(math.ceil(TOYS_AT_THE_LEVEL / level) - 1, MAX_REPEATS)
+        usual = TOYS_ONCE_DECIDED if samples and samples.pvalue <= level else max(needed, TOYS_ONCE_DECIDED)
+        test.options.max_toys = options.max_toys or usual
+        result, findings = test.on(data, progress), {}
+        if not (data.law or test.settings.nuisances):
+            shared = ("calibration", "kernels", "n_toys", "reference_size", "seed", "n_jobs", "checkpoint")
+            findings = model.findings(data.events, level, **{name: getattr(options, name) for name in shared})
+        return cls(model, result, alpha, samples, bias, findings, train, data, test.settings)
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -112,12 +112,13 @@ class Assessment:
     def blames_model(self) -> bool:
         """The model is rejected, and its training sample shows a bias large enough to be the cause."""
         horizon = self.trust_horizon or math.inf
-        return self.verdict == "model_rejected" and horizon <= HORIZON_PRECISION * self.result.n_test
+        return self.verdict == "model_rejected" and horizon <= HORIZON_PRECISION * self.result.n_effective_test
 
     @cached_property
     def regions(self) -> list[localization.Region]:
         """Against the training sample if the data differ from it, and else against the model."""
-        return localization.regions(self.model, self.train, self.data, self.verdict == "data_differ", self.result.seed)
+        differ = self.verdict == "data_differ"
+        return localization.regions(self.model, self.train, self.data, self.result, self.settings.nuisances, differ)
 
     @cached_property
     def anomaly_scores(self) -> NDArray[np.float64]:
@@ -135,6 +136,7 @@ class Assessment:
             **self.evidence._asdict(),
             "counted_pvalue": self.result.pvalue,
             **{f"sample_{name}": value for name, value in sample.items()},
+            "sample_is_exact": self.samples and self.samples.is_exact,
             "n_permutations": len(self.samples.null_distribution) if self.samples else 0,
             "trust_horizon": None if self.trust_horizon == math.inf else self.trust_horizon,
             "bias_pvalue": self.bias and self.bias.pvalue,

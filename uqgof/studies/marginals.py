@@ -1,7 +1,7 @@
 """Each column's distribution under a model, with its uncertainty, beside that of the data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from uqgof import fisher
 from uqgof.data.events import EventsLike
+from uqgof.data.weights import Sample
 from uqgof.density import DensityModel
 from uqgof.errors import InputError, whole_number
 from uqgof.estimate import Estimate
@@ -28,9 +29,10 @@ class Marginal:
     edges: Array
     probability: Array  # of each bin
     errors: dict[str, Array]  # of the probability, by method
-    counts: NDArray[np.int64] | None  # of the data
+    counts: NDArray[Any] | None  # of the data
     n_data: int  # in the bins or not
     n_failed_toys: int
+    variances: Array | None = None  # of the counts, if those are weighted
 
 
 def marginals(
@@ -55,14 +57,30 @@ def marginals(
     return _by_column(training.names, edges, found[0].value, found, events)
 
 
-def quick_marginals(model: NullModel, data: Tensor, seed: int) -> list[Marginal]:
+def quick_marginals(model: NullModel, data: Sample, seed: int) -> list[Marginal]:
     """With first-order bands where the model has uncertain parameters, and else with none."""
     if isinstance(model, DensityModel) and fisher.has_uncertainty(model):
-        return marginals(model, data, bands="gaussian", seed=seed)
-    columns = model.sample(4 * CHUNK, seed).cpu().numpy().T
-    edges = [even_edges(column, BINS) for column in columns]
-    shares = np.concatenate([np.histogram(*pair)[0] for pair in zip(columns, edges, strict=True)]) / columns.shape[1]
-    return _by_column(model.training_sample.names, edges, shares, [], data.cpu().numpy())
+        found = marginals(model, data.events, bands="gaussian", seed=seed)
+    else:
+        columns = model.sample(4 * CHUNK, seed).cpu().numpy().T
+        edges = [even_edges(column, BINS) for column in columns]
+        counts = np.concatenate([np.histogram(*pair)[0] for pair in zip(columns, edges, strict=True)])
+        found = _by_column(model.training_sample.names, edges, counts / columns.shape[1], [], data.events.cpu().numpy())
+    return (
+        [_weighted(each, column, data) for each, column in zip(found, data.events.T, strict=True)]
+        if data.law
+        else found
+    )
+
+
+def _weighted(marginal: Marginal, column: Tensor, data: Sample) -> Marginal:
+    """With weights whose mean is 1."""
+    weights = marginal.n_data * data.weights
+    squares = weights * marginal.n_data * data.variance(data.events)
+    counts, variances = (
+        np.histogram(column.cpu(), marginal.edges, weights=each.cpu())[0] for each in (weights, squares)
+    )
+    return replace(marginal, counts=counts, variances=variances)
 
 
 def _by_column(

@@ -163,7 +163,8 @@ def _first_order_covariance(model: NullModel, reference: Reference, values: Tens
         return torch.cat([table.rows(rows) * units, columns[rows].double() - mean], 1)
 
     joint = weighted_covariance(features, weights)
-    response = joint[p:, :p] @ whitening(model, joint[:p, :p], units)
+    information = fisher.information(model, joint[:p, :p], lambda rows: table.rows(rows) * units, reference)
+    response = joint[p:, :p] @ whitening(model, information, units)
     return response @ response.T
 
 

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from uqgof.checkpoint import Checkpoint, Record, digest
 from uqgof.data.events import Events
+from uqgof.data.weights import Sample
 from uqgof.density import DensityModel
 from uqgof.engine import chi2
 from uqgof.engine.calibrations import CALIBRATIONS, Experiment, run_toy, statistics_at_fit
@@ -157,7 +158,9 @@ class Trials:
         unconverged = 0
         for experiment, calibrations in self._experiments(model, seed).items():
             statistics = statistics_at_fit(experiment)
-            found = [[*map(statistics[p.n_test], self._datasets(model, rest, p, seed))] for p in self.points]
+            found = [
+                [statistics[p.n_test](Sample(x)) for x in self._datasets(model, rest, p, seed)] for p in self.points
+            ]
             observed = [[each.t for each in evaluations] for evaluations in found]
             unconverged += sum(not each.converged for evaluations in found for each in evaluations)
             for calibration in calibrations:

@@ -12,7 +12,7 @@ from hydra.utils import instantiate
 from uqgof import datasets
 from uqgof.data.files import read_events
 from uqgof.density import DensityModel
-from uqgof.engine.settings import Kernels
+from uqgof.engine.kernels import Kernels
 from uqgof.errors import InputError
 from uqgof.models.generated.model import GeneratedSample
 from uqgof.models.loading import Model, load

@@ -3,23 +3,26 @@
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from uqgof.data.files import check_writable, write_events
 from uqgof.report import terminal
 from uqgof.report.folder import MODEL_FILE, refuse_taken, write_result
 from uqgof.studies.marginals import marginals as find_marginals
-from uqgof.tasks import inputs
+from uqgof.tasks import inputs, weighted
 from uqgof.tasks.inputs import Config
 
 
 def fit(config: Config, folder: Path) -> terminal.Rows:
     refuse_taken(folder, MODEL_FILE)
     model = inputs.new_model(config)
-    train = inputs.demo(config, "train") if config["train"] is None else inputs.read(config, "train")
+    file = weighted.read(config, "train", None, config["train_weight"], [])
+    train = inputs.demo(config, "train") if file.events is None else file.events
     with terminal.progress_bar("Fitting", config["progress"]):
-        model.fit(train)
-    likelihood, dropped = float(model.log_prob(train).mean()), inputs.dropped_rows(train=train)
+        model.fit(train, file.weights)
+    likelihood = float(np.average(model.log_prob(train).cpu().numpy(), weights=file.weights))
+    dropped = inputs.dropped_rows(train=train)
     folder = inputs.still_free(folder)
     model.save(folder / MODEL_FILE)
     content = {"model": model.describe(), "mean_log_likelihood": likelihood, "dropped_rows": dropped, "config": config}

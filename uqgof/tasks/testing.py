@@ -10,7 +10,7 @@ from uqgof.errors import InputError
 from uqgof.report import terminal
 from uqgof.report.folder import NULL_FILE, PAGE_FILE, refuse_taken, write_result
 from uqgof.report.validation import REPORT_FILES
-from uqgof.tasks import inputs
+from uqgof.tasks import inputs, weighted
 from uqgof.tasks.inputs import Config
 from uqgof.validation import validate as run_validation
 
@@ -22,17 +22,17 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
         options["null"] = NullDistribution.load(*map(str, files if isinstance(files, list) else [files]))
     model = inputs.model_to_test(config)
     needs_fit = isinstance(model, DensityModel) and not model.is_fitted
+    columns, aside = None if needs_fit else model.training_sample.columns, weighted.weight_columns(config)
+    train = weighted.read(config, "train", columns, config["train_weight"], aside)
+    data = weighted.read(config, "data", columns, config["data_weight"], aside)
     if needs_fit and config["train"] is None and config["data"] is None:
-        train, data = inputs.demo(config, "train"), inputs.demo(config, "data")
+        train, data = (weighted.File(inputs.demo(config, role)) for role in ("train", "data"))
     elif config["train" if needs_fit else "data"] is None:
         raise InputError("give train=FILE to fit a model, or data=FILE to test one that is already fitted")
-    else:
-        columns = None if needs_fit else model.training_sample.columns
-        train, data = (
-            None if config[role] is None else inputs.read(config, role, columns) for role in ("train", "data")
-        )
-    report = run_validation(train, data, model, config["alpha"], progress=config["progress"], **options)
-    folder, dropped = inputs.still_free(folder), inputs.dropped_rows(train=train, data=data)
+    options |= {"train_weight": train.weights, "data_weight": data.weights, "expected": config["expected"]}
+    options["systematics"] = weighted.systematics(config, train, columns)
+    report = run_validation(train.events, data.events, model, config["alpha"], progress=config["progress"], **options)
+    folder, dropped = inputs.still_free(folder), inputs.dropped_rows(train=train.events, data=data.events)
     report.save(folder, dropped_rows=dropped, config=config)
     return [*report.rows(), *inputs.input_rows(config, dropped), ("Saved", str(folder / PAGE_FILE))]
 

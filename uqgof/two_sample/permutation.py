@@ -1,6 +1,7 @@
 """The sample comparison: do the data and the training sample come from one distribution?"""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,9 +10,14 @@ from numpy.typing import NDArray
 
 from uqgof.data.events import EventsLike, as_events
 from uqgof.data.training import TrainingSample
+from uqgof.data.weights import Sample
+from uqgof.engine.nuisances import Nuisances, Yield, checked_systematics
 from uqgof.errors import whole_number
 from uqgof.numerics.devices import choose_device
+from uqgof.numerics.seeds import derive_seed
+from uqgof.systematic import Systematic
 from uqgof.two_sample.differences import differences
+from uqgof.two_sample.labels import Multipliers, Permutations
 from uqgof.two_sample.pool import Pool
 
 PERMUTATIONS = 399
@@ -22,7 +28,9 @@ TIE = 1e-3  # statistics closer than this differ by rounding alone
 @dataclass(frozen=True, eq=False)
 class SampleComparison:
     statistic: float
-    pvalue: float  # exact, and at least 1 / (permutations + 1)
+    pvalue: float  # at least 1 / (permutations + 1)
+    is_exact: bool
+    pulls: dict[str, float]  # of the systematics
     null_distribution: NDArray[np.float64] = field(repr=False)
 
 
@@ -34,14 +42,17 @@ def compare_samples(
     train: EventsLike,
     data: EventsLike,
     *,
+    train_weight: EventsLike | None = None,
+    data_weight: EventsLike | None = None,
+    systematics: Mapping[str, Systematic] | None = None,
+    expected: float | tuple[float, float] | None = None,
     n_permutations: int = PERMUTATIONS,
     seed: int = 0,
     device: str | torch.device = "auto",
 ) -> SampleComparison:
-    """An exact permutation test on Gaussian kernels of several widths, which needs no model.
+    """A permutation test on Gaussian kernels of several widths, which needs no model.
 
-    The statistic is the largest of several measures, each on the scale of its own scatter. All that enters it treats
-    the true labels and the permuted ones alike, which makes it exact.
+    It is exact without weights, systematics and an expected number. Those are as in `validate`.
 
     >>> from uqgof import datasets
     >>> compare_samples(datasets.toy2d(1000, seed=0), datasets.toy2d(1000, seed=1) + 0.1).pvalue
@@ -49,10 +60,33 @@ def compare_samples(
     """
     n_permutations = whole_number("n_permutations", n_permutations, 9, MOST_PERMUTATIONS)
     events, device = as_events(train, "the training sample"), choose_device(device)
-    pool = Pool(events.values.to(device), TrainingSample.of(events).independent(data).to(device), seed)
-    measures = torch.stack([measure for each in differences(pool, n_permutations, seed) for measure in each.measures()])
-    roots = measures ** (1 / 3)  # nearly normal
+    training = TrainingSample.of(events)
+    ours = Sample.of(events.values.to(device), train_weight, "train_weight")
+    theirs = Sample.of(training.independent(data).to(device), data_weight, "data_weight")
+    rate = None if expected is None else Yield.checked(expected)
+    nominal = ours.events, ours.total * ours.weights
+    nuisances = Nuisances.of(checked_systematics(systematics or {}), rate, training, nominal, nominal)
+    return compare(ours, theirs, nuisances, n_permutations, seed)
+
+
+def compare(train: Sample, data: Sample, nuisances: Nuisances, n_draws: int, seed: int) -> SampleComparison:
+    """The statistic is the largest of several measures, each on the scale of its own scatter.
+
+    All that enters it treats the true labels and the drawn ones alike, which makes a permutation test exact.
+    """
+    pool = Pool(train.events, data.events, seed)
+    plain = not (train.law or data.law or nuisances.responses)
+    labels = Permutations(pool, n_draws, seed) if plain else Multipliers(pool, train, data, nuisances, n_draws, seed)
+    measures = [measure for each in differences(pool, labels) for measure in each.measures()]
+    if nuisances.responses:
+        measures.append(labels.pulls.square().sum(1))
+    if nuisances.rate:
+        drawn = nuisances.rate.simulated(n_draws, data.total / data.effective_size, derive_seed(seed, "counts"))
+        measures.append(pool.points.new_tensor([nuisances.rate_significance(data), *drawn]).square())
+    roots = torch.stack(measures) ** (1 / 3)  # nearly normal
     low, median, high = roots.quantile(roots.new_tensor([0.16, 0.5, 0.84]), dim=1, keepdim=True)
     scatter = ((high - low) / 2).clamp(min=0.02 * median + 1e-12)
     statistics = ((roots - median) / scatter).amax(0).cpu().numpy()
-    return SampleComparison(float(statistics[0]), float(np.mean(statistics >= statistics[0] - TIE)), statistics[1:])
+    pvalue = float(np.mean(statistics >= statistics[0] - TIE))
+    pulls = dict(zip(nuisances.responses, labels.pulls[0].tolist(), strict=True))
+    return SampleComparison(float(statistics[0]), pvalue, plain and not nuisances, pulls, statistics[1:])

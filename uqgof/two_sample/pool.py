@@ -1,4 +1,4 @@
-"""Two samples thrown together. Nothing here but `in_data` depends on which sample an event came from."""
+"""Two samples thrown together. Only `by_cell` depends on which sample an event came from."""
 
 import math
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ class Pool:
 
     def __init__(self, baseline: Tensor, data: Tensor, seed: int) -> None:
         events, dimension = torch.cat([baseline, data]), data.shape[1]
-        self.n_baseline, self.n_data, self._seed = len(baseline), len(data), seed
+        self._seed = seed
         self._widths = [math.sqrt(dimension) / 2**step for step in range(1, 1 + n_halvings(dimension))]
         self._ranked, order = events.T.contiguous().sort()
         self._coordinates = _coordinates(self._ranked)
@@ -52,12 +52,16 @@ class Pool:
             key = key * HASH_FACTOR + (column * CELLS_PER_WIDTH / min(*self._widths, *COLUMN_WIDTHS)).floor().long()
         _, cell, self.counts = key.unique(return_inverse=True, return_counts=True)
         self.points = events.new_zeros(len(self.counts), dimension).index_add_(0, cell, points.T) / self.counts[:, None]
-        self.in_data = cell[len(baseline) :].bincount(minlength=len(self.counts))
+        self._cells = cell.tensor_split([len(baseline)])
 
-    @property
-    def share(self) -> float:
-        """Of the data among all events."""
-        return self.n_data / (self.n_data + self.n_baseline)
+    def by_cell(self, sample: int, weights: Tensor | None) -> Tensor:
+        """The number or the weight in each cell of the baseline's events (0), or of the data's (1)."""
+        return self._cells[sample].bincount(weights, minlength=len(self.counts))
+
+    def representatives(self, baseline: Tensor, data: Tensor) -> Tensor:
+        """The mean event of each cell, in the data's units."""
+        sums = torch.zeros_like(self.points).index_add_(0, torch.cat(self._cells), torch.cat([baseline, data]))
+        return sums / self.counts[:, None]
 
     def families(self) -> Iterator[Family]:
         """Kernels in all columns at several widths, the narrower the more, and kernels along each single column."""

@@ -7,7 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from uqgof.data.weights import Sample
+from uqgof.engine.nuisances import Nuisances
 from uqgof.two_sample.differences import differences
+from uqgof.two_sample.labels import Multipliers
 from uqgof.two_sample.pool import Family, Pool
 
 MOST_REGIONS = 3
@@ -20,8 +23,8 @@ class Box(NamedTuple):
     high: tuple[float, ...]
     significance: float  # of the kernel that it is drawn around; negative for a deficit
 
-    def count(self, events: Tensor) -> int:
-        return int(((events >= events.new_tensor(self.low)) & (events <= events.new_tensor(self.high))).all(1).sum())
+    def holds(self, events: Tensor) -> Tensor:
+        return ((events >= events.new_tensor(self.low)) & (events <= events.new_tensor(self.high))).all(1)
 
     def echoes(self, other: "Box") -> bool:
         """Might it show the same excess, or the same deficit?"""
@@ -29,12 +32,12 @@ class Box(NamedTuple):
         return bool(overlap) and self.significance * other.significance > 0
 
 
-def find_boxes(baseline: Tensor, data: Tensor, seed: int, worth: float = math.inf) -> list[Box]:
-    """In falling order of local significance. A simulated baseline is `worth` fewer events than it holds."""
-    pool = Pool(baseline, data, seed)
-    found = differences(pool)
+def find_boxes(baseline: Sample, data: Sample, nuisances: Nuisances, seed: int, worth: float = 0) -> list[Box]:
+    """In falling order of local significance. A simulated baseline can be `worth` fewer events than it holds."""
+    pool = Pool(baseline.events, data.events, seed)
+    found = differences(pool, Multipliers(pool, baseline, data, nuisances, 0, seed, worth))
     kernels = [(each.family, center) for each in found for center in each.family.kernels.centers]
-    significances = torch.cat([each.significances(worth)[0] for each in found])
+    significances = torch.cat([each.significances()[0] for each in found])
     boxes: list[Box] = []
     for index in significances.abs().argsort(descending=True)[:CANDIDATES].tolist():
         family, center = kernels[index]

@@ -114,14 +114,15 @@ class GaussianMixture(DensityModel):
 
     # Fitting
 
-    def tuned_for(self, train: EventsLike, n_test: int) -> Self:
+    def tuned_for(self, train: EventsLike, n_test: float, sample_weight: EventsLike | None = None) -> Self:
         """More components than predict best: a large data set sees bias that the training sample cannot show."""
         tuned = copy.deepcopy(self)
         if self.requested_components is None:
             tuned.transform = self.transform is not False
-            pilot = copy.deepcopy(tuned).fit(train)
-            k, most = len(pilot.locations), min(pilot.n_train / 5, MAX_PARAMETERS) / (pilot._size(1) + 1)
-            tuned.requested_components = max(k, round(min(k * (1 + n_test / pilot.n_train) ** GROWTH, most // 1)))
+            pilot = copy.deepcopy(tuned).fit(train, sample_weight)
+            k, n_train = len(pilot.locations), pilot.training_sample.effective_size
+            most = min(n_train / 5, MAX_PARAMETERS) / (pilot._size(1) + 1)
+            tuned.requested_components = max(k, round(min(k * (1 + n_test / n_train) ** GROWTH, most // 1)))
         return tuned
 
     def _fit(self, events: Tensor) -> None:
@@ -171,7 +172,7 @@ class GaussianMixture(DensityModel):
 
     def _climb_ladder(self, standard: Tensor, weights: Tensor) -> Fit:
         """The K with the best AIC, looking two rungs past it. BIC would leave a bias that the test notices."""
-        effective_size = 1 / float(weights @ weights)
+        effective_size = self.training_sample.effective_size
         most_parameters = min(effective_size / 5, 6 * math.sqrt(effective_size))  # past it, AIC rewards spikes
         fits: list[Fit] = []
         merits: list[float] = []

@@ -1,0 +1,120 @@
+"""Weighted events: their checks, the cancelling of negative weights, and how noisy the weights make each region."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uqgof.data.events import EventsLike, as_numbers
+from uqgof.errors import InputError
+
+EVENTS_PER_CELL = 64
+MOST_CELLS = 512
+NEIGHBOURS = 3
+CLEARLY_NEGATIVE = -4.5  # standard deviations
+
+
+@dataclass(frozen=True)
+class WeightLaw:
+    """Near x, a weighted sample is as noisy as 1 / variance(x) unweighted events of the same density would be."""
+
+    anchors: Tensor  # (A, D), the middles of cells of equally many events
+    scale: Tensor  # (D,)
+    variances: Tensor  # (A,): Σw² / Σw in each cell, for weights that sum to 1
+    effective_size: Tensor  # (Σw)² / Σw²
+
+    def variance(self, events: Tensor) -> Tensor:
+        from scipy.spatial import KDTree  # late: only weighted events need it
+
+        tree, points = KDTree((self.anchors / self.scale).numpy()), (events.cpu() / self.scale).numpy()
+        nearest = tree.query(points, [*range(1, 1 + min(NEIGHBOURS, len(self.anchors)))])[1]
+        return self.variances[nearest].mean(1).to(events.device)
+
+
+class Sample(NamedTuple):
+    """Events, with weights if those differ."""
+
+    events: Tensor
+    shares: Tensor | None = None  # the weights, scaled to sum to 1, with the negative ones cancelled
+    law: WeightLaw | None = None
+    unit: float = 1.0  # the mean of the weights as given
+
+    @classmethod
+    def of(cls, events: Tensor, weights: EventsLike | None, role: str = "sample_weight") -> Self:
+        if weights is None:
+            return cls(events)
+        given = as_weights(weights, len(events), role).cpu()
+        if (given == given[0]).all():
+            return cls(events, unit=float(given[0]))
+        from scipy.spatial import KDTree
+
+        values, signed = events.cpu(), given / given.sum()
+        if signed @ signed > 1 / 2:
+            raise InputError(
+                f"{role} leaves the events worth only {1 / float(signed @ signed):.2g}; at least 2 are needed"
+            )
+        scale = torch.from_numpy(np.ptp(np.quantile(values.numpy(), [0.05, 0.95], axis=0), axis=0))
+        scale = torch.where(scale > 0, scale, 1)
+        order = given.nonzero()[:, 0]
+        order = order[KDTree((values[order] / scale).numpy(), leafsize=1).indices]  # halves of it are compact cells
+        shares = torch.zeros_like(signed).index_put_((order,), _cancelled(signed[order], values[order], role))
+
+        cell = _cells(len(order), min(MOST_CELLS, 2 ** max(0, int(math.log2(len(order) / EVENTS_PER_CELL)))))
+        counts, sums, squares = (cell.bincount(each) for each in (None, shares[order], signed[order] ** 2))
+        anchors = torch.stack([cell.bincount(column) / counts for column in values[order].T], 1)
+        law = WeightLaw(anchors, scale, squares / sums.maximum(squares.sqrt()), 1 / (signed @ signed))
+        return cls(events, shares.to(events.device), law, float(given.mean()))
+
+    @property
+    def effective_size(self) -> float:
+        return len(self.events) if self.law is None else float(self.law.effective_size)
+
+    @property
+    def total(self) -> float:
+        """The sum of the weights as given."""
+        return self.unit * len(self.events)
+
+    @property
+    def weights(self) -> Tensor:
+        """`shares`, also where they are all alike."""
+        return torch.full_like(self.events[:, 0], 1 / len(self.events)) if self.shares is None else self.shares
+
+    def variance(self, events: Tensor) -> Tensor:
+        """As `WeightLaw.variance`."""
+        return self.law.variance(events) if self.law else torch.full_like(events[:, 0], 1 / len(self.events))
+
+
+def as_weights(weights: EventsLike, n: int, role: str) -> Tensor:
+    values = as_numbers(weights, role)
+    if values.shape != (n,):
+        raise InputError(f"{role} must hold one value for each of the {n:,} events, not {tuple(values.shape)}")
+    if len(invalid := (~values.isfinite()).nonzero()):
+        raise InputError(f"{role} must be finite, but is {values[int(invalid[0])]} at index {int(invalid[0])}")
+    if not values.sum() > 0:
+        raise InputError(f"{role} must have a positive sum, not {float(values.sum()):g}")
+    return values
+
+
+def _cells(n: int, count: int) -> Tensor:
+    return torch.arange(n, device="cpu") * count // n
+
+
+def _cancelled(signed: Tensor, events: Tensor, role: str) -> Tensor:
+    """Weights that are not negative: each negative one is shared out in the smallest cell whose sum is positive.
+
+    That keeps the density on all larger scales. A likelihood with negative weights would have no maximum.
+    """
+    weights = signed
+    for level in reversed(range(math.ceil(math.log2(len(signed))))):
+        if weights.min() >= 0:
+            break
+        cell = _cells(len(signed), 2**level)
+        sums, sizes, squares = (cell.bincount(each) for each in (weights, weights.abs(), signed**2))
+        if (pulls := sums / squares.sqrt()).min() < CLEARLY_NEGATIVE:
+            place = ", ".join(f"{value:.4g}" for value in events[cell == pulls.argmin()].median(0).values)
+            raise InputError(f"{role} makes the density negative near ({place}); no model can describe that")
+        weights = torch.where(sums[cell] > 0, weights.abs() * (sums / sizes)[cell], weights)
+    return weights

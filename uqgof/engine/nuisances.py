@@ -1,0 +1,107 @@
+"""What an analysis knows beside its fit: systematic directions, and the number of events that it expects."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from uqgof import checkpoint
+from uqgof.data.training import TrainingSample
+from uqgof.data.weights import Sample
+from uqgof.engine.response import Response, log_rate
+from uqgof.errors import InputError, positive_number
+from uqgof.systematic import Systematic, Weighted
+
+MOST_SYSTEMATICS = 100
+
+
+class Yield(NamedTuple):
+    expected: float
+    error: float
+
+    @classmethod
+    def checked(cls, given: object) -> Self:
+        pair = list(given) if isinstance(given, tuple | list) else [given, 0]
+        if len(pair) != 2:
+            raise InputError(f"expected must be a number of events, or a pair (number, error), not {given!r}")
+        error = 0.0 if pair[1] == 0 else positive_number("the error of the expected number", pair[1])
+        return cls(positive_number("the expected number of events", pair[0]), error)
+
+    def significance(self, observed: ArrayLike, weight: float = 1.0) -> NDArray[np.float64]:
+        """The signed root of the likelihood ratio for a Poisson count, whose mean has a Gaussian constraint.
+
+        Weighted events count in units of `weight`, Σw² / Σw.
+
+        >>> float(Yield(100, 0).significance(130).round(2))
+        2.87
+        """
+        n, b, variance = np.asarray(observed) / weight, self.expected / weight, (self.error / weight) ** 2
+        best = (b - variance + np.sqrt((b - variance) ** 2 + 4 * n * variance)) / 2
+        best = best.clip(min=1e-300)
+        deviance = 2 * (n * np.log(np.maximum(n, 1e-300) / best) + best - n) + (best - b) ** 2 / (variance or math.inf)
+        return np.sign(n - b) * np.sqrt(deviance.clip(min=0))
+
+    def simulated(self, n: int, weight: float, seed: int) -> NDArray[np.float64]:
+        """The significances of n counts under the null."""
+        rng = np.random.default_rng(seed)
+        means = rng.normal(self.expected, self.error, n).clip(min=0)
+        return self.significance(weight * rng.poisson(means / weight), weight)
+
+
+@dataclass(frozen=True, eq=False)
+class Nuisances:
+    responses: dict[str, Response] = field(default_factory=dict)
+    rate: Yield | None = None
+
+    @classmethod
+    def of(
+        cls,
+        systematics: Mapping[str, Systematic],
+        expected: Yield | None,
+        training: TrainingSample,
+        train: Weighted | None,
+        nominal: Weighted,
+    ) -> Self:
+        """`nominal` are the events that a transformation moves."""
+        responses = {}
+        for name, systematic in systematics.items():
+            upper, lower, span = systematic.variations(name, training, train, nominal)
+            rate = log_rate(upper, lower, span) if systematic.changes_the_rate else 0.0
+            responses[name] = Response.between(upper, lower, span, rate, training)
+        if expected:
+            further = (expected.expected * each.rate for each in responses.values())
+            expected = Yield(expected.expected, math.hypot(expected.error, *further))
+        return cls(responses, expected)
+
+    def __bool__(self) -> bool:
+        return bool(self.responses or self.rate)
+
+    def digest(self) -> str:
+        return checkpoint.digest({name: each.amplitudes for name, each in self.responses.items()}, self.rate)
+
+    def directions(self, events: Tensor) -> Tensor:
+        """Each systematic's g, shape (N, S)."""
+        return torch.stack([*(each(events) for each in self.responses.values()), events[:, 0]], 1)[:, :-1]
+
+    def drawn(self, events: Tensor, n: int, seed: int) -> Tensor:
+        """The change of the log-density in n toys, shape (N, n)."""
+        generator = torch.Generator().manual_seed(seed)
+        return sum((each.drawn(events, n, generator) for each in self.responses.values()), events.new_zeros(1, n))
+
+    def rate_significance(self, data: Sample) -> float:
+        return float(self.rate.significance(data.total, data.total / data.effective_size)) if self.rate else 0.0
+
+
+def checked_systematics(given: object) -> dict[str, Systematic]:
+    if not isinstance(given, Mapping) or not all(isinstance(each, Systematic) for each in given.values()):
+        raise InputError("systematics must map names to uqgof.Systematic objects")
+    if len(given) > MOST_SYSTEMATICS:
+        raise InputError(
+            f"at most {MOST_SYSTEMATICS} systematics can be profiled, not {len(given):,}; merge small ones"
+        )
+    return {str(name): each for name, each in given.items()}

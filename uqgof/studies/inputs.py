@@ -1,0 +1,95 @@
+"""The events and weights given to `validate`, checked before the fit, which can take long."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from uqgof.data.events import Events, EventsLike, as_events
+from uqgof.data.training import TrainingSample
+from uqgof.data.weights import Sample, as_weights
+from uqgof.engine.options import Options
+from uqgof.errors import InputError
+from uqgof.null_model import NullModel
+from uqgof.numerics.seeds import derive_seed
+from uqgof.systematic import Weighted
+
+
+class Table(NamedTuple):
+    events: Events
+    weights: Tensor  # 1 if none were given
+
+    @classmethod
+    def of(cls, given: EventsLike, weights: EventsLike | None, role: str, weight_role: str) -> Self:
+        events = as_events(given, role)
+        values = events.values
+        ones = torch.ones_like(values[:, 0])
+        return cls(events, ones if weights is None else as_weights(weights, len(values), weight_role).to(ones))
+
+    def rows(self, chosen: Tensor) -> "Table":
+        chosen = chosen.to(self.weights.device)
+        return Table(Events(self.events.values[chosen], self.events.columns), self.weights[chosen])
+
+
+@dataclass(frozen=True)
+class Inputs:
+    whole: Table | None  # the training sample as given, to whose rows a systematic's weights refer
+    train: Table | None
+    data: Table
+    held_out: NDArray[np.bool_] | None
+
+    @classmethod
+    def checked(
+        cls,
+        train: EventsLike | None,
+        train_weight: EventsLike | None,
+        data: EventsLike | None,
+        data_weight: EventsLike | None,
+        options: Options,
+    ) -> Self:
+        if (train is None and train_weight is not None) or (data is None and data_weight is not None):
+            raise InputError("train_weight needs the training events, and data_weight the data")
+        if train is None:
+            return cls(None, None, Table.of(data, data_weight, "the data", "data_weight"), None)
+        ours = whole = Table.of(train, train_weight, "the training sample", "train_weight")
+        held_out = None
+        if data is not None:
+            theirs = Table.of(data, data_weight, "the data", "data_weight")
+        elif options.expected:
+            raise InputError("an expected number of events needs data to count")
+        else:
+            held_out = (
+                np.random.default_rng(derive_seed(options.seed, "hold out")).permutation(len(ours.weights)) % 2 == 1
+            )
+            ours, theirs = whole.rows(torch.from_numpy(~held_out)), whole.rows(torch.from_numpy(held_out))
+        ours = ours.rows(ours.weights != 0)
+        training = TrainingSample.of(ours.events)
+        training.independent(theirs.events)
+        nominal = whole.events.values, whole.weights
+        for name, systematic in options.systematics.items():
+            systematic.variations(name, training, nominal, nominal)
+        return cls(whole, ours, theirs, held_out)
+
+    def to_fit(self) -> tuple[Events, Tensor, float]:
+        """The training events, their weights, and the effective size of the data."""
+        if self.train is None:
+            raise InputError("a model that is not fitted needs a training sample")
+        return *self.train, float(self.data.weights.sum() ** 2 / self.data.weights.square().sum())
+
+    def for_model(self, model: NullModel) -> tuple[Sample | None, Sample, Weighted | None]:
+        """The training sample, the data and the whole of the former, in the model's columns and on its device."""
+        training = model.training_sample
+        data = Sample.of(model.events_to_test(self.data.events).clone(), self.data.weights, "data_weight")
+        if self.train is None or self.whole is None:
+            return None, data, None
+        if not training.matches(self.train.events):
+            raise InputError("the model was fitted to other events than `train`; pass an unfitted model, or train=None")
+        train = Sample.of(training.align(self.train.events).to(model.device), self.train.weights, "train_weight")
+        if training.weighted and train.law is None:
+            return None, data, None  # without their weights, these events are not what the model was fitted to
+        if np.isinf(model.mean_sample_size) and not np.isclose(train.effective_size, training.effective_size):
+            raise InputError("the model was fitted with other weights than train_weight")
+        return train, data, (training.align(self.whole.events).to(model.device), self.whole.weights.to(model.device))

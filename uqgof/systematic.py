@@ -1,0 +1,121 @@
+"""A systematic uncertainty, as a user gives it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from uqgof.data.bounds import edges_of
+from uqgof.data.events import EventsLike, as_numbers
+from uqgof.data.training import TrainingSample
+from uqgof.data.weights import as_weights
+from uqgof.errors import InputError
+
+Weighted = tuple[Tensor, Tensor]  # events, and their weights as given
+
+MOST_EVENTS_ACROSS_AN_EDGE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Systematic:
+    """How the events change when a nuisance moves up or down by one standard deviation. Give it in one of three ways.
+
+    Args:
+        up, down: Varied samples. Without `down`, it mirrors `up`.
+        up_weight, down_weight: The whole weight of each event under the variation: of those samples, or without
+            them of the training events.
+        scale, shift: A relative or an absolute change, for all columns or by column, as in {"pt": 0.01}.
+        transform: A function of (events, ν) that gives the events at ν standard deviations.
+    """
+
+    up: EventsLike | None = None
+    down: EventsLike | None = None
+    up_weight: EventsLike | None = None
+    down_weight: EventsLike | None = None
+    scale: float | Mapping[str, float] | None = None
+    shift: float | Mapping[str, float] | None = None
+    transform: Callable[[Any, float], EventsLike] | None = None
+
+    def __post_init__(self) -> None:
+        given = {name for name, value in vars(self).items() if value is not None}
+        samples = given <= {"up", "down", "up_weight", "down_weight"} and "up" in given
+        weights = given in ({"up_weight"}, {"up_weight", "down_weight"})
+        moves = given in ({"scale"}, {"shift"}, {"scale", "shift"}) or (
+            given == {"transform"} and callable(self.transform)
+        )
+        if not (weights or moves or (samples and ("down" in given or "down_weight" not in given))):
+            raise InputError(
+                "a systematic takes up= and down= samples, or up_weight= and down_weight=, or scale= and shift=, "
+                f"or a function as transform=; this one has {', '.join(sorted(given)) or 'nothing'}"
+            )
+
+    def variations(
+        self, name: str, training: TrainingSample, train: Weighted | None, nominal: Weighted
+    ) -> tuple[Weighted, Weighted, float]:
+        """The upper and the lower sample, and how many standard deviations lie between them."""
+        try:
+            return self._variations(training, train, nominal)
+        except InputError as error:
+            raise InputError(f"systematic {name!r}: {error}") from error
+
+    def _variations(
+        self, training: TrainingSample, train: Weighted | None, nominal: Weighted
+    ) -> tuple[Weighted, Weighted, float]:
+        if self.up is None and self.up_weight is None:
+            upper, lower = ((self._moved(nominal[0], nu, training), nominal[1]) for nu in (1.0, -1.0))
+            return upper, lower, 2.0
+
+        def sample(events: EventsLike | None, weights: EventsLike | None, side: str) -> Weighted:
+            if events is None and train is None:
+                raise InputError("up_weight without up= refers to the training events; give those as up= and down=")
+            values = train[0] if events is None and train else training.align(events, f"the {side} sample")
+            values = values.to(nominal[0].device)
+            if len(values) < 2:
+                raise InputError(f"the {side} sample needs at least 2 events, not {len(values)}")
+            if weights is None:
+                return values, torch.ones_like(values[:, 0])
+            return values, as_weights(weights, len(values), f"{side}_weight").to(values.device)
+
+        upper = sample(self.up, self.up_weight, "up")
+        if self.down is None and self.down_weight is None:
+            return upper, train or nominal, 1.0
+        return upper, sample(self.down, self.down_weight, "down"), 2.0
+
+    @property
+    def changes_the_rate(self) -> bool:
+        """Only weights tell how many events a variation predicts."""
+        return self.up_weight is not None and (self.down is None or self.down_weight is not None)
+
+    def _moved(self, events: Tensor, nu: float, training: TrainingSample) -> Tensor:
+        if self.transform is None:
+            scale, shift = (_by_column(each, training).to(events) for each in (self.scale, self.shift))
+            moved = events * (1 + nu * scale) + nu * shift
+        else:
+            array = events.cpu().numpy().copy()
+            output = self.transform(pd.DataFrame(array, columns=training.columns) if training.columns else array, nu)
+            moved = training.align(output, "the transformed events").to(events)
+        for name, column, edges in zip(training.names, moved.T, edges_of(events, None, None, infer=True), strict=True):
+            if ((column < edges.low) | (column > edges.high)).double().mean() > MOST_EVENTS_ACROSS_AN_EDGE:
+                raise InputError(
+                    f"it moves events across a hard edge of {name!r}, and those that would come in are unknown; "
+                    "give up and down samples that were varied before the cut"
+                )
+        return moved
+
+
+def _by_column(change: Any, training: TrainingSample) -> Tensor:
+    if isinstance(change, Mapping):
+        names, given = (
+            training.columns or [*map(str, range(training.dimension))],
+            {str(k): v for k, v in change.items()},
+        )
+        if unknown := [name for name in given if name not in names]:
+            raise InputError(f"it names the column {unknown[0]!r}, but the columns are {', '.join(names)}")
+        return _by_column([given.get(name, 0.0) for name in names], training)
+    values = as_numbers([0.0 if change is None else change], "a scale or shift").flatten()
+    if len(values) not in (1, training.dimension) or not values.isfinite().all():
+        raise InputError(f"a scale or shift must be one finite number, or one for each column, not {change!r}")
+    return values
