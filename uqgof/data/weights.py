@@ -11,7 +11,7 @@ from torch import Tensor
 from uqgof.data.events import EventsLike, as_numbers
 from uqgof.errors import InputError
 
-EVENTS_PER_CELL = 64
+EVENTS_PER_CELL = 32
 MOST_CELLS = 512
 NEIGHBOURS = 3
 CLEARLY_NEGATIVE = -4.5  # standard deviations
@@ -30,8 +30,9 @@ class WeightLaw:
         from scipy.spatial import KDTree  # late: only weighted events need it
 
         tree, points = KDTree((self.anchors / self.scale).numpy()), (events.cpu() / self.scale).numpy()
-        nearest = tree.query(points, [*range(1, 1 + min(NEIGHBOURS, len(self.anchors)))])[1]
-        return self.variances[nearest].mean(1).to(events.device)
+        distances, nearest = tree.query(points, [*range(1, 1 + min(NEIGHBOURS, len(self.anchors)))])
+        logs = np.average(self.variances.log().numpy()[nearest], axis=1, weights=1 / (distances + 1e-9))
+        return torch.from_numpy(logs).exp().to(events.device)
 
 
 class Sample(NamedTuple):
@@ -63,8 +64,12 @@ class Sample(NamedTuple):
         shares = torch.zeros_like(signed).index_put_((order,), _cancelled(signed[order], values[order], role))
 
         cell = _cells(len(order), min(MOST_CELLS, 2 ** max(0, int(math.log2(len(order) / EVENTS_PER_CELL)))))
-        counts, sums, squares = (cell.bincount(each) for each in (None, shares[order], signed[order] ** 2))
-        anchors = torch.stack([cell.bincount(column) / counts for column in values[order].T], 1)
+        sizes = signed[order].abs().clamp(min=1e-100)
+        sums, squares, emphasis = cell.bincount(shares[order]), cell.bincount(sizes**2), sizes**1.5
+        # Where the weights change across a cell, Σw² / Σw is their value at this weighted middle.
+        anchors = torch.stack(
+            [cell.bincount(emphasis * column) / cell.bincount(emphasis) for column in values[order].T], 1
+        )
         law = WeightLaw(anchors, scale, squares / sums.maximum(squares.sqrt()), 1 / (signed @ signed))
         return cls(events, shares.to(events.device), law, float(given.mean()))
 
