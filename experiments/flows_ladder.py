@@ -35,6 +35,7 @@ if __name__ == "__main__":
     parser.add_argument("size", nargs="?", choices=SIZES, default="laptop")
     parser.add_argument("--members", type=int, nargs="*")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--ridge", type=float, default=1.0)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--output", type=Path, default=Path("outputs/flows"))
@@ -45,8 +46,12 @@ if __name__ == "__main__":
     if not pool.exists():
         uqgof.FlowEnsemble(pool_size, device=options.device, checkpoint=folder / "checkpoint").fit(train).save(pool)
 
-    study = {"n_train": N_TRAIN, "n_fits": 10, "n_datasets": 5, "n_toys": 10, "kernels": uqgof.Kernels(width=0.4)}
-    study |= {"seed": options.seed, "n_jobs": options.jobs, "checkpoint": folder / "checkpoint"}
+    study = {"n_train": N_TRAIN, "n_fits": 10, "n_datasets": 5, "n_toys": 10, "seed": options.seed}
+    study |= {
+        "kernels": uqgof.Kernels(width=0.4, ridge=options.ridge),
+        "n_jobs": options.jobs,
+        "checkpoint": folder / "checkpoint",
+    }
     tables = {}
     for n_members in ensembles if options.members is None else options.members:
         model = OnOneSample(n_members, members=pool, device=options.device)

@@ -2,6 +2,7 @@ import copy
 import json
 import logging
 import os
+import pickle
 import random
 import subprocess
 import sys
@@ -257,7 +258,7 @@ def test_toys_share_only_their_part_of_the_pool():
     fit = span.ensemble().fit(span.target(1000, seed=0))
     first, second = (set(fit.pseudo_data(4096, seed)[:, 0].tolist()) for seed in (1, 2))
     assert 0 < len(first & second) < 2 * 4096 / 16
-    assert set(copy.deepcopy(fit).pseudo_data(4096, 2)[:, 0].tolist()) == second  # as on another worker
+    assert set(pickle.loads(pickle.dumps(fit)).pseudo_data(4096, 2)[:, 0].tolist()) == second  # as on a worker
     fit.toy_pool = 0
     assert not set(fit.pseudo_data(4096, 1)[:, 0].tolist()) & set(fit.pseudo_data(4096, 2)[:, 0].tolist())
 
@@ -278,10 +279,12 @@ def test_the_negative_mass_is_reported_and_an_event_there_is_evidence():
 
 
 def test_the_members_are_evaluated_once_for_each_event(model, monkeypatch):
-    fit, counts, log_prob = copy.deepcopy(model), [], SplineMembers.log_prob
-    fit.pseudo_data(500, seed=0)
+    sent, counts, log_prob = pickle.dumps(model), [], SplineMembers.log_prob
+    pickle.loads(sent).pseudo_data(500, seed=0)
+    fit = pickle.loads(sent)  # as a worker gets it for its second toy
     monkeypatch.setattr(SplineMembers, "log_prob", lambda self, x: (counts.append(len(x)), log_prob(self, x))[1])
     toy = fit.shifted(fit.weights[:2] / 10).pseudo_data(500, seed=1)
+    assert not counts
     for events in (toy, torch.from_numpy(TRAIN.round(2)).to(fit.device)):
         counts.clear()
         found = fit.plausibility(events), fit.summed_scores(events[::2])

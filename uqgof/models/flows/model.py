@@ -268,7 +268,7 @@ class FlowEnsemble(DensityModel):
 
     def shifted(self, step: Tensor) -> Self:
         moved = copy.copy(self)  # it shares the members, and all that is known of them
-        moved._parameters = {"free_weights": nn.Parameter(self.free_weights.detach() + step)}
+        moved._parameters = self._parameters | {"free_weights": nn.Parameter(self.free_weights.detach() + step)}
         moved._buffers, moved._modules = dict(self._buffers), dict(self._modules)
         return moved
 

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
+from uuid import UUID, uuid4
 
 import torch
 from torch import Tensor
@@ -50,11 +52,15 @@ class ToyPool:
     of their events, which correlates their statistics by about (n / S)².
     """
 
-    def __init__(self) -> None:
+    def __init__(self, identity: UUID | None = None) -> None:
+        self._identity = identity or uuid4()
         self._chunks: dict[int, Densities] = {}
 
+    def __deepcopy__(self, memo: object) -> "ToyPool":
+        return ToyPool()
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return ToyPool, ()  # a worker makes the same pool anew
+        return _pool_of_worker, (self._identity,)
 
     def pick(self, members: Members, weights: Tensor, n: int, size: int, pool_seed: int) -> Densities:
         """Rejection from the first `size` events, with the bound lowered until n pass."""
@@ -71,3 +77,9 @@ class ToyPool:
                 found = proposals(members, torch.ones_like(weights), POOL_CHUNK)
             self._chunks[number] = found._replace(relative=found.relative.float())
         return self._chunks[number]
+
+
+@lru_cache(maxsize=1)
+def _pool_of_worker(identity: UUID) -> ToyPool:
+    """A worker gets the model anew with each toy. It makes the same pool as any other, and only once."""
+    return ToyPool(identity)

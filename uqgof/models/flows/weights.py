@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from uqgof.models.flows.densities import Densities
+from uqgof.numerics.blocks import blocks
 
 MOST_STEPS = 200
 MOST_HALVINGS = 60
@@ -28,18 +29,34 @@ def fit_weights(found: Densities, shares: Tensor) -> WeightFit:
     n_members = found.relative.shape[1]
     free = shares.new_full((n_members - 1,), 1 / n_members)
     for _ in range(MOST_STEPS):
-        scores = found.scores(all_weights(free))
-        weighted = shares[:, None] * scores
-        inverse = torch.linalg.pinv(weighted.T @ scores, rtol=RESOLUTION, hermitian=True)
-        step = inverse @ weighted.sum(0)
-        growth = scores @ step  # of g at each event, for the whole step
-        if converged := bool(len(shares) * (shares @ growth) < TOLERANCE):
+        weights = all_weights(free)
+        gradient, hessian, scatter = _moments(found, weights, shares)
+        inverse = torch.linalg.pinv(hessian, rtol=RESOLUTION, hermitian=True)
+        step = inverse @ gradient
+        if converged := bool(len(shares) * (gradient @ step) < TOLERANCE):
             break
+        growth = (found.relative @ (all_weights(free + step) - weights)) / (found.relative @ weights)
         free = free + _step_length(growth, shares) * step
-    return WeightFit(free, inverse @ (weighted.T @ weighted) @ inverse, converged)
+    return WeightFit(free, inverse @ scatter @ inverse, converged)
+
+
+def _moments(found: Densities, weights: Tensor, shares: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean score; A, the Hessian of the loss; and B, the covariance of the mean score."""
+    size = len(weights) - 1
+    gradient, (hessian, scatter) = shares.new_zeros(size), shares.new_zeros(2, size, size)
+    for rows in blocks(shares, size, least=4096):
+        scores = found.at(rows).scores(weights)
+        weighted = shares[rows, None] * scores
+        gradient += weighted.sum(0)
+        hessian += weighted.T @ scores
+        scatter += weighted.T @ weighted
+    return gradient, hessian, scatter
 
 
 def _step_length(growth: Tensor, shares: Tensor) -> float:
-    """Halved until the likelihood gains enough. A step that takes any g to 0 or below gains −∞ or NaN."""
+    """Halved until the likelihood gains enough. `growth` is each event's relative change of g in the whole step.
+
+    A step that takes any g to 0 or below gains −∞ or NaN, and so is halved too.
+    """
     lengths = (0.5**halvings for halvings in range(MOST_HALVINGS))
     return next((each for each in lengths if shares @ (each * growth).log1p() >= each * (shares @ growth) / 4), 0.0)
