@@ -10,7 +10,7 @@ columns: null
 key: null
 drop_invalid: false
 bins: 40
-bands: [gaussian, bootstrap]
+bands: null
 n_toys: 100
 n_jobs: -1
 

@@ -18,8 +18,9 @@ from uqgof.engine.features import STRAYS_EXPECTED, Features, Sums
 from uqgof.engine.settings import Settings
 from uqgof.null_model import NullModel
 
-# Beyond first order, a fit's error lifts t by about this share per N_test / N_train. Left in, it would drown the scan.
-INFLATION = 0.1
+# Beyond first order, a fit's error lifts the toys' t by about this share per N_test / N_train.
+# Left in, it would drown the scan.
+INFLATION = 0.15
 FREE_DIRECTION = 0.01  # the share of its precision left to a direction that a fit has already used up
 
 
@@ -101,7 +102,9 @@ class Statistic:
 
     def _strays_allowed(self, sums: Sums) -> float:
         """Those that the model expects, and those of a tail too thin to train on."""
-        return STRAYS_EXPECTED + (sums.n + sums.n_strays) / (4 * self.features.model.training_sample.size)
+        model = self.features.model
+        seen = min(model.training_sample.size, model.mean_sample_size)
+        return STRAYS_EXPECTED + (sums.n + sums.n_strays) / (4 * seen)
 
     def chi2_weights(self, n: float, in_sample: bool = False) -> Tensor:
         """The wⱼ for which t ~ Σ wⱼ χ²₁ at second order, for n events under the null.
