@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, Self
+from uuid import uuid4
 
 import torch
 from torch import Tensor, nn
@@ -264,7 +265,8 @@ class FlowEnsemble(DensityModel):
         if self.n_members == 1 or not 0 < size * self.n_members <= sampling.MOST_POOLED:
             return self.sample(n, seed)
         with seeded(derive_seed(seed, "pick"), self.device):
-            return self._remembered(self._toys.pick(self.members, self.weights, n, size, self.seed)).events
+            found = sampling.ToyPool(self._identity, self.seed).pick(self.members, self.weights, n, size)
+        return self._remembered(found).events
 
     def shifted(self, step: Tensor) -> Self:
         moved = copy.copy(self)  # it shares the members, and all that is known of them
@@ -277,7 +279,7 @@ class FlowEnsemble(DensityModel):
         return found
 
     def _forget(self) -> None:
-        self._memo, self._toys = Memo(), sampling.ToyPool()
+        self._memo, self._identity = Memo(), uuid4()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         self._forget()  # at each fit, and at each move to another device

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
-from uuid import UUID, uuid4
+from typing import NamedTuple
+from uuid import UUID
 
 import torch
 from torch import Tensor
@@ -45,41 +45,35 @@ def negative_mass(members: Members, weights: Tensor, n: int) -> Tensor:
     return negative.sum() * ((relative @ -weights).clamp(min=0) / (relative @ negative)).mean()
 
 
-class ToyPool:
+class ToyPool(NamedTuple):
     """Events of the members' plain mean with their densities, from which toys at any weights are picked.
 
     A toy holds no event twice, and is by itself a sample of g. Two toys of n events from a pool of S share n / S
     of their events, which correlates their statistics by about (n / S)².
     """
 
-    def __init__(self, identity: UUID | None = None) -> None:
-        self._identity = identity or uuid4()
-        self._chunks: dict[int, Densities] = {}
+    fit: UUID
+    seed: int
 
-    def __deepcopy__(self, memo: object) -> "ToyPool":
-        return ToyPool()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _pool_of_worker, (self._identity,)
-
-    def pick(self, members: Members, weights: Tensor, n: int, size: int, pool_seed: int) -> Densities:
+    def pick(self, members: Members, weights: Tensor, n: int, size: int) -> Densities:
         """Rejection from the first `size` events, with the bound lowered until n pass."""
-        chunks = [self._chunk(members, weights, pool_seed, number) for number in range(math.ceil(size / POOL_CHUNK))]
+        chunks = [self._chunk(members, weights, number) for number in range(math.ceil(size / POOL_CHUNK))]
         importance = torch.cat([chunk.importance(weights) for chunk in chunks]).double()
         keys = torch.rand_like(importance) / importance
         passed = (keys <= keys.topk(n, largest=False, sorted=False).values.max()).view(len(chunks), -1)
         found = Densities.joined(chunk.at(rows) for chunk, rows in zip(chunks, passed, strict=True))
         return found._replace(relative=found.relative.double()).at(slice(n))
 
-    def _chunk(self, members: Members, weights: Tensor, pool_seed: int, number: int) -> Densities:
-        if number not in self._chunks:
-            with seeded(derive_seed(pool_seed, "pool", number), weights.device):
+    def _chunk(self, members: Members, weights: Tensor, number: int) -> Densities:
+        made = _chunks_of(self)
+        if number not in made:
+            with seeded(derive_seed(self.seed, "pool", number), weights.device):
                 found = proposals(members, torch.ones_like(weights), POOL_CHUNK)
-            self._chunks[number] = found._replace(relative=found.relative.float())
-        return self._chunks[number]
+            made[number] = found._replace(relative=found.relative.float())
+        return made[number]
 
 
 @lru_cache(maxsize=1)
-def _pool_of_worker(identity: UUID) -> ToyPool:
-    """A worker gets the model anew with each toy. It makes the same pool as any other, and only once."""
-    return ToyPool(identity)
+def _chunks_of(pool: ToyPool) -> dict[int, Densities]:
+    """They belong to the process, since a worker gets a new copy of the model with each toy."""
+    return {}
