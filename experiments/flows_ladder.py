@@ -8,6 +8,8 @@ The seed picks the training sample. A pool that the folder holds already is used
 import argparse
 from pathlib import Path
 
+import pandas as pd
+
 import uqgof
 from uqgof.datasets import bump, toy2d
 from uqgof.report.figures import save_figure
@@ -52,7 +54,6 @@ if __name__ == "__main__":
         "n_jobs": options.jobs,
         "checkpoint": folder / "checkpoint",
     }
-    tables = {}
     for n_members in ensembles if options.members is None else options.members:
         model = OnOneSample(n_members, members=pool, device=options.device)
         model.events = train
@@ -60,5 +61,6 @@ if __name__ == "__main__":
         closure = uqgof.closure(toy2d, model, n_test=n_test, calibrations=calibrations, **study)
         print(closure, flush=True)
         print(uqgof.power(toy2d, bump, model, **POWER, **study), flush=True)
-        tables[f"M = {n_members}"] = closure.table
-        save_figure(rates(tables), folder / "ladder")
+        closure.table.to_csv(folder / f"ridge{options.ridge:g}-{n_members:04}.csv")
+    if files := sorted(folder.glob(f"ridge{options.ridge:g}-*.csv")):  # also those of other jobs
+        save_figure(rates({f"M = {int(file.stem[-4:])}": pd.read_csv(file) for file in files}), folder / "ladder")

@@ -24,6 +24,13 @@ class Reference(NamedTuple):
     weights: Tensor  # (S,), summing to 1
 
 
+def thinned(pool: Tensor, plausibility: Tensor, n: int) -> Reference:
+    """n events of a larger sample, thinned least where they are least plausible: the features are largest there."""
+    steps = torch.arange(n + 1, device=pool.device)
+    edges = steps + ((len(pool) - n) * (steps.double() / n) ** 3).long()
+    return Reference(pool[plausibility.argsort()[(edges[:-1] + edges[1:]) // 2]], edges.diff().double() / len(pool))
+
+
 class NullModel(ABC):
     """A fitted hypothesis: a reference sample, uncertain directions with their covariance, and pseudo-data."""
 
@@ -96,15 +103,9 @@ class NullModel(ABC):
     # The reference sample
 
     def reference(self, n: int, seed: int) -> Reference:
-        """About n weighted events. Override with anything less noisy.
-
-        A larger sample is thinned, least where events are least plausible: the features are largest there.
-        """
+        """About n weighted events. Override with anything less noisy."""
         pool = self.sample(POOL_FACTOR * n, seed)
-        ranked = self.plausibility(pool).argsort()
-        steps = torch.arange(n + 1, device=pool.device)
-        edges = steps + ((len(pool) - n) * (steps.double() / n) ** 3).long()
-        return Reference(pool[ranked[(edges[:-1] + edges[1:]) // 2]], edges.diff().double() / len(pool))
+        return thinned(pool, self.plausibility(pool), n)
 
     def kernel_coordinates(self, events: Tensor) -> Tensor:
         """Where the kernels see the events: a one-to-one map that keeps the scale of each column."""

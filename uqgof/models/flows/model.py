@@ -26,7 +26,7 @@ from uqgof.models.flows.pool import Pool, model_files
 from uqgof.models.flows.recipe import Recipe
 from uqgof.models.flows.weights import all_weights, fit_weights
 from uqgof.models.mixture.checks import refuse_degenerate_columns
-from uqgof.null_model import Reference
+from uqgof.null_model import POOL_FACTOR, Reference, thinned
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed, seeded
 
@@ -35,6 +35,7 @@ MOST_MEMBERS = 4096
 LEAST_EVENTS = 100  # to train a flow on
 EVENTS_PER_WEIGHT = 20
 MOST_EVENTS_FOR_NEGATIVE_MASS = 2**16
+JUDGES_OF_TAILS = 2
 
 
 class Band(NamedTuple):
@@ -254,11 +255,13 @@ class FlowEnsemble(DensityModel):
         return found.log_prob(self.weights)
 
     def reference(self, n: int, seed: int) -> Reference:
-        """Events of the members' plain mean, which is close to g, weighted instead of rejected."""
+        """Events of the members' plain mean, weighted to g. A few members are enough to tell where the tails are."""
         with seeded(derive_seed(seed, "reference"), self.device):
-            found = self._remembered(sampling.proposals(self.members, torch.ones_like(self.weights), n))
-        importance = found.importance(self.weights)
-        return Reference(found.events[importance > 0], importance[importance > 0] / importance.sum())
+            pool = self.members.sample(torch.randint(self.n_members, (POOL_FACTOR * n,), device=self.device))
+        judges = self.members.select(torch.arange(self.n_members)[:JUDGES_OF_TAILS])
+        events, weights = thinned(pool, judges.log_prob(pool).logsumexp(1), n)
+        weights = weights * self._remembered(self.members.densities(events)).importance(self.weights)
+        return Reference(events[weights > 0], weights[weights > 0] / weights.sum())
 
     def pseudo_data(self, n: int, seed: int) -> Tensor:
         size = self.toy_pool * n
