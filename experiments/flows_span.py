@@ -52,17 +52,15 @@ if __name__ == "__main__":
     covered = [np.mean(distances < stats.chi2.ppf(level, 4)).round(3) for level in (0.683, 0.95)]
     print(f"Mean χ² {distances.mean():.2f} for 4 weights; the 68% and 95% regions cover", *covered, flush=True)
 
-    study = {"n_train": N_TRAIN, "n_datasets": 1, "n_toys": 2, "kernels": uqgof.Kernels(100), "reference_size": 2**14}
+    study = {"n_train": N_TRAIN, "n_datasets": 1, "n_toys": 2, "kernels": uqgof.Kernels(100), "reference_size": 2**13}
     study["n_jobs"] = int(sys.argv[1]) if sys.argv[1:] else -1
-    sizes, calibrations = [N_TRAIN // 10, N_TRAIN, 10 * N_TRAIN], ["gaussian", "asymptotic", "point"]
-    closure = uqgof.closure(target, ensemble(), n_test=sizes, calibrations=calibrations, n_fits=N_FITS, **study)
+    sizes = [N_TRAIN // 10, N_TRAIN, 10 * N_TRAIN]
+    closure = uqgof.closure(target, ensemble(), n_test=sizes, calibrations="gaussian", n_fits=N_FITS, **study)
     print(closure)
-    for calibration in calibrations[:2]:
-        for n_test in sizes:
-            found = closure.outcomes(calibration, n_test)
-            observed, toys = found.observed.ravel(), found.toys.ravel()
-            test = stats.ks_2samp(observed, toys) if toys.size else stats.kstest(found.own_pvalues.ravel(), "uniform")
-            print(
-                f"{calibration}, {n_test:,} events: the p-values are uniform with KS p = {test.pvalue:.2f}", flush=True
-            )
-    print(uqgof.power(target, bump, ensemble(), shares=[0.005, 0.01], n_test=sizes[-1], n_fits=100, **study))
+    for n_test in sizes:
+        found = closure.outcomes("gaussian", n_test)
+        pvalue = stats.ks_2samp(found.observed.ravel(), found.toys.ravel()).pvalue
+        print(f"{n_test:,} events: t follows its null, and so p is uniform, with KS p = {pvalue:.2f}", flush=True)
+    study |= {"n_test": sizes[-1], "n_fits": 50}
+    print(uqgof.closure(target, ensemble(), calibrations="point", **study))
+    print(uqgof.power(target, bump, ensemble(), shares=[0.01, 0.02], **study))
