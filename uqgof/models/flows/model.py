@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, Self
+from uuid import uuid4
 
 import torch
 from torch import Tensor, nn
@@ -25,7 +26,7 @@ from uqgof.models.flows.pool import Pool, model_files
 from uqgof.models.flows.recipe import Recipe
 from uqgof.models.flows.weights import all_weights, fit_weights
 from uqgof.models.mixture.checks import refuse_degenerate_columns
-from uqgof.null_model import Reference
+from uqgof.null_model import POOL_FACTOR, Reference, thinned
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed, seeded
 
@@ -34,6 +35,7 @@ MOST_MEMBERS = 4096
 LEAST_EVENTS = 100  # to train a flow on
 EVENTS_PER_WEIGHT = 20
 MOST_EVENTS_FOR_NEGATIVE_MASS = 2**16
+JUDGES_OF_TAILS = 2
 
 
 class Band(NamedTuple):
@@ -253,22 +255,25 @@ class FlowEnsemble(DensityModel):
         return found.log_prob(self.weights)
 
     def reference(self, n: int, seed: int) -> Reference:
-        """Events of the members' plain mean, which is close to g, weighted instead of rejected."""
+        """Events of the members' plain mean, weighted to g. A few members are enough to tell where the tails are."""
         with seeded(derive_seed(seed, "reference"), self.device):
-            found = self._remembered(sampling.proposals(self.members, torch.ones_like(self.weights), n))
-        importance = found.importance(self.weights)
-        return Reference(found.events[importance > 0], importance[importance > 0] / importance.sum())
+            pool = self.members.sample(torch.randint(self.n_members, (POOL_FACTOR * n,), device=self.device))
+        judges = self.members.select(torch.arange(self.n_members)[:JUDGES_OF_TAILS])
+        events, weights = thinned(pool, judges.log_prob(pool).logsumexp(1), n)
+        weights = weights * self._remembered(self.members.densities(events)).importance(self.weights)
+        return Reference(events[weights > 0], weights[weights > 0] / weights.sum())
 
     def pseudo_data(self, n: int, seed: int) -> Tensor:
         size = self.toy_pool * n
         if self.n_members == 1 or not 0 < size * self.n_members <= sampling.MOST_POOLED:
             return self.sample(n, seed)
         with seeded(derive_seed(seed, "pick"), self.device):
-            return self._remembered(self._toys.pick(self.members, self.weights, n, size, self.seed)).events
+            found = sampling.ToyPool(self._identity, self.seed).pick(self.members, self.weights, n, size)
+        return self._remembered(found).events
 
     def shifted(self, step: Tensor) -> Self:
         moved = copy.copy(self)  # it shares the members, and all that is known of them
-        moved._parameters = {"free_weights": nn.Parameter(self.free_weights.detach() + step)}
+        moved._parameters = self._parameters | {"free_weights": nn.Parameter(self.free_weights.detach() + step)}
         moved._buffers, moved._modules = dict(self._buffers), dict(self._modules)
         return moved
 
@@ -277,7 +282,7 @@ class FlowEnsemble(DensityModel):
         return found
 
     def _forget(self) -> None:
-        self._memo, self._toys = Memo(), sampling.ToyPool()
+        self._memo, self._identity = Memo(), uuid4()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         self._forget()  # at each fit, and at each move to another device
