@@ -7,7 +7,9 @@ import pytest
 @pytest.mark.parametrize(
     ("name", "written"),
     [
-        ("python", "out/result.json"),
+        ("verdict", "out/report.html"),
+        ("analyses", "."),
+        ("python", "toy.safetensors"),
         ("studies", "marginals.pdf"),
         ("scaling", "null1.jsonl"),
         ("tension", "MySet/MySet.info"),

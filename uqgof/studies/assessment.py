@@ -22,7 +22,7 @@ from uqgof.two_sample.permutation import SampleComparison, compare, permutations
 
 Verdict = Literal["compatible", "model_rejected", "data_differ"]
 
-TOYS_AT_THE_LEVEL = 3  # enough toys that this many are expected beyond the threshold
+TOYS_AT_THE_LEVEL = 2  # enough toys that this many are expected beyond the threshold
 TOYS_ONCE_DECIDED = 39  # after the sample comparison has settled the verdict
 HORIZON_PRECISION = 3  # the factor to which the trust horizon is known
 
