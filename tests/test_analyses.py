@@ -131,10 +131,15 @@ def test_toy_events_have_the_density_and_the_noise_of_the_weighted_ones():
         assert toys == pytest.approx(ours, rel=0.08)
 
 
-def test_weights_of_one_change_nothing(train):
+def test_weights_of_one_change_nothing_and_one_of_zero_drops_its_event(train):
     data, ones = normal(500, 1), {"train_weight": np.ones(4000), "data_weight": np.ones(500)}
     plain, weighted = (uqgof.validate(train, data, Gauss(), **QUICK | {"n_toys": 2}, **each) for each in ({}, ones))
     assert weighted.to_dict() == plain.to_dict()
+    masked = uqgof.validate(
+        train, np.r_[99, data], Gauss(), data_weight=np.r_[0, np.ones(500)], **QUICK | {"n_toys": 2}
+    )
+    assert masked.to_dict() == plain.to_dict()
+    assert np.array_equal(masked.anomaly_scores, np.r_[np.nan, plain.anomaly_scores], equal_nan=True)
 
 
 @pytest.mark.parametrize("error", [0, 40])
@@ -188,6 +193,8 @@ def test_other_refusals(train, model):
         uqgof.validate(*window, systematics={"scale": Systematic(scale=0.01)})
     with pytest.raises(InputError, match="other weights"):
         uqgof.validate(train, normal(500, 1), model, train_weight=np.exp(train))
+    with pytest.raises(InputError, match="must sum to the yield"):
+        GoodnessOfFit(model, systematics={"a": Systematic(up=train, up_weight=np.ones(4000))}, expected=1000)
     with pytest.raises(InputError, match="has down, scale"):
         Systematic(down=train, scale=0.1)
     with pytest.raises(InputError, match="no systematics"):

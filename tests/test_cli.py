@@ -57,14 +57,14 @@ def test_the_command_gives_what_python_gives(run):
 
 def test_weights_systematics_and_a_yield_come_from_files_as_from_python(run):
     train, data = map(uqgof.read_events, ["a.csv", "b.csv"])
-    weights = {"w": 1 + train["x"] ** 2 / 50, "w up": np.exp(train["x"] / 50)}
+    weights = {"w": 1 + train["x"] ** 2 / 99, "w up": np.exp(train["x"] / 50)}
     train.assign(**weights).to_csv("a.csv", index=False)
-    (train + 0.3).to_csv("up é.csv", index=False)
+    (train + 0.3).assign(w=weights["w"]).to_csv("up é.csv", index=False)
     given = ("+systematics.gen.up=up é.csv", "+systematics.pdf.up_weight='w up'", "+systematics.jes.scale.x=0.01")
     options = ("train_weight=w", "expected=[750,20]", "model.n_components=3", "model.bounds={x:[-99,null]}", *FEW_TOYS)
     assert run("validate", *FILES, *given, *options, "output=out")[0] == 0
     systematics = {
-        "gen": uqgof.Systematic(up=train + 0.3),
+        "gen": uqgof.Systematic(up=train + 0.3, up_weight=weights["w"]),
         "pdf": uqgof.Systematic(up_weight=weights["w up"]),
         "jes": uqgof.Systematic(scale={"x": 0.01}),
     }
@@ -105,6 +105,7 @@ def test_dropped_rows_are_counted(run):
     assert "row 801" in run("validate", *FILES, *QUICK)[2]
     assert "1 invalid row" in run("validate", *FILES, *QUICK, "drop_invalid=true", "output=out")[1]
     assert result("out")["dropped_rows"] == {"train": 0, "data": 1}
+    assert np.isnan(np.load("out/anomaly_scores.npy")).nonzero()[0].tolist() == [800]
 
 
 def test_no_run_overwrites_another(run):

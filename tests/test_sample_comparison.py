@@ -31,13 +31,13 @@ def test_the_pvalue_is_uniform_on_an_awkward_column(n_train, n_test):
 
 
 def test_relabellings_have_the_variance_of_a_draw_without_replacement(monkeypatch):
-    monkeypatch.setattr(labels, "BLOCK", 40)
+    monkeypatch.setattr(labels, "BLOCK", 40 * 1500)
     pool = Pool(torch.tensor(normal(900, 0))[:, None], torch.tensor(normal(300, 1))[:, None], seed=0)
     found = differences(pool, labels.Permutations(pool, 1500, seed=0))[0]
     values = found.family(pool.points).repeat_interleave(pool.counts, dim=1)
     expected = 300 * 900 / 1200 * values.var(1)
     bulk = expected > 5
-    assert len(pool.counts) > 3 * labels.BLOCK
+    assert len(pool.counts) > 3 * 40
     torch.testing.assert_close(found.excess[1:].square().mean(0)[bulk], expected[bulk], rtol=0.15, atol=0)
 
 

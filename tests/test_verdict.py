@@ -104,6 +104,14 @@ def test_events_beyond_an_inferred_edge_are_evidence():
     assert set(report.anomaly_scores.argsort()[-report.result.n_strays :]) >= set(range(20))
 
 
+def test_the_scan_does_not_take_rounding_for_a_discrepancy():
+    train, data = np.random.default_rng(0).normal(20, 4, (2, 3000)).round()
+    test = GoodnessOfFit(GaussianMixture(1).fit(train), calibration="gaussian", scan=True, **QUICK)
+    assert not test(data).is_upper_limit
+    assert test.bias(train).horizon == math.inf
+    assert test(np.where(np.arange(3000) < 120, 25, data)).is_upper_limit
+
+
 def test_more_data_get_more_components_and_a_given_number_stays():
     train = toy2d(1500, 0)
     few, many = (GaussianMixture().tuned_for(train, n).n_components for n in (15, 15_000))

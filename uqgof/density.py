@@ -15,7 +15,7 @@ from uqgof import checkpoint, fisher
 from uqgof.data.events import Columns, Events, EventsLike, as_events
 from uqgof.data.model_file import ModelFile
 from uqgof.data.training import TrainingSample
-from uqgof.data.weights import Sample, as_weights
+from uqgof.data.weights import Sample
 from uqgof.errors import InputError, whole_number
 from uqgof.null_model import NullModel, draw_like
 from uqgof.numerics import autograd
@@ -141,11 +141,7 @@ class DensityModel(nn.Module, NullModel):
     def fit(self, train: EventsLike, sample_weight: EventsLike | None = None) -> Self:
         """Fit to the training events and return the model."""
         events = as_events(train, "the training sample")
-        values, given = events.values.to(self.device, copy=True), None
-        if sample_weight is not None:
-            given = as_weights(sample_weight, len(values), "sample_weight").to(self.device)
-            values, given = values[given != 0], given[given != 0]
-        _, weights, law, _ = Sample.of(values, given)
+        values, weights, law, _ = Sample.of(events.values.to(self.device, copy=True), sample_weight)
         training = TrainingSample.of(Events(values, events.columns), law, weights)
         self._begin_fit(training)
         try:

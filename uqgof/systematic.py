@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-import torch
 from torch import Tensor
 
 from uqgof.data.bounds import edges_of
@@ -75,8 +74,6 @@ class Systematic:
             values = values.to(nominal[0].device)
             if len(values) < 2:
                 raise InputError(f"the {side} sample needs at least 2 events, not {len(values)}")
-            if weights is None:
-                return values, torch.ones_like(values[:, 0])
             return values, as_weights(weights, len(values), f"{side}_weight").to(values.device)
 
         upper = sample(self.up, self.up_weight, "up")

@@ -42,10 +42,11 @@ def validate(
         events, weights, n_test = given.to_fit()
         with terminal.progress_bar("Fitting", progress):
             model = model.tuned_for(events, n_test, weights).fit(events, weights)
-    elif given.held_out is not None:
+    elif given.held_out:
         raise InputError("a model that is already fitted needs data: none of its training events can be held out")
 
     ours, theirs, whole = given.for_model(model)
     checked = replace(checked, _train=whole)
     with terminal.progress_bar("Pseudo-experiments", progress) as advance:
-        return replace(Report.of(model, ours, theirs, alpha, checked, advance), held_out=given.held_out)
+        report = Report.of(model, ours, theirs, alpha, checked, advance)
+    return replace(report, tested=given.tested, held_out=given.held_out)

@@ -135,4 +135,6 @@ def _finite_rows(frame: pd.DataFrame, drop_invalid: bool) -> pd.DataFrame:
         raise InputError(f"column {column!r} is NaN, infinite or empty in row {row + 1}{line}; {advice}")
     frame = (frame[valid] if dropped else frame).reset_index(drop=True)
     frame.attrs["dropped_rows"] = dropped
+    if dropped:
+        frame.attrs["dropped_at"] = np.flatnonzero(~valid).tobytes()  # as bytes, which pandas can copy and compare
     return frame

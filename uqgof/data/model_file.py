@@ -15,7 +15,7 @@ from uqgof.data.weights import WeightLaw
 from uqgof.errors import InputError
 
 FORMAT_VERSION = 1
-TRAINING_TENSORS = ("center", "spread", "fingerprint")
+TRAINING_TENSORS = ("center", "spread", "fingerprint", "resolution")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,8 @@ class ModelFile:
             "parameters": list(self.parameters),  # their order is that of the scores
             "buffers": list(self.buffers),
         }
-        tensors = {f"training/{name}": getattr(training, name) for name in TRAINING_TENSORS}
+        known = {name: getattr(training, name) for name in TRAINING_TENSORS}
+        tensors = {f"training/{name}": value for name, value in known.items() if value is not None}
         tensors |= {f"weights/{name}": value for name, value in (vars(training.law) if training.law else {}).items()}
         tensors |= {f"model/{name}": value for name, value in (self.parameters | self.buffers).items()}
         copies = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
@@ -58,12 +59,12 @@ class ModelFile:
                     raise InputError(f"{path} has the newer model format {header['format']}; upgrade uqgof to open it")
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (not a dict)
             facts = header["training"]
-            law = {name.removeprefix("weights/"): each for name, each in tensors.items() if name.startswith("weights/")}
+            law = _under("weights/", tensors)
             training = TrainingSample(
                 facts["size"],
                 facts["columns"] and tuple(facts["columns"]),
                 facts["weighted"],
-                **{name: tensors[f"training/{name}"] for name in TRAINING_TENSORS},
+                **_under("training/", tensors),
                 law=WeightLaw(**law) if law else None,
             )
             parameters, buffers = (
@@ -73,3 +74,7 @@ class ModelFile:
             return cls(name, header["arguments"], header["converged"], training, parameters, buffers, module)
         except (SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged, or is not a uqgof model file") from error
+
+
+def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)}

@@ -13,6 +13,7 @@ from uqgof.data.weights import WeightLaw
 from uqgof.errors import InputError
 
 FINGERPRINT_BITS = 14
+PROBE_EVENTS = 4096
 NORMAL_90_PERCENT_RANGE = 3.2897
 
 
@@ -25,6 +26,7 @@ class TrainingSample:
     spread: Tensor  # (D,) a standard deviation that outliers do not inflate
     fingerprint: Tensor
     law: WeightLaw | None = None  # of the weights
+    resolution: Tensor | None = None  # (D,) the step to which a column is rounded, or 0
 
     @classmethod
     def of(cls, events: Events, law: WeightLaw | None = None, weights: Tensor | None = None) -> Self:
@@ -35,7 +37,7 @@ class TrainingSample:
             labels = ", ".join(column_label(events.columns, index) for index in constant)
             raise InputError(f"column {labels} of the training sample is constant; leave it out")
         scales = center_and_spread(values, weights)
-        return cls(len(values), events.columns, law is not None, *scales, fingerprint(values), law)
+        return cls(len(values), events.columns, law is not None, *scales, fingerprint(values), law, _resolution(values))
 
     @property
     def effective_size(self) -> float:
@@ -87,6 +89,12 @@ def center_and_spread(values: Tensor, weights: Tensor | None = None) -> tuple[Te
     how: Any = {} if weights is None else {"weights": weights.cpu().numpy(), "method": "inverted_cdf"}
     low, center, high = torch.from_numpy(np.quantile(values.cpu().numpy(), [0.05, 0.5, 0.95], axis=0, **how))
     return center, torch.where(high > low, (high - low) / NORMAL_90_PERCENT_RANGE, values.std(0).cpu())
+
+
+def _resolution(values: Tensor) -> Tensor:
+    probe = values[:: math.ceil(len(values) / PROBE_EVENTS)].cpu()
+    distinct = (column.unique() for column in probe.T)
+    return probe.new_tensor([each.diff().median() if 1 < len(each) < len(probe) / 2 else 0 for each in distinct])
 
 
 def fingerprint(values: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ class WeightLaw:
 
 
 class Sample(NamedTuple):
-    """Events, with weights if those differ."""
+    """Events, with weights if those differ. An event of weight 0 is left out."""
 
     events: Tensor
     shares: Tensor | None = None  # the weights, scaled to sum to 1, with the negative ones cancelled
@@ -48,19 +48,20 @@ class Sample(NamedTuple):
         if weights is None:
             return cls(events)
         given = as_weights(weights, len(events), role).cpu()
+        if given.sum() ** 2 < 2 * (given @ given):
+            raise InputError(
+                f"{role} leaves the events worth only {given.sum() ** 2 / (given @ given):.2g}; 2 are needed"
+            )
+        if not given.all():
+            events, given = events[(given != 0).to(events.device)], given[given != 0]
         if (given == given[0]).all():
             return cls(events, unit=float(given[0]))
         from scipy.spatial import KDTree
 
         values, signed = events.cpu(), given / given.sum()
-        if signed @ signed > 1 / 2:
-            raise InputError(
-                f"{role} leaves the events worth only {1 / float(signed @ signed):.2g}; at least 2 are needed"
-            )
         scale = torch.from_numpy(np.ptp(np.quantile(values.numpy(), [0.05, 0.95], axis=0), axis=0))
         scale = torch.where(scale > 0, scale, 1)
-        order = given.nonzero()[:, 0]
-        order = order[KDTree((values[order] / scale).numpy(), leafsize=1).indices]  # halves of it are compact cells
+        order = torch.from_numpy(KDTree((values / scale).numpy(), leafsize=1).indices)  # its halves are compact cells
         shares = torch.zeros_like(signed).index_put_((order,), _cancelled(signed[order], values[order], role))
 
         cell = _cells(len(order), min(MOST_CELLS, 2 ** max(0, int(math.log2(len(order) / EVENTS_PER_CELL)))))
@@ -92,7 +93,9 @@ class Sample(NamedTuple):
         return self.law.variance(events) if self.law else torch.full_like(events[:, 0], 1 / len(self.events))
 
 
-def as_weights(weights: EventsLike, n: int, role: str) -> Tensor:
+def as_weights(weights: EventsLike | None, n: int, role: str) -> Tensor:
+    if weights is None:
+        return torch.ones(n, dtype=torch.float64, device="cpu")
     values = as_numbers(weights, role)
     if values.shape != (n,):
         raise InputError(f"{role} must hold one value for each of the {n:,} events, not {tuple(values.shape)}")

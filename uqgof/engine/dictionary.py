@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from uqgof.data.events import as_numbers
+from uqgof.data.training import TrainingSample
 from uqgof.engine.kernels import Kernels
 from uqgof.errors import InputError
 from uqgof.null_model import NullModel
@@ -15,6 +16,7 @@ from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed, seeded
 
 EVENTS_PER_CENTER = 10
+WIDTH_PER_STEP = 0.75  # of rounding: the comb then shows at 3·10⁻⁵
 FARTHEST_CENTER = 1e5  # in widths; beyond it, the expanded square in the exponent loses its digits
 
 
@@ -36,6 +38,12 @@ def kernel_widths(kernels: Kernels, model: NullModel, scan: bool = False) -> Ten
 def n_halvings(dimension: int) -> int:
     """How often a width of √D spreads can be halved before a few hundred kernels leave gaps between them."""
     return 1 + math.ceil(4 / dimension)
+
+
+def scanned_widths(widths: Tensor, training: TrainingSample) -> list[Tensor]:
+    """Halvings of the widths, but none so narrow that it would see the rounding of a column."""
+    least = 0 * widths if training.resolution is None else WIDTH_PER_STEP * training.resolution.to(widths)
+    return [(widths / 2**step).maximum(least) for step in range(1, n_halvings(len(widths)) + 1)]
 
 
 class Dictionary:
@@ -60,9 +68,6 @@ class Dictionary:
         with seeded(0, model.device):
             centers = kmeans.lloyd(points, kmeans.spread_out(points, kernels.n, trials=1), steps=3)
         return cls(origin + widths * centers, widths)
-
-    def halvings(self) -> list["Dictionary"]:
-        return [Dictionary(self.centers, self.widths / 2**step) for step in range(1, n_halvings(len(self.widths)) + 1)]
 
     def __len__(self) -> int:
         return len(self.centers)

@@ -55,7 +55,11 @@ class Features:
     def __init__(self, model: NullModel, settings: Settings, capacity: int, seed: int) -> None:
         self.model = model
         self.dictionary = Dictionary.place(settings.kernels, model)
-        self.by_width = [self.dictionary, *(self.dictionary.halvings() if settings.scan else ())]
+        centers = self.dictionary.centers
+        self.by_width = [
+            self.dictionary,
+            *(Dictionary(centers, centers.new_tensor(each)) for each in settings.narrower),
+        ]
         self._n_scores = model.n_parameters if settings.profiled else 0
 
         reference = model.reference(self._reference_size(settings, capacity), derive_seed(seed, "reference"))

@@ -118,7 +118,7 @@ class GoodnessOfFit:
             fit_converged=bool(self.model.converged),
             solver_converged=observed.converged,
             seed=self.options.seed,
-            settings=self._described() | {"n_toys": n_toys},
+            settings=self._described() | {"n_toys": n_toys, "max_toys": self.options.max_toys},
             null=null,
         )
 

@@ -18,6 +18,7 @@ from uqgof.errors import InputError, positive_number
 from uqgof.systematic import Systematic, Weighted
 
 MOST_SYSTEMATICS = 100
+LARGEST_RATE = 0.5  # a larger change of the log-yield is taken for a wrong normalisation
 
 
 class Yield(NamedTuple):
@@ -72,6 +73,11 @@ class Nuisances:
         for name, systematic in systematics.items():
             upper, lower, span = systematic.variations(name, training, train, nominal)
             rate = log_rate(upper, lower, span) if systematic.changes_the_rate else 0.0
+            if expected and rate and (abs(rate) > LARGEST_RATE or (span == 1 and train is None)):
+                raise InputError(
+                    f"the weights of systematic {name!r} must sum to the yield under it, on the scale of those of its "
+                    "other side or of the training events"
+                )
             responses[name] = Response.between(upper, lower, span, rate, training)
         if expected:
             further = (expected.expected * each.rate for each in responses.values())

@@ -10,7 +10,7 @@ import torch
 from uqgof import fisher
 from uqgof.checkpoint import Location
 from uqgof.engine.calibrations import CALIBRATIONS
-from uqgof.engine.dictionary import kernel_widths
+from uqgof.engine.dictionary import kernel_widths, scanned_widths
 from uqgof.engine.kernels import Kernels
 from uqgof.engine.nuisances import Nuisances, Yield, checked_systematics
 from uqgof.engine.null_distribution import NullDistribution
@@ -92,14 +92,16 @@ class Options:
             raise InputError(f"the {calibration} calibration does not hold for data at fixed points; choose another")
         if self.scan and (toy is None or not model.has_independent_events):
             raise InputError("scan needs independent events and a calibration with toys, such as the bootstrap")
-        kernels = replace(self.kernels, width=kernel_widths(self.kernels, model, bool(self.scan)).tolist())
+        widths = kernel_widths(self.kernels, model, bool(self.scan))
+        narrower = [each.tolist() for each in scanned_widths(widths, model.training_sample)] if self.scan else []
+        kernels = replace(self.kernels, width=widths.tolist())
         if math.isfinite(model.mean_sample_size):  # its uncertainty lies in the kernel means, not in parameters
             if linear_only or not profiled:
                 raise InputError(f"the {calibration} calibration needs a density; use bootstrap or asymptotic")
         elif profiled:
             fisher.check_uncertainty(model)
         linear_only = linear_only and not self.lambda_max
-        chosen = (self.lambda_max, self.reference_size, profiled, linear_only, bool(self.scan))
+        chosen = (self.lambda_max, self.reference_size, profiled, linear_only, narrower)
         return Settings(kernels, *chosen, self._nuisances(model))
 
     def _nuisances(self, model: NullModel) -> Nuisances:

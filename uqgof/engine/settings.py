@@ -13,5 +13,9 @@ class Settings:
     reference_size: int | None
     profiled: bool  # t_comp, or else t_point
     linear_only: bool  # keep only the directions that a toy can move along
-    scan: bool  # combine t with a search among narrower kernels
+    narrower: list[list[float]]  # the further widths that the scan searches
     nuisances: Nuisances
+
+    @property
+    def scan(self) -> bool:
+        return bool(self.narrower)

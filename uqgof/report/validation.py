@@ -46,13 +46,5 @@ class Report(Assessment):
             try:
                 self.model.save(draft / MODEL_FILE)
             finally:  # a model that cannot be saved must not cost the rest
-                np.save(draft / SCORE_FILE, self._scores_by_row())
+                np.save(draft / SCORE_FILE, self.anomaly_scores)
                 verdict_page.write(draft / PAGE_FILE, self, content)
-
-    def _scores_by_row(self) -> np.ndarray:
-        """One for each row that the user gave: NaN for those that were fitted, where the data were held out."""
-        if self.held_out is None:
-            return self.anomaly_scores
-        scores = np.full(len(self.held_out), np.nan)
-        scores[self.held_out] = self.anomaly_scores
-        return scores

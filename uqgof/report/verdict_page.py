@@ -57,7 +57,9 @@ def write(path: Path, found: Assessment, facts: dict[str, Any]) -> None:
             draw_marginals(quick_marginals(found.model, found.data, found.result.seed)),
         ),
         Section("Diagnostics", "", _pairs("Check", {text: facts[name] for name, text in DIAGNOSTICS.items()})),
-        Section("Settings", "The same events and these settings give the same result.", _settings(facts)),
+        Section(
+            "Settings", "The same events, weights and systematics give the same result with these.", _settings(facts)
+        ),
     ]
     summary = verdict_summary.verdict_rows(found)
     write_page(path, TITLES[found.verdict], summary + verdict_summary.detail_rows(found), sections)
@@ -82,6 +84,7 @@ def _settings(facts: dict[str, Any]) -> pd.DataFrame:
     given = {name: value for name, value in settings_of(facts.get("config", {})).items() if value is not None}
     model = {"class": facts["model"]["class"], **facts["model"].get("arguments", {})}
     used = {name: facts[name] for name in ("uqgof_version", "seed", "alpha")} | {"model": model}
+    used["systematics"] = ", ".join(facts["systematics"]) or None
     flat = settings_of(used | {"test": facts["settings"]})
     table = given | {name: value for name, value in flat.items() if value is not None}
     return _pairs("Setting", {name: str(value) for name, value in table.items()})

@@ -43,7 +43,7 @@ def _null(axes: Axes, title: str, kind: str, observed: float, null: np.ndarray) 
 
 def scores(found: Assessment) -> Figure:
     """Each pair of columns, or the only one. Of many columns, those that the regions cut most."""
-    names, values = found.model.training_sample.names, found.anomaly_scores
+    names, values = found.model.training_sample.names, found.anomaly_scores[~np.isnan(found.anomaly_scores)]
     spaced = np.arange(0, len(values), math.ceil(len(values) / MOST_POINTS))
     shown = np.union1d(spaced, values.argsort()[-MOST_POINTS // 20 :])
     shown = shown[np.abs(values[shown]).argsort()]  # the strongest on top

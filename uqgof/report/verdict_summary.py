@@ -44,7 +44,7 @@ def _nuisance_rows(found: Assessment) -> Iterator[tuple[str, str]]:
 
 def detail_rows(found: Assessment) -> Rows:
     result = found.result
-    source = "" if found.held_out is None else ", held out from the training sample"
+    source = ", held out from the training sample" * found.held_out
     return [
         *terminal.model_rows(found.model),
         ("Data", terminal.events(result.n_test, result.n_effective_test) + source),
@@ -57,13 +57,15 @@ def detail_rows(found: Assessment) -> Rows:
 def meaning(found: Assessment) -> str:
     """What the verdict means, and what to do next."""
     if found.verdict == "data_differ":
-        if found.held_out is not None:
+        if found.held_out:
             return "Two random halves of one sample differ, which only chance can cause. Run again with another seed."
         return (
             "The data differ from the training sample itself, whatever the model. Look at the regions"
             f"{' and the rate' * bool(found.settings.nuisances.rate)}: "
             "the cause may be a signal, or a flaw in the training sample."
         )
+    if found.verdict == "model_rejected" and math.erfc(abs(found.result.rate_significance or 0) / 2**0.5) < found.level:
+        return "The number of events is not the expected one. Check that expectation, and then look at the regions."
     if found.blames_model:
         return (
             "The model is at fault: it misses its own training sample too, and the data agree with that sample. "
@@ -80,6 +82,11 @@ def meaning(found: Assessment) -> str:
 
 
 def _open_cause(found: Assessment) -> str:
+    if found.samples and found.bias is None:
+        return (
+            "they agree with the training sample, but the bias of this kind of fit cannot be checked on that. "
+            "Try a more flexible model first."
+        )
     if found.samples is None:
         return "the model may be biased, or the data may differ from its training sample. Give that sample to tell."
     return (

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from uqgof.data.weights import Sample
 from uqgof.engine.bias import Bias
 from uqgof.engine.goodness_of_fit import GoodnessOfFit
-from uqgof.engine.options import MAX_REPEATS, Options
+from uqgof.engine.options import Options
 from uqgof.engine.result import Result
 from uqgof.engine.settings import Settings
 from uqgof.engine.tails import Evidence, evidence
@@ -24,6 +24,7 @@ Verdict = Literal["compatible", "model_rejected", "data_differ"]
 
 TOYS_AT_THE_LEVEL = 2  # enough toys that this many are expected beyond the threshold
 TOYS_ONCE_DECIDED = 39  # after the sample comparison has settled the verdict
+MOST_TOYS = 999  # a smaller level is reached by the fitted tail
 HORIZON_PRECISION = 3  # the factor to which the trust horizon is known
 
 
@@ -38,7 +39,8 @@ class Assessment:
     train: Sample | None
     data: Sample
     settings: Settings
-    held_out: NDArray[np.bool_] | None = None  # which of the given training events served as the data
+    tested: NDArray[np.bool_]  # which of the given rows are in `data`
+    held_out: bool = False  # those rows are the training sample's
 
     @classmethod
     def of(
@@ -53,14 +55,16 @@ class Assessment:
                 bias = test.bias(train.events)
         if bias and bias.horizon == math.inf and not model.has_trust_horizon:
             bias = None  # a bias that shows is real, but here its absence says nothing
-        needed = min(math.ceil(TOYS_AT_THE_LEVEL / level) - 1, MAX_REPEATS)
-        usual = TOYS_ONCE_DECIDED if samples and samples.pvalue <= level else max(needed, TOYS_ONCE_DECIDED)
+        needed = min(math.ceil(TOYS_AT_THE_LEVEL / level) - 1, MOST_TOYS)
+        usual = TOYS_ONCE_DECIDED if samples and samples.evidence.pvalue <= level else max(needed, TOYS_ONCE_DECIDED)
         test.options.max_toys = options.max_toys or usual
         result, findings = test.on(data, progress), {}
         if not (data.law or test.settings.nuisances):
             shared = ("calibration", "kernels", "n_toys", "reference_size", "seed", "n_jobs", "checkpoint")
             findings = model.findings(data.events, level, **{name: getattr(options, name) for name in shared})
-        return cls(model, result, alpha, samples, bias, findings, train, data, test.settings)
+        return cls(
+            model, result, alpha, samples, bias, findings, train, data, test.settings, np.ones(len(data.events), bool)
+        )
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -70,10 +74,9 @@ class Assessment:
             return evidence(result.statistic, result.null_distribution, result.pvalue)
         return Evidence(result.pvalue, result.significance, False)
 
-    @cached_property
+    @property
     def sample_evidence(self) -> Evidence | None:
-        samples = self.samples
-        return evidence(samples.statistic, samples.null_distribution, samples.pvalue) if samples else None
+        return self.samples.evidence if self.samples else None
 
     @property
     def pvalue(self) -> float:
@@ -122,8 +125,10 @@ class Assessment:
 
     @cached_property
     def anomaly_scores(self) -> NDArray[np.float64]:
-        """The fitted log-ratio of the data's density to the model's, for each event of the data."""
-        return localization.anomaly_scores(self.model, self.data, self.settings, self.result.seed)
+        """The fitted log-ratio of the data's density to the model's, for each given row. NaN if it was not tested."""
+        scores = np.full(len(self.tested), np.nan)
+        scores[self.tested] = localization.anomaly_scores(self.model, self.data, self.settings, self.result.seed)
+        return scores
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for strict JSON."""
@@ -140,7 +145,7 @@ class Assessment:
             "n_permutations": len(self.samples.null_distribution) if self.samples else 0,
             "trust_horizon": None if self.trust_horizon == math.inf else self.trust_horizon,
             "bias_pvalue": self.bias and self.bias.pvalue,
-            "data_were_held_out": self.held_out is not None,
+            "data_were_held_out": self.held_out,
             "regions": [*map(asdict, self.regions)],
             **{name: value for name, (value, _) in self.findings.items()},
             "model": self.model.describe(),

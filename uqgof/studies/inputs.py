@@ -25,13 +25,11 @@ class Table(NamedTuple):
     @classmethod
     def of(cls, given: EventsLike, weights: EventsLike | None, role: str, weight_role: str) -> Self:
         events = as_events(given, role)
-        values = events.values
-        ones = torch.ones_like(values[:, 0])
-        return cls(events, ones if weights is None else as_weights(weights, len(values), weight_role).to(ones))
+        return cls(events, as_weights(weights, len(events.values), weight_role).to(events.values))
 
-    def rows(self, chosen: Tensor) -> "Table":
-        chosen = chosen.to(self.weights.device)
-        return Table(Events(self.events.values[chosen], self.events.columns), self.weights[chosen])
+    def rows(self, chosen: NDArray[np.bool_]) -> "Table":
+        mask = torch.from_numpy(chosen).to(self.weights.device)
+        return Table(Events(self.events.values[mask], self.events.columns), self.weights[mask])
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,8 @@ class Inputs:
     whole: Table | None  # the training sample as given, to whose rows a systematic's weights refer
     train: Table | None
     data: Table
-    held_out: NDArray[np.bool_] | None
+    tested: NDArray[np.bool_]  # which of the given rows are in `data`
+    held_out: bool  # those rows are the training sample's
 
     @classmethod
     def checked(
@@ -52,26 +51,30 @@ class Inputs:
     ) -> Self:
         if (train is None and train_weight is not None) or (data is None and data_weight is not None):
             raise InputError("train_weight needs the training events, and data_weight the data")
+        if train is None and data is None:
+            raise InputError("give the training sample, the data, or both")
         if train is None:
-            return cls(None, None, Table.of(data, data_weight, "the data", "data_weight"), None)
-        ours = whole = Table.of(train, train_weight, "the training sample", "train_weight")
-        held_out = None
+            theirs = Table.of(data, data_weight, "the data", "data_weight")
+            return cls(None, None, theirs, (theirs.weights != 0).cpu().numpy(), False)
+        whole = Table.of(train, train_weight, "the training sample", "train_weight")
+        fitted = (whole.weights != 0).cpu().numpy()
         if data is not None:
             theirs = Table.of(data, data_weight, "the data", "data_weight")
+            tested = (theirs.weights != 0).cpu().numpy()
         elif options.expected:
             raise InputError("an expected number of events needs data to count")
         else:
-            held_out = (
-                np.random.default_rng(derive_seed(options.seed, "hold out")).permutation(len(ours.weights)) % 2 == 1
+            tested = fitted & (
+                np.random.default_rng(derive_seed(options.seed, "hold out")).permutation(len(fitted)) % 2 == 1
             )
-            ours, theirs = whole.rows(torch.from_numpy(~held_out)), whole.rows(torch.from_numpy(held_out))
-        ours = ours.rows(ours.weights != 0)
+            theirs, fitted = whole.rows(tested), fitted & ~tested
+        ours = whole.rows(fitted)
         training = TrainingSample.of(ours.events)
         training.independent(theirs.events)
         nominal = whole.events.values, whole.weights
         for name, systematic in options.systematics.items():
             systematic.variations(name, training, nominal, nominal)
-        return cls(whole, ours, theirs, held_out)
+        return cls(whole, ours, theirs, tested, data is None)
 
     def to_fit(self) -> tuple[Events, Tensor, float]:
         """The training events, their weights, and the effective size of the data."""

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from uqgof.data.weights import Sample
 from uqgof.engine.calibrations import capacity_for
-from uqgof.engine.dictionary import n_halvings
 from uqgof.engine.features import STRAYS_EXPECTED
 from uqgof.engine.kernels import Kernels
 from uqgof.engine.nuisances import Nuisances
@@ -68,10 +67,9 @@ def anomaly_scores(model: NullModel, data: Sample, settings: Settings, seed: int
 
     The ridge is as strong as the data's own pull on one kernel, which damps noise and leaves most of a real peak.
     """
-    halvings = n_halvings(data.events.shape[1]) if settings.scan else 0
-    widths = (np.asarray(settings.kernels.width) / 2**halvings).tolist()
+    widths = settings.narrower[-1] if settings.scan else settings.kernels.width
     kernels = Kernels(N_KERNELS, widths, ridge=data.effective_size / 2)
-    plain = replace(settings, kernels=kernels, lambda_max=None, profiled=False, linear_only=False, scan=False)
+    plain = replace(settings, kernels=kernels, lambda_max=None, profiled=False, linear_only=False, narrower=[])
     statistic = Statistic(model, plain, capacity_for(round(data.effective_size)), seed)
     features = statistic.features
     sums = features.sums(data)

@@ -1,6 +1,9 @@
 """The tasks that run the test: validate, and toys for its null distribution alone."""
 
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from uqgof.density import DensityModel
 from uqgof.engine.goodness_of_fit import GoodnessOfFit
@@ -33,6 +36,10 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
     options["systematics"] = weighted.systematics(config, train, columns)
     report = run_validation(train.events, data.events, model, config["alpha"], progress=config["progress"], **options)
     folder, dropped = inputs.still_free(folder), inputs.dropped_rows(train=train.events, data=data.events)
+    gaps = np.frombuffer(
+        getattr(train.events if report.held_out else data.events, "attrs", {}).get("dropped_at", b""), int
+    )
+    report = replace(report, tested=np.insert(report.tested, gaps - np.arange(len(gaps)), False))  # as in the file
     report.save(folder, dropped_rows=dropped, config=config)
     return [*report.rows(), *inputs.input_rows(config, dropped), ("Saved", str(folder / PAGE_FILE))]
 

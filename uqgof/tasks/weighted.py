@@ -30,6 +30,13 @@ def read(config: Config, role: str, columns: Any, weight: Any, aside: list[Any])
     table = inputs.read(config | {"columns": None}, role, chosen)
     if missing := [name for name in needed if name not in table]:
         raise InputError(f"{config[role]} has no weight column {missing[0]!r}; it has {', '.join(map(str, table))}")
+    if (
+        role == "data"
+        and weight is None
+        and (unused := config["train_weight"]) in table
+        and table[unused].nunique() > 1
+    ):
+        raise InputError(f"{config[role]} has the weights {unused!r} too; add data_weight={unused}, or give columns=")
     events = table.drop(columns=[*needed, *aside], errors="ignore")
     return File(events, None if weight is None else table[weight], table[needed])
 
@@ -61,6 +68,7 @@ def systematics(config: Config, train: File, columns: Any) -> dict[str, Systemat
         for side in ("up", "down"):
             weight = described.get(key := f"{side}_weight")
             if described.get(side) is not None:
+                weight = described.get(key, config["train_weight"])  # a varied sample is weighted like the nominal one
                 source = config | {side: str(described[side]), "drop_invalid": False}  # rows may be paired
                 file = read(source, side, columns, weight, weight_columns(config))
                 given |= {side: file.events, key: file.weights}

@@ -13,7 +13,7 @@ from uqgof.engine.nuisances import Nuisances
 from uqgof.numerics.seeds import derive_seed
 from uqgof.two_sample.pool import Pool
 
-BLOCK = 2**13  # cells; fixed, so that the draws are the same on every device
+BLOCK = 2**22  # drawn numbers; the same on every device, and so are the draws
 MOST_KEPT = 2**24  # drawn numbers; more are drawn again for the second pass
 NEWTON_STEPS = 12
 LARGEST_TILT = 5.0
@@ -32,7 +32,8 @@ class Labels(ABC):
         """For each block of cells, their data less what is expected: row 0 as observed, and a row for each draw."""
 
     def _blocks(self) -> Iterator[slice]:
-        return (slice(start, start + BLOCK) for start in range(0, len(self.counts), BLOCK))
+        size = BLOCK // max(self.n_draws, 512)
+        return (slice(start, start + size) for start in range(0, len(self.counts), size))
 
 
 class Permutations(Labels):

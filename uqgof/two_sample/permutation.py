@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from uqgof.data.events import EventsLike, as_events
 from uqgof.data.training import TrainingSample
-from uqgof.data.weights import Sample
+from uqgof.data.weights import Sample, as_weights
 from uqgof.engine.nuisances import Nuisances, Yield, checked_systematics
+from uqgof.engine.tails import Evidence, evidence
 from uqgof.errors import whole_number
 from uqgof.numerics.devices import choose_device
 from uqgof.numerics.seeds import derive_seed
@@ -32,6 +33,10 @@ class SampleComparison:
     is_exact: bool
     pulls: dict[str, float]  # of the systematics
     null_distribution: NDArray[np.float64] = field(repr=False)
+
+    @property
+    def evidence(self) -> Evidence:
+        return evidence(self.statistic, self.null_distribution, self.pvalue)
 
 
 def permutations_for(level: float) -> int:
@@ -61,10 +66,10 @@ def compare_samples(
     n_permutations = whole_number("n_permutations", n_permutations, 9, MOST_PERMUTATIONS)
     events, device = as_events(train, "the training sample"), choose_device(device)
     training = TrainingSample.of(events)
-    ours = Sample.of(events.values.to(device), train_weight, "train_weight")
+    nominal = events.values.to(device), as_weights(train_weight, training.size, "train_weight").to(device)
+    ours = Sample.of(*nominal, "train_weight")
     theirs = Sample.of(training.independent(data).to(device), data_weight, "data_weight")
     rate = None if expected is None else Yield.checked(expected)
-    nominal = ours.events, ours.total * ours.weights
     nuisances = Nuisances.of(checked_systematics(systematics or {}), rate, training, nominal, nominal)
     return compare(ours, theirs, nuisances, n_permutations, seed)
 
