@@ -13,6 +13,7 @@ from examples import SMALL, blobs
 
 import uqgof
 from uqgof import cli
+from uqgof.report import verdict_page
 
 FILES = ("train=a.csv", "data=b.csv")
 QUICK = ("model.n_components=3", "test.calibration=asymptotic")
@@ -29,6 +30,8 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def run(monkeypatch, capsys):
+    monkeypatch.setattr(verdict_page, "write", lambda *_: None)  # its plots take seconds; the wheel's test draws one
+
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["uqgof", *arguments])
         try:
@@ -270,6 +273,7 @@ def test_the_wheel_runs_outside_the_checkout():
     )
     assert done.stdout.startswith(str(Path("uqgof/conf").resolve()))
     assert "Verdict" in done.stdout
+    assert next(Path("outputs").glob("validate/*/report.html")).stat().st_size > 10_000
 
 
 def test_tension_averages_a_plain_table(run):

@@ -426,3 +426,15 @@ def test_jobs_of_a_sweep_are_gathered_by_the_command(tmp_path, monkeypatch):
     assert "model.checkpoint" not in pd.read_csv("pool/sweep.csv")
     arguments = json.loads(Path("all/result.json").read_text())["model"]["arguments"]
     assert arguments.items() >= {"n_members": 4, "n_layers": 6, "n_bins": 10, "learning_rate": 1e-5}.items()
+
+
+def test_members_that_do_not_suit_the_fit_are_refused():
+    x = np.random.default_rng(0).normal(size=(400, 2))
+    with pytest.raises(InputError, match="other events or weights"):
+        uqgof.FlowEnsemble(members=tiny(2).fit(x, np.exp(x[:, 0]))).fit(x)
+    wide = [torch.distributions.MultivariateNormal(torch.zeros(2), variance * torch.eye(2)) for variance in (9, 16)]
+    with pytest.raises(InputError, match="density negative"):
+        uqgof.FlowEnsemble(members=wide).fit(x)
+    named = pd.DataFrame(x, columns=["a", "b"])
+    with pytest.raises(InputError, match="in that order"):
+        uqgof.FlowEnsemble(members=[uqgof.GaussianMixture(1).fit(named)]).fit(named[["b", "a"]])

@@ -150,3 +150,9 @@ def test_a_loaded_sample_gives_the_same_test(tmp_path):
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(InputError, match=message):
         mistake(toy2d(500, 0))
+
+
+def test_a_generator_that_misses_its_training_sample_is_blamed():
+    train, data, generated = np.random.default_rng(0).normal(size=(3, 600))
+    model = uqgof.GeneratedSample(generated + 0.6, n_train=600)
+    assert uqgof.validate(train, data, model, n_toys=9, n_jobs=1, kernels=uqgof.Kernels(30)).blames_model

@@ -1,5 +1,6 @@
 """`Report`: a verdict as text, as a notebook's output, and as a folder of files."""
 
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from uqgof.checkpoint import Location
+from uqgof.errors import InputError
 from uqgof.report import terminal, verdict_summary
 from uqgof.report.folder import MODEL_FILE, NULL_FILE, PAGE_FILE, refuse_taken, whole_run
 from uqgof.studies.assessment import Assessment
@@ -45,6 +47,7 @@ class Report(Assessment):
                 self.result.null.save(draft / NULL_FILE)
             try:
                 self.model.save(draft / MODEL_FILE)
-            finally:  # a model that cannot be saved must not cost the rest
-                np.save(draft / SCORE_FILE, self.anomaly_scores)
-                verdict_page.write(draft / PAGE_FILE, self, content)
+            except InputError as error:  # it must not cost the verdict
+                warnings.warn(f"the model was not saved: {error}", stacklevel=2)
+            np.save(draft / SCORE_FILE, self.anomaly_scores)
+            verdict_page.write(draft / PAGE_FILE, self, content)

@@ -51,7 +51,7 @@ class Assessment:
         level, samples, bias = alpha if train is None else alpha / 2, None, None
         if train is not None:
             samples = compare(train, data, test.settings.nuisances, permutations_for(level), options.seed)
-            if train.law is None and math.isinf(model.mean_sample_size):
+            if train.law is None and len(train.events) == model.training_sample.size:
                 bias = test.bias(train.events)
         if bias and bias.horizon == math.inf and not model.has_trust_horizon:
             bias = None  # a bias that shows is real, but here its absence says nothing
@@ -61,7 +61,7 @@ class Assessment:
         result, findings = test.on(data, progress), {}
         if not (data.law or test.settings.nuisances):
             shared = ("calibration", "kernels", "n_toys", "reference_size", "seed", "n_jobs", "checkpoint")
-            findings = model.findings(data.events, level, **{name: getattr(options, name) for name in shared})
+            findings = model.findings(data.events, alpha, **{name: getattr(options, name) for name in shared})
         return cls(
             model, result, alpha, samples, bias, findings, train, data, test.settings, np.ones(len(data.events), bool)
         )

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from uqgof.data.events import as_events, as_numbers
+from uqgof.data.training import TrainingSample
 from uqgof.density import DensityModel
 from uqgof.errors import InputError
 from uqgof.models.flows.members import Members
@@ -34,6 +35,7 @@ class GivenDensity:
             self._density.double()  # in single precision, nflows' inverse can fail next to a knot
         self._device = _device_of(self._density)
         self._like = self._draw(PROBE_EVENTS, seed=0)
+        self.columns = density.columns if isinstance(density, DensityModel) else None
         self.probe = self.sample(PROBE_EVENTS, seed=0)
 
     def log_prob(self, events: Tensor) -> Tensor:
@@ -98,8 +100,11 @@ class GivenMembers(Members):
     def select(self, chosen: Tensor) -> Self:
         return type(self)([self.given[number] for number in chosen.tolist()])
 
-    def require_dimension(self, dimension: int) -> None:
+    def require_columns(self, training: TrainingSample) -> None:
+        dimension = training.dimension
         for each in self.given:
+            if each.columns and training.columns not in (None, each.columns):
+                raise InputError(f"{each.name} was fitted to the columns {list(each.columns)}, in that order")
             if each.probe.shape[1] != dimension:
                 raise InputError(f"{each.name} has {each.probe.shape[1]} column(s), but the events have {dimension}")
 

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 from pytorch_lightning import LightningModule, Trainer
@@ -29,11 +30,13 @@ class SaveEachEpoch(Checkpoint):
 
 
 def run(module: LightningModule, batches: Iterable[int], epochs: int, device: torch.device, file: Path | None) -> None:
-    with _unobtrusive(), torch.cuda.device(device.index if device.type == "cuda" else -1):
+    gpu = torch.cuda.device(device.index if device.type == "cuda" else -1)
+    with _unobtrusive(), gpu, TemporaryDirectory() as empty:
         trainer = Trainer(
             accelerator=device.type,
             devices=[device.index] if device.type == "cuda" else 1,
             plugins=[LightningEnvironment()],  # or it would take the tasks of a SLURM job for its own
+            default_root_dir=empty,  # under SLURM it would resume from any checkpoint that it found there
             max_epochs=epochs,
             callbacks=[SaveEachEpoch(file)] if file else [],
             logger=False,

@@ -34,6 +34,7 @@ USUAL_MEMBERS = 32
 MOST_MEMBERS = 4096
 LEAST_EVENTS = 100  # to train a flow on
 EVENTS_PER_WEIGHT = 20
+MOST_NEGATIVE_MASS = 0.25
 MOST_EVENTS_FOR_NEGATIVE_MASS = 2**16
 JUDGES_OF_TAILS = 2
 
@@ -200,6 +201,11 @@ class FlowEnsemble(DensityModel):
         self.free_weights = nn.Parameter(free)
         self.register_buffer("_covariance", covariance)
         mass = sampling.negative_mass(self.members, self.weights, min(4 * len(events), MOST_EVENTS_FOR_NEGATIVE_MASS))
+        if not mass < MOST_NEGATIVE_MASS:
+            raise InputError(
+                f"the best weights make the density negative, with a mass of {float(mass):.2g}; "
+                "use members that fit the events, or fewer of them"
+            )
         self.register_buffer("_negative_mass", mass)
 
     def _refuse_too_few(self, n: int) -> None:

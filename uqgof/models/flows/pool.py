@@ -1,6 +1,7 @@
 """Members that are trained already, from which ensembles are drawn."""
 
 import copy
+import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -43,7 +44,7 @@ class Pool:
             if not (isinstance(each.members, SplineMembers) and each.recipe and first.recipe):
                 raise InputError(f"{name} holds your own members; list those instead")
             if not first._was_trained_on(each.training):
-                raise InputError(f"{name} and {first_name} were fitted to different events")
+                raise InputError(f"{name} and {first_name} were fitted to different events or weights")
             for key, value in asdict(each.recipe).items():
                 if value != (other := getattr(first.recipe, key)):
                     raise InputError(f"{name} was trained with {key}={value}, but {first_name} with {other}")
@@ -57,10 +58,19 @@ class Pool:
     def draw(self, n: int, training: TrainingSample) -> Members:
         """n of the members at random, in the pool's order, for a fit to this training sample."""
         if isinstance(self.members, GivenMembers):
-            self.members.require_dimension(training.dimension)
+            self.members.require_columns(training)
+        elif self.training and self.training.columns and training.columns not in (None, self.training.columns):
+            raise InputError(f"the members were fitted to the columns {list(self.training.columns)}, in that order")
         elif not self._was_trained_on(training):
-            raise InputError("the members were trained on other events; give their training sample, or leave them out")
+            raise InputError(
+                "the members were trained on other events or weights; give their training sample, or leave them out"
+            )
         return self.members.select(torch.randperm(len(self.members), device="cpu")[:n].sort().values)
 
     def _was_trained_on(self, other: TrainingSample | None) -> bool:
-        return bool(self.training and other and torch.equal(self.training.fingerprint, other.fingerprint))
+        """The same events with the same weights, which also set the flows' coordinates."""
+        if self.training is None or other is None:
+            return False
+        same_weights = math.isclose(self.training.effective_size, other.effective_size)
+        scales = torch.equal(self.training.center, other.center) and torch.equal(self.training.spread, other.spread)
+        return torch.equal(self.training.fingerprint, other.fingerprint) and same_weights and scales

@@ -67,6 +67,7 @@ class GeneratedSample(NullModel):
     """
 
     is_fitted = True
+    has_trust_horizon = False  # a generator can copy its training sample
 
     def __init__(self, events: EventsLike, n_train: int, *, device: str | torch.device = "auto") -> None:
         n_train = whole_number("n_train", n_train, LEAST_EVENTS, MOST_EVENTS)
