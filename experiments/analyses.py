@@ -121,7 +121,9 @@ def main(study, n_trials=100):
     found = Parallel(-1)(delayed(trial)(model, seed) for seed in range(int(n_trials)))
     table = pd.DataFrame([row for rows in found for row in rows])
     summaries = {key: summary(rows) for key, rows in table.groupby(["way", "case"], sort=False)}
-    print(model, pd.DataFrame(summaries).T.round(2).to_string(), sep="\n")
+    print(
+        *(model.values() if study == "weights" else [model]), pd.DataFrame(summaries).T.round(2).to_string(), sep="\n"
+    )
 
 
 if __name__ == "__main__":

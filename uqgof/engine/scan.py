@@ -41,12 +41,13 @@ def log_pvalue(features: Features, sums: Sums, pulls: Tensor | None = None, in_s
 
 
 def _variance_at_centers(features: Features, law: WeightLaw | None, n: float) -> Tensor | float:
+    """Never below the sample's average: toys cannot follow a region that is far better sampled than that."""
     if law is None:
         return 1 / n
     points, kernels = features.model.kernel_coordinates(features.events), features.dictionary
     origin = kernels.centers[0]
     closest = nearest((kernels.centers - origin) / kernels.widths, (points - origin) / kernels.widths)
-    return law.variance(features.events[closest])
+    return law.variance(features.events[closest]).clamp(min=1 / float(law.effective_size))
 
 
 def _change(features: Features, pulls: Tensor) -> Tensor:

@@ -148,7 +148,7 @@ def _region(region: Region) -> str:
 def _warnings(found: Assessment) -> Iterator[str]:
     result = found.result
     if found.train and not math.isclose(found.train.effective_size, result.n_effective_train, rel_tol=0.05):
-        yield f"The model claims {result.n_train:,} training events, but those given count as {found.train.effective_size:,.0f}."
+        yield f"The model claims {result.n_train:,} training events, but {found.train.effective_size:,.0f} were given."
     if not result.solver_converged:
         yield "The maximisation did not converge, so t is approximate."
     if result.n_failed_toys:
