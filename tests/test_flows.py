@@ -270,7 +270,7 @@ def test_toys_share_only_their_part_of_the_pool():
 
 def test_the_negative_mass_is_reported_and_an_event_there_is_evidence():
     x = np.random.default_rng(0).normal(size=9000)
-    train, data = np.array_split(x[abs(x) > 0.4], 2)
+    train, data = np.array_split(x[abs(x) > 0.25], 2)
     fit, grid = FlowEnsemble(members=[normal(0, 1), normal(0, 0.2)]).fit(train), np.linspace(-1, 1, 2001)
     g = stats.norm.pdf(grid[:, None], scale=[1, 0.2]) @ array(fit.weights)
     assert fit.describe()["negative_mass"] == pytest.approx(np.trapezoid((-g).clip(0), grid), rel=0.05)
@@ -323,7 +323,8 @@ def test_users_bring_their_own_members():
         torch.manual_seed(0)
         layer = transforms.MaskedAffineAutoregressiveTransform(2, 8, dropout_probability=0.5)
     flow, mixture = nflows_flow([layer], 2), uqgof.GaussianMixture(2).fit(TRAIN)
-    fit = FlowEnsemble(members=[flow, mixture, InNumpy()]).fit(TRAIN)
+    others = np.random.default_rng(0).normal(size=(300, 2))  # for the other two members to explain
+    fit = FlowEnsemble(members=[flow, mixture, InNumpy()]).fit(np.vstack([TRAIN, others]))
     assert flow.training
     assert next(flow.parameters()).dtype == torch.float32
     own = flow.eval().log_prob(torch.from_numpy(TRAIN).float()), mixture.log_prob(TRAIN)
