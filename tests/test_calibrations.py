@@ -54,7 +54,9 @@ def test_three_nulls_agree_for_a_well_specified_mixture():
 
 @pytest.mark.parametrize(("k", "share"), [(4, 0.0), (32, 0.01)])
 def test_the_bootstrap_finds_a_poor_model_and_a_bump(k, share):
-    result = uqgof.validate(toy2d(20_000, 0), with_bump(toy2d(20_000, 1), share), GaussianMixture(k), n_toys=19).result
+    result = uqgof.goodness_of_fit(
+        GaussianMixture(k).fit(toy2d(20_000, 0)), with_bump(toy2d(20_000, 1), share), n_toys=19, reference_size=8192
+    )
     assert result.pvalue == 0.05
     assert result.is_upper_limit
 
@@ -101,7 +103,7 @@ def test_failed_toys_are_counted_and_raise_the_pvalue():
     assert result.n_failed_toys > 0
     assert len(result.null_distribution) == 30 - result.n_failed_toys
     assert result.pvalue == (result.n_failed_toys + 1) / 31
-    summary = str(uqgof.validate(None, normal(500, 1) ** 2, Flaky(5).fit(normal(500, 0)), n_jobs=1, **SMALL))
+    summary = str(uqgof.validate(None, normal(500, 1) ** 2, Flaky(5).fit(normal(500, 0)), n_toys=30, n_jobs=1, **SMALL))
     assert "Open" in summary
     assert "no luck" in summary
     with pytest.raises(InputError, match="no luck"):

@@ -16,7 +16,7 @@ from uqgof import cli
 from uqgof.report import verdict_page
 
 FILES = ("train=a.csv", "data=b.csv")
-QUICK = ("model.n_components=3", "test.calibration=asymptotic")
+QUICK = ("model.n_components=3", "test.calibration=asymptotic", "test.reference_size=4096")
 FEW_TOYS = ("test.kernels.n=30", "test.reference_size=4096", "test.n_toys=5", "test.n_jobs=1")
 
 
@@ -50,7 +50,8 @@ def result(folder):
 def test_the_command_gives_what_python_gives(run):
     code, out, _ = run("validate", *FILES, *QUICK, "seed=4", "output=out")
     model = uqgof.GaussianMixture(3, seed=4)
-    report = uqgof.validate(*map(uqgof.read_events, ["a.csv", "b.csv"]), model, seed=4, calibration="asymptotic")
+    options = {"calibration": "asymptotic", "reference_size": 4096}
+    report = uqgof.validate(*map(uqgof.read_events, ["a.csv", "b.csv"]), model, seed=4, **options)
     assert code == 0
     assert str(report) in out
     assert "[red]" in out
@@ -83,8 +84,8 @@ def test_fit_then_sample_then_validate(run):
     assert run("sample", saved, "n=1e3", "format=parquet", "output=new")[0] == 0
     expected = uqgof.load("fit/model.safetensors").sample(1000, seed=0).cpu()
     np.testing.assert_array_equal(uqgof.read_events("new/events.parquet", ["x", "[red]"]), expected)
-    assert run("validate", saved, "data=new/events.parquet", "test.n_toys=2", "output=out")[0] == 0
-    assert (result("out")["n_train"], result("out")["n_toys"]) == (1000, 2)
+    assert run("validate", saved, "data=new/events.parquet", *FEW_TOYS, "output=out")[0] == 0
+    assert (result("out")["n_train"], result("out")["n_toys"]) == (1000, 5)
     assert "already fitted" in run("validate", saved, "data=b.csv", "model.n_components=2")[2]
     assert "other events" in run("validate", saved, "train=b.csv", "data=new/events.parquet")[2]
 
@@ -165,18 +166,24 @@ def test_help(run, task):
     assert f"uqgof {task} " in run(task, "--help")[1]
 
 
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
-def test_a_sweep_gives_each_job_its_folder(launcher, run):
-    sweep = ["-m", "model.n_components=1,3", "test.n_toys=2", f"hydra/launcher={launcher}"]
-    subprocess.run([sys.executable, "-m", "uqgof", "validate", *FILES, *sweep], check=True, capture_output=True)
-    (root,) = Path("outputs/validate").iterdir()
+@pytest.mark.parametrize(
+    ("launcher", "task", "options", "figure"),
+    [
+        ("joblib", "validate", (*FILES, *FEW_TOYS), "statistic"),
+        ("submitit_local", "fit", FILES[:1], "mean_log_likelihood"),
+    ],
+)
+def test_a_sweep_gives_each_job_its_folder(launcher, task, options, figure, run):
+    sweep = ["-m", "model.n_components=1,3", f"hydra/launcher={launcher}"]
+    subprocess.run([sys.executable, "-m", "uqgof", task, *options, *sweep], check=True, capture_output=True)
+    (root,) = Path("outputs", task).iterdir()
     assert [result(root / job)["model"]["n_components"] for job in "01"] == [1, 3]
     table = pd.read_csv(root / "sweep.csv")
-    assert table[["model.n_components", "statistic"]].to_numpy().tolist() == [
-        [k, pytest.approx(result(root / job)["statistic"])] for k, job in zip((1, 3), "01", strict=True)
+    assert table[["model.n_components", figure]].to_numpy().tolist() == [
+        [k, pytest.approx(result(root / job)[figure])] for k, job in zip((1, 3), "01", strict=True)
     ]
     assert (root / "sweep.pdf").exists()
-    assert "already holds a sweep" in run("validate", *sweep, f"output={root}")[2]
+    assert "already holds a sweep" in run(task, *sweep, f"output={root}")[2]
 
 
 def test_a_sweep_resumes_with_its_unfinished_jobs(run):

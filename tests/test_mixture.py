@@ -93,7 +93,8 @@ def test_auto_leaves_little_bias_on_a_target_that_is_no_mixture():
     def rejections(k):
         samples = np.random.default_rng(0).standard_t(15, (30, 2, 3000))
         options = {"calibration": "asymptotic", "kernels": uqgof.Kernels(50), "reference_size": 4096}
-        return sum(uqgof.validate(*pair, GaussianMixture(k), **options).pvalue < 0.05 for pair in samples)
+        fits = ((GaussianMixture(k).fit(train), data) for train, data in samples)
+        return sum(uqgof.goodness_of_fit(*each, **options).pvalue < 0.05 for each in fits)
 
     assert rejections("auto") <= 6
     assert rejections(1) >= 15

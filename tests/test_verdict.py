@@ -13,7 +13,7 @@ from uqgof import GaussianMixture, GoodnessOfFit, InputError, Kernels
 from uqgof.datasets import toy2d
 from uqgof.engine.tails import evidence
 
-QUICK = {"n_jobs": 1, "kernels": Kernels(100), "n_toys": 12}
+QUICK = {"n_jobs": 1, "kernels": Kernels(100), "n_toys": 12, "reference_size": 4096}
 NAMES = ["<script>alert(1)</script>", "$x_1$"]
 
 
