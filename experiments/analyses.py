@@ -1,6 +1,6 @@
 """Systematics, weights and yields on the 2-D toy with 20,000 training events. The toys of all trials make one null.
 
-python experiments/analyses.py systematics | weights [TRIALS]
+python experiments/analyses.py systematics | weights | yields [TRIALS]
 """
 
 import sys
@@ -96,6 +96,22 @@ def weights_trial(models, seed):
     return rows
 
 
+def yield_trial(seed):
+    """2% more events than expected, of the right shape. Kernels under a huge ridge leave the shape no freedom."""
+    train, data = toy2d(N, [seed, 0]), toy2d(np.random.default_rng(seed).poisson(1.02 * N), [seed, 1])
+    model = uqgof.GaussianMixture(4).fit(train)
+    options = {"kernels": uqgof.Kernels(5, ridge=1e12), "calibration": "asymptotic", "reference_size": 2048}
+    stiff = uqgof.goodness_of_fit(model, data, expected=N, **options)
+    counted = np.sqrt(2 * (len(data) * np.log(len(data) / N) - len(data) + N))
+    with_yield, without = (uqgof.compare_samples(train, data, expected=each, n_permutations=99) for each in (N, None))
+    return {
+        "counting Z": counted,
+        "error of the test's Z": abs(stats.norm.isf(stiff.pvalue / 2) - counted),
+        "sample test finds it": with_yield.pvalue <= ALPHA,
+        "and without the yield": without.pvalue <= ALPHA,
+    }
+
+
 def summary(rows):
     composite = toy_pvalues(rows["t"].to_numpy(), rows["toy"].to_numpy())
     found = {
@@ -112,6 +128,9 @@ def summary(rows):
 
 
 def main(study, n_trials=100):
+    if study == "yields":
+        found = pd.DataFrame(Parallel(-1)(delayed(yield_trial)(seed) for seed in range(int(n_trials))))
+        return print(found.astype(float).agg(["mean", "median", "max"]).T.to_string())
     if study == "systematics":
         trial, model = systematics_trial, uqgof.GaussianMixture().tuned_for(toy2d(N, 10**6), N)
     else:

@@ -1,6 +1,6 @@
 """Closure of the whole of `validate`, its verdicts on real files, and its trust horizon. All with default settings.
 
-python experiments/verdict.py toy | heavy | bounded
+python experiments/verdict.py toy | twice | heavy | bounded
 python experiments/verdict.py halvings | files | horizons  FOLDER
 
 The folder holds the CMS Open Data files under cms/, and simulated QCD jets as jets/qcd.parquet.
@@ -48,6 +48,22 @@ def spot(center, width):
 def toy():
     sizes = [N_TRAIN // 10, N_TRAIN, 2 * N_TRAIN, 10 * N_TRAIN]
     print(uqgof.power(toy2d, bump, shares=0.004, n_test=sizes, n_fits=100, **POOLED))
+
+
+def twice():
+    """One rung of that ladder again, on other events and with the K that `validate` picks for it."""
+    print(
+        uqgof.closure(
+            toy2d,
+            n_train=N_TRAIN,
+            n_test=2 * N_TRAIN,
+            n_fits=100,
+            n_toys=2,
+            calibrations="bootstrap",
+            scan=True,
+            seed=1,
+        )
+    )
 
 
 def heavy():
@@ -102,5 +118,5 @@ def horizons(folder):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (toy, heavy, bounded, halvings, files, horizons)}
+    studies = {study.__name__: study for study in (toy, twice, heavy, bounded, halvings, files, horizons)}
     studies[sys.argv[1]](*sys.argv[2:])
