@@ -101,6 +101,7 @@ def yield_trial(seed):
     train, data = toy2d(N, [seed, 0]), toy2d(np.random.default_rng(seed).poisson(1.02 * N), [seed, 1])
     model = uqgof.GaussianMixture(4).fit(train)
     options = {"kernels": uqgof.Kernels(5, ridge=1e12), "calibration": "asymptotic", "reference_size": 2048}
+    options["lambda_max"] = 1e3  # with the paper's cut no event counts as a stray, which would be a change of shape
     stiff = uqgof.goodness_of_fit(model, data, expected=N, **options)
     counted = np.sqrt(2 * (len(data) * np.log(len(data) / N) - len(data) + N))
     with_yield, without = (uqgof.compare_samples(train, data, expected=each, n_permutations=99) for each in (N, None))
