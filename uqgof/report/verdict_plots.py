@@ -20,7 +20,8 @@ def nulls(found: Assessment) -> Figure:
     result = found.result
     panels = [("Model test", result.calibration, result.statistic, result.null_distribution)]
     if found.samples:
-        panels.append(("Sample test", "permutation", found.samples.statistic, found.samples.null_distribution))
+        kind = "permutation" if found.samples.is_exact else "bootstrap"
+        panels.append(("Sample test", kind, found.samples.statistic, found.samples.null_distribution))
     with styled(3.5 * len(panels), 2.6) as figure:
         for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
             _null(axes, *panel)

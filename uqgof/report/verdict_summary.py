@@ -32,7 +32,7 @@ def region_rows(found: Assessment) -> Rows:
 
 def _nuisance_rows(found: Assessment) -> Iterator[tuple[str, str]]:
     if rate := found.settings.nuisances.rate:
-        counts = f"{found.data.total:,.10g} events for {rate.expected:,.10g} ± {rate.error:,.3g} expected"
+        counts = f"{_count(found.data.total)} events for {_count(rate.expected)} ± {_count(rate.error)} expected"
         yield "Rate", f"{counts}: Z = {found.result.rate_significance:+.2f} by counting alone"
     for number, (name, each) in enumerate(found.result.systematics.items()):
         effect = f"pull {each['pull']:+.2f} ± {each['constraint']:.2f}"
@@ -137,11 +137,15 @@ def _interval(low: float, high: float) -> str:
     return f"{low:.{digits}g} to {high:.{digits}g}"
 
 
+def _count(events: float) -> str:
+    return f"{round(events, 1):,.12g}"
+
+
 def _region(region: Region) -> str:
     training = (
         "" if region.expected_from_training is None else f" (training sample: {region.expected_from_training:,.1f})"
     )
-    counts = f"{round(region.observed, 1):,.10g} events for {region.expected:,.1f} expected{training}"
+    counts = f"{_count(region.observed)} events for {region.expected:,.1f} expected{training}"
     return f"{extent(region)}: {counts}, local Z = {region.significance:+.1f}"
 
 
