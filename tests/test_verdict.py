@@ -1,5 +1,6 @@
 import json
 import math
+import re
 from html.parser import HTMLParser
 
 import numpy as np
@@ -82,10 +83,10 @@ def test_a_faint_change_that_only_the_model_sees_leaves_the_cause_open():
 
 def test_without_data_half_is_held_out_and_edges_are_found(tmp_path):
     events = np.sort(np.random.default_rng(0).uniform(9, 9.7, 3001))  # sorted: a split by position would fail
-    report = uqgof.validate(events, **QUICK)
+    report = uqgof.validate(events, bounds=(None, 9.7), **QUICK)
     assert (report.result.n_train, report.result.n_test) == (1501, 1500)
     assert report.verdict == "compatible"
-    assert "lower edge" in str(report)
+    assert re.search("lower edge at 8.99.*, upper edge at 9.7$", str(report), re.MULTILINE)
     report.save(tmp_path)
     assert np.isfinite(np.load(tmp_path / "anomaly_scores.npy")).sum() == 1500
     assert json.loads((tmp_path / "result.json").read_text())["trust_horizon"] is None

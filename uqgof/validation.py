@@ -21,6 +21,7 @@ def validate(
     alpha: float = 0.05,
     seed: int = 0,
     *,
+    bounds: Any = None,
     train_weight: EventsLike | None = None,
     data_weight: EventsLike | None = None,
     progress: bool = True,
@@ -33,7 +34,9 @@ def validate(
     `systematics` and `expected`, are `GoodnessOfFit`'s. `progress` shows bars on a terminal.
     """
     alpha, checked = positive_number("alpha", alpha, below=1), Options.checked(options | {"seed": seed})
-    model = GaussianMixture(seed=seed) if model is None else model
+    if bounds is not None and model is not None:
+        raise InputError("bounds= is for the default model; give them to yours, as in GaussianMixture(8, bounds=...)")
+    model = GaussianMixture(bounds=bounds, seed=seed) if model is None else model
     if not (isinstance(model, NullModel) and model.has_independent_events):
         raise InputError(f"the model must be an instance of uqgof.DensityModel, not {model!r}")
     given = Inputs.checked(train, train_weight, data, data_weight, checked)
