@@ -66,7 +66,10 @@ def test_the_noise_of_varied_samples_frees_nothing(model):
 
 def test_toys_vary_the_systematic(model):
     """Unvaried toys would lack the degree of freedom that the profile only partly removes."""
-    options = {"systematics": {"shift": Systematic(shift=0.03)}, "kernels": Kernels(5, width=2.0, ridge=200.0)}
+    options = {
+        "systematics": {"shift": Systematic(shift=0.05)},
+        "kernels": Kernels(centers=[2.0], width=2.0, ridge=200.0),
+    }
     data, toys = normal(1000, 1), {"calibration": "gaussian", "n_toys": 200, "n_jobs": 1, "reference_size": 2048}
     law = uqgof.goodness_of_fit(model, data, calibration="asymptotic", **options).null_distribution
     assert stats.ks_2samp(uqgof.goodness_of_fit(model, data, **options, **toys).null_distribution, law).pvalue > 0.01
