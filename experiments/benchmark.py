@@ -71,7 +71,7 @@ def papers_size(path):
     """The observed statistic and one bootstrap toy at K = 256, with 100,000 + 100,000 events."""
     train, data = np.split(standardised_jets(path, 200_000), 2)
     model = uqgof.GaussianMixture(256, device="cpu")
-    seconds, _ = timed(lambda: uqgof.validate(train, data, model, n_toys=1, n_jobs=1))
+    seconds, _ = timed(lambda: uqgof.goodness_of_fit(model.fit(train), data, n_toys=1, n_jobs=1))
     print(f"K = 256: {seconds:.0f} s, peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
 
 

@@ -8,7 +8,7 @@ import pytest
     ("name", "written"),
     [
         ("verdict", "out/report.html"),
-        ("analyses", "."),
+        ("analyses", "weighted.safetensors"),
         ("python", "toy.safetensors"),
         ("studies", "marginals.pdf"),
         ("scaling", "null1.jsonl"),
