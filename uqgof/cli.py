@@ -27,12 +27,13 @@ TASKS = {
     "marginals": "plot a saved model with its uncertainty bands",
     "closure": "measure how far a model can be trusted",
     "power": "measure what signal the test would find",
+    "embed": "train an encoder from many features to a few dimensions, or apply one",
     "tension": "fit or average data sets that may disagree",
     "toys": "make a null distribution to use again, whole or in shards",
     "gather": "gather a sweep's results into one table and plot",
 }
-LIST_KEYS = ("data", "covariance", "null_file", "model.members")  # those that may name several files
-PATH_KEYS = (*LIST_KEYS, "train", "signal", "model_file", "model.events", "output", "sweep")
+LIST_KEYS = ("data", "classes", "covariance", "null_file", "model.members")  # those that may name several files
+PATH_KEYS = (*LIST_KEYS, "train", "signal", "model_file", "embedding_file", "model.events", "output", "sweep")
 MISTAKES = (InputError, OSError, HydraException, OmegaConfBaseException)
 
 PACKAGE = Path(__file__).resolve().parent
@@ -156,7 +157,8 @@ def _quote_path(argument: str, sweep: bool) -> str:
     """Quote a path, since Hydra's grammar takes no accents, brackets or "=" without. A sweep keeps its commas."""
     key, _, value = argument.partition("=")
     is_varied_sample = key.lstrip("+").startswith("systematics.") and key.endswith((".up", ".down"))
-    if not (key in PATH_KEYS or is_varied_sample) or value == "null" or value.startswith(("'", '"')):
+    is_class = key.lstrip("+").startswith("classes.")
+    if not (key in PATH_KEYS or is_varied_sample or is_class) or value == "null" or value.startswith(("'", '"')):
         return argument
     if key in LIST_KEYS and value[:1] + value[-1:] == "[]" and not Path(value).exists():
         return argument  # a list of files
