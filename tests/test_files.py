@@ -311,6 +311,49 @@ def test_damaged_files(tmp_path, suffix):
     refused(path)
 
 
+def test_a_folder_is_one_table(tmp_path):
+    for name, rows in (("b.npz", VALUES[1:]), ("c.npz", np.zeros((0, 2))), ("a.npz", VALUES[:1])):
+        np.savez(tmp_path / name, embeddings=np.float32(rows), labels=np.zeros(len(rows)))
+    for name in ("README.txt", "._a.npz", "settings.json"):
+        (tmp_path / name).write_text("no events")
+    same(read_events(tmp_path, key="embeddings"), VALUES, [0, 1])
+    np.savez(tmp_path / "d.npz", embeddings=np.ones((2, 3)))
+    with pytest.raises(InputError, match=r"d\.npz: its columns are '0', '1', '2', but those of a\.npz"):
+        read_events(tmp_path, [0], key="embeddings")
+    write_events(tmp_path / "e.npy", EVENTS)
+    refused(tmp_path, "several kinds", "'a.npz', 'e.npy'")
+
+
+def test_the_files_of_a_folder_are_matched_by_name_and_blamed_by_name(tmp_path):
+    write_events(tmp_path / "a.h5", EVENTS[:1])
+    write_events(tmp_path / "b.h5", EVENTS[["eta", "pt"]].replace(10.5, np.nan))
+    with pytest.raises(InputError, match=r"b\.h5: column 'pt' .* in row 1;"):
+        read_events(tmp_path)
+    same(frame := read_events(tmp_path, drop_invalid=True), VALUES, ["pt", "eta"])
+    assert np.frombuffer(frame.attrs["dropped_at"], int).tolist() == [1]
+    write_events(tmp_path / "c.h5", EVENTS.assign(phi=1))
+    with pytest.raises(InputError, match=r"c\.h5: its columns are 'pt', 'eta', 'phi'"):
+        read_events(tmp_path)
+    assert len(read_events(tmp_path, "eta")) == 7
+
+
+def test_what_is_too_large_is_refused_unread(tmp_path, csv):
+    def sparse(name, shape):
+        with h5py.File(tmp_path / name, "w") as file:
+            file.create_dataset("events", shape, "f8", chunks=True)
+        return tmp_path / name
+
+    refused(sparse("a.h5", (10**12,)), "1,000,000,000,000 events", "fewer")
+    refused(sparse("a.h5", (4, 10**6)), "1,000,000 columns", "transpose")
+    for name in ("a.h5", "b.h5"):
+        sparse(name, (2 * 10**8, 4))
+    refused(tmp_path, "400,000,000 events of 4")
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive, archive.open("x.npy", "w") as member:
+        np.lib.format.write_array_header_1_0(member, {"descr": "<f8", "fortran_order": False, "shape": (10**11, 4)})
+    refused(tmp_path / "a.npz", "fewer")
+    refused(csv("1.5," * 300_000), "one event on each line")
+
+
 def test_other_things_than_event_files(tmp_path):
     refused(tmp_path, "folder")
     zipfile.ZipFile(tmp_path / "a.xlsx", "w").close()

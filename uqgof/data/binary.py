@@ -5,26 +5,30 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from uqgof.data.table import Column, Label, Table, connect, listed, numbered
+from uqgof.data.table import Column, Label, Table, connect, listed, numbered, refuse_too_large
 from uqgof.errors import InputError
 
 _SQL_NUMBER = re.compile(r"BOOLEAN|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 _CPP_NUMBER = re.compile(r"bool|float|double|(std::)?u?int\d+_t|ROOT::RNTupleCardinality<.*>")
 _ROOT_TABLES = {"TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple"}
 
+Header = tuple[tuple[int, ...], np.dtype[Any]]  # an array's shape and type
+
 
 @contextmanager
 def open_npy(path: Path) -> Iterator[Table]:
     with path.open("rb") as stream:
-        if _npy_header(stream)[1].hasobject:
-            raise InputError("it holds pickled Python objects, which are never loaded; save an array of numbers")
-    yield _array_table(np.load(path, mmap_mode="r"))
+        header = _npy_header(stream)
+    if header[1].hasobject:
+        raise InputError("it holds pickled Python objects, which are never loaded; save an array of numbers")
+    yield _array_table(header, lambda: np.load(path, mmap_mode="r"))
 
 
 @contextmanager
@@ -86,7 +90,8 @@ def open_parquet(path: Path) -> Iterator[Table]:
             values = ", ".join(f"#{position}::DOUBLE" for position in positions)
             return database.execute(f"SELECT {values} FROM {source}", literal).df()
 
-        yield Table(columns, load)
+        ((n_rows,),) = database.execute("SELECT num_rows FROM parquet_file_metadata(?)", literal).fetchall()
+        yield Table(columns, load, n_rows)
 
 
 @contextmanager
@@ -107,10 +112,10 @@ def open_root(path: Path, key: str | None = None) -> Iterator[Table]:
         else:
             branches = tree.fields
             columns = [Column(f.name, bool(_CPP_NUMBER.fullmatch(f.typename)), i) for i, f in enumerate(branches)]
-        yield _table(columns, lambda i: branches[i].array())
+        yield _table(columns, lambda i: branches[i].array(), tree.num_entries)
 
 
-def _npy_header(stream: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def _npy_header(stream: Any) -> Header:
     major, _ = np.lib.format.read_magic(stream)
     read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
     shape, _, dtype = read(stream)
@@ -131,7 +136,7 @@ def _choose(choices: Sequence[str], key: str | None) -> str:
     return key or choices[0]
 
 
-def _table(columns: list[Column], fetch: Callable[[Any], Any]) -> Table:
+def _table(columns: list[Column], fetch: Callable[[Any], Any], n_rows: int) -> Table:
     def load(addresses: list[Label]) -> pd.DataFrame:
         arrays = {address: np.asarray(fetch(address)).astype(np.float64) for address in addresses}
         if len({len(array) for array in arrays.values()}) > 1:
@@ -139,24 +144,30 @@ def _table(columns: list[Column], fetch: Callable[[Any], Any]) -> Table:
             raise InputError(f"the arrays differ in length ({lengths}); choose with `columns` or `key`")
         return pd.DataFrame(arrays, copy=False)
 
-    return Table(columns, load)
+    return Table(columns, load, n_rows)
 
 
-def _array_table(array: Any) -> Table:
+def _array_table(header: Header, fetch: Callable[[], Any]) -> Table:
     """The columns of one NumPy array or HDF5 dataset."""
-    if array.dtype.names and array.ndim == 1:
-        columns = [Column(name, _is_number(array.dtype[name]), name) for name in array.dtype.names]
-        return _table(columns, array.__getitem__)
-    if array.ndim not in (1, 2) or not _is_number(array.dtype):
-        raise InputError(f"expected real numbers of shape (events, columns), found {array.dtype} of {array.shape}")
-    matrix = array if array.ndim == 2 else array[:][:, None]
-    columns = [Column(str(i), True, i) for i in range(matrix.shape[1])]
-    # Rows are contiguous on disk, so one pass over them beats one pass per column.
-    return Table(columns, lambda positions: pd.DataFrame(matrix[:][:, positions].astype(np.float64), copy=False))
+    shape, dtype = header
+    if dtype.names and len(shape) == 1:
+        columns, records = [Column(name, _is_number(dtype[name]), name) for name in dtype.names], cache(fetch)
+        return _table(columns, lambda name: records()[name], shape[0])
+    if len(shape) not in (1, 2) or not _is_number(dtype):
+        raise InputError(f"expected real numbers of shape (events, columns), found {dtype} of {shape}")
+    n_rows, width = (*shape, 1)[:2]
+    refuse_too_large(n_rows, width)
+
+    def load(positions: list[Label]) -> pd.DataFrame:
+        # Rows are contiguous on disk, so one pass over them beats one pass per column.
+        matrix = np.asarray(fetch()).reshape(n_rows, width)
+        return pd.DataFrame(matrix[:, np.array(positions)].astype(np.float64, copy=False), copy=False)
+
+    return Table([Column(str(i), True, i) for i in range(width)], load, n_rows)
 
 
 def _table_among(
-    headers: dict[str, tuple[tuple[int, ...], np.dtype[Any]]],
+    headers: dict[str, Header],
     fetch: Callable[[str], Any],
     key: str | None,
     split: Callable[[str], tuple[str, str]],
@@ -170,11 +181,13 @@ def _table_among(
             column = Column(re.sub(r"^arr_(?=\d+$)", "", leaf), _is_number(dtype), name)  # np.savez's stand-in names
             groups.setdefault(group, []).append(column)
             if name == key:
-                return _table([column], fetch)
+                return _table([column], fetch, shape[0])
         elif shape:
             whole.append(name)
     choice = _choose([*whole, *groups], key)
-    return _table(groups[choice], fetch) if choice in groups else _array_table(fetch(choice))
+    if choice not in groups:
+        return _array_table(headers[choice], lambda: fetch(choice))
+    return _table(groups[choice], fetch, max(headers[str(column.address)][0][0] for column in groups[choice]))
 
 
 def _is_unnamed(frame: pd.DataFrame) -> bool:

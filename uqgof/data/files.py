@@ -1,6 +1,7 @@
 """Reading and writing files of events."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ import pandas as pd
 
 from uqgof.atomic import whole_file
 from uqgof.data import binary, text
-from uqgof.data.table import Label, Table, listed, numbered
+from uqgof.data.table import Label, Table, listed, numbered, refuse_too_large
 from uqgof.errors import InputError
 
 _CONTAINERS = {".npz": binary.open_npz, ".h5": binary.open_hdf5, ".hdf5": binary.open_hdf5, ".root": binary.open_root}
@@ -29,6 +30,8 @@ _WRITERS = {
     ".hdf5": binary.write_hdf5,
     ".root": binary.write_root,
 }
+_ASIDE = re.compile(r"\.|readme|licen[cs]e", re.IGNORECASE)  # how the names of a folder's other files start
+_UNREADABLE = "cannot be read; it may be truncated or in another format"
 
 
 def read_events(
@@ -42,6 +45,7 @@ def read_events(
 
     Args:
         path: A local NPY, NPZ, CSV, TSV, TXT, DAT, Parquet, HDF5 or ROOT file. Text may be gzipped.
+            Or a folder, whose files are read as one table in the order of their names.
         columns: The columns to read, in this order; all by default. Columns without names are labelled 0, 1, ...
         key: The tree, array, dataset or group to read from a file that holds several.
         drop_invalid: Drop rows with NaN, infinity or an empty cell, and count them in ``attrs["dropped_rows"]``.
@@ -50,18 +54,61 @@ def read_events(
         InputError: If the file cannot be read as asked.
     """
     path = Path(path)
-    with blaming(path, "cannot be read; it may be truncated or in another format"):
+    wanted = None if columns is None else [columns] if isinstance(columns, str | int | np.integer) else list(columns)
+    with blaming(path, _UNREADABLE):
+        files = _files_in(folder) if (folder := path.expanduser()).is_dir() else [path]
+    if len(files) > 1:
+        _refuse_mismatch(path, files, wanted, key)
+    frames = []
+    for file in files:
+        with _opened(file, key) as table:
+            frames.append(table.select(wanted))
+            if not drop_invalid:
+                _refuse_invalid(frames[-1])
+    with blaming(path, _UNREADABLE):
+        return _valid_rows(pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0])
+
+
+@contextmanager
+def _opened(path: Path, key: str | None) -> Iterator[Table]:
+    with blaming(path, _UNREADABLE):
         path = path.expanduser()
         if not path.is_file():
-            raise InputError("this is a folder, not a file" if path.is_dir() else "no such file")
+            raise InputError("no such file")
         suffix = _suffix(path, _READERS)
         if path.stat().st_size == 0:
             raise InputError("the file is empty")
         if key is not None and suffix not in _CONTAINERS:
             raise InputError(f"a {suffix} file holds one table, so `key` does not apply")
         with _READERS[suffix](path, **({} if key is None else {"key": str(key).strip("/") or "/"})) as table:
-            frame = table.select([columns] if isinstance(columns, str | int | np.integer) else columns)
-        return _finite_rows(frame, drop_invalid)
+            yield table
+
+
+def _files_in(folder: Path) -> list[Path]:
+    names = sorted(each.name for each in folder.iterdir() if not each.is_dir())
+    names = [name for name in names if name.lower().endswith(tuple(_READERS)) and not _ASIDE.match(name)]
+    if not names:
+        raise InputError(f"this folder holds no file whose name ends in one of {' '.join(_READERS)}")
+    kinds = {_READERS[_suffix(Path(name), _READERS)]: name for name in reversed(names)}
+    if len(kinds) > 1:
+        raise InputError(f"this folder holds several kinds of file, such as {listed(sorted(kinds.values()))}; keep one")
+    return [folder / name for name in names]
+
+
+def _refuse_mismatch(folder: Path, files: list[Path], wanted: list[Label] | None, key: str | None) -> None:
+    """Look at every file before any is loaded."""
+    first: list[str] = []
+    n_rows = 0
+    for file in files:
+        with _opened(file, key) as table:
+            chosen, unnamed = table.choose(wanted), table.names == numbered(len(table.names))
+            # Column 2 of five need not be column 2 of four.
+            names = table.names if unnamed else [*map(str, chosen)]
+            if set(names) != set(first := first or names):
+                raise InputError(f"its columns are {listed(names)}, but those of {files[0].name} are {listed(first)}")
+            n_rows += table.n_rows
+    with blaming(folder, _UNREADABLE):
+        refuse_too_large(n_rows, len(chosen))
 
 
 def write_events(path: str | os.PathLike[str], frame: pd.DataFrame) -> None:
@@ -116,23 +163,32 @@ def blaming(path: Path, failure: str) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error.__cause__
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: its text is not UTF-8; save it as UTF-8") from error
+    except MemoryError as error:
+        raise InputError(f"{path}: it does not fit into memory; use fewer events or columns") from error
     except Exception as error:  # format libraries fail on damaged files in too many ways to list
         reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
         raise InputError(f"{path}: {failure} ({reason})") from error
 
 
-def _finite_rows(frame: pd.DataFrame, drop_invalid: bool) -> pd.DataFrame:
-    if frame.empty:
-        raise InputError("it holds no events")
+def _refuse_invalid(frame: pd.DataFrame) -> None:
     finite = np.isfinite(frame.to_numpy())
-    valid = finite.all(axis=1)
-    dropped = len(frame) - int(valid.sum())
-    if dropped and not (drop_invalid and valid.any()):
+    if not (valid := finite.all(axis=1)).all():
         row = int(valid.argmin())
         column = frame.columns.tolist()[finite[row].argmin()]
         line = f" (line {frame.index[row]})" if frame.index.name == "line" else ""
-        advice = f"`drop_invalid` would drop {dropped} of {len(frame)} rows" if valid.any() else "no row is complete"
+        advice = (
+            f"`drop_invalid` would drop {(~valid).sum()} of {len(frame)} rows" if valid.any() else "no row is complete"
+        )
         raise InputError(f"column {column!r} is NaN, infinite or empty in row {row + 1}{line}; {advice}")
+
+
+def _valid_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    if frame.empty:
+        raise InputError("it holds no events")
+    valid = np.isfinite(frame.to_numpy()).all(axis=1)
+    if not valid.any():
+        _refuse_invalid(frame)
+    dropped = len(frame) - int(valid.sum())
     frame = (frame[valid] if dropped else frame).reset_index(drop=True)
     frame.attrs["dropped_rows"] = dropped
     if dropped:

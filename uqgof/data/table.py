@@ -1,6 +1,7 @@
 """What every file format is reduced to: columns that can be listed first and loaded on demand."""
 
 import difflib
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 Label = str | int
+
+MAX_COLUMNS = 10_000
+MAX_NUMBERS = 10**9  # read or drawn at once: 8 GB
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Table:
 
     columns: list[Column]
     load: Callable[[list[Label]], pd.DataFrame]
+    n_rows: int  # as far as it is known before loading
 
     @property
     def names(self) -> list[str]:
@@ -35,11 +40,18 @@ class Table:
 
     def select(self, wanted: Iterable[Label] | None) -> pd.DataFrame:
         """Load the wanted columns, under the labels they were asked for by."""
+        chosen = self.choose(wanted)
+        refuse_too_large(self.n_rows, len(chosen))
+        return self.load([column.address for column in chosen.values()]).set_axis(list(chosen), axis="columns")
+
+    def choose(self, wanted: Iterable[Label] | None) -> dict[Label, Column]:
         names = self.names
         asked = names if wanted is None else [str(label).strip() for label in wanted]
         if not asked:
             raise InputError("there are no columns to read")
-        columns = [self.columns[position(name, names)] for name in asked]
+        counts = Counter(names)
+        unique = {name: i for i, name in enumerate(names) if counts[name] == 1}
+        columns = [self.columns[unique[name] if name in unique else position(name, names)] for name in asked]
         if len(set(columns)) < len(columns):
             raise InputError(f"the columns {listed(asked)} name one column twice")
         if unusable := [column.name for column in columns if not column.numeric]:
@@ -47,8 +59,20 @@ class Table:
                 f"text or jagged columns cannot be used: {listed(unusable)}; choose with `columns` "
                 f"(numeric: {listed([column.name for column in self.columns if column.numeric])})"
             )
-        labels = list(map(int, asked)) if names == numbered(len(names)) else asked
-        return self.load([column.address for column in columns]).set_axis(labels, axis="columns")
+        labels: Iterable[Label] = map(int, asked) if names == numbered(len(names)) else asked
+        return dict(zip(labels, columns, strict=True))
+
+
+def refuse_too_large(n_rows: int, n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise InputError(
+            f"it has {n_columns:,} columns, and at most {MAX_COLUMNS:,} are read; if events are columns, transpose it"
+        )
+    if n_rows * n_columns > MAX_NUMBERS:
+        raise InputError(
+            f"{n_rows:,} events of {n_columns:,} column(s) are more than the {MAX_NUMBERS:,} numbers that are read "
+            "at once; use fewer events or columns"
+        )
 
 
 def position(name: str, names: list[str]) -> int:

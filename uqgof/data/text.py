@@ -11,6 +11,7 @@ import re
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import mode
@@ -18,10 +19,11 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from uqgof.data.table import Column, Label, Table, connect, numbered
+from uqgof.data.table import MAX_NUMBERS, Column, Label, Table, connect, numbered, refuse_too_large
 from uqgof.errors import InputError
 
 _HEAD = 1000  # lines that the layout is worked out from
+_LONGEST_LINE = 10**6  # characters
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
 _NUMBER = re.compile(r"[-+−]?((\d+,\d+|\d+\.?\d*|\.\d+)([ed][-+−]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")  # 1,234: a thousand, or just over one?
@@ -34,12 +36,15 @@ class _Layout:
     first_line: int
     columns: list[Column]
     decimal_comma: bool
+    line_length: int  # in the mean
 
 
 @contextmanager
 def open_text(path: Path) -> Iterator[Table]:
     layout = _layout_of(path)
-    yield Table(layout.columns, lambda positions: _load(path, layout, positions))
+    yield Table(
+        layout.columns, lambda positions: _load(path, layout, positions), path.stat().st_size // layout.line_length
+    )
 
 
 def cells_by_line(path: Path) -> dict[int, list[str]]:
@@ -78,7 +83,10 @@ def _is_value(cell: str) -> bool:
 
 def _lines(path: Path) -> Generator[tuple[int, str], None, None]:
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as stream:
-        yield from enumerate(stream, start=1)
+        for number, line in enumerate(iter(partial(stream.readline, _LONGEST_LINE), ""), start=1):
+            if len(line) == _LONGEST_LINE:
+                raise InputError(f"line {number} has over {_LONGEST_LINE:,} characters; write one event on each line")
+            yield number, line
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -119,7 +127,8 @@ def _layout(head: dict[int, str]) -> _Layout:
 
     with_comma = [cell for cells in sample for cell in cells if "," in cell and _is_value(cell)]
     decimal_comma = any(separator == ";" or not _GROUPED.fullmatch(cell) for cell in with_comma)
-    return _Layout(separator, width, start, list(_columns(names, sample)), decimal_comma)
+    line_length = sum(len(head[n]) for n in events) // len(events)
+    return _Layout(separator, width, start, list(_columns(names, sample)), decimal_comma, line_length)
 
 
 def _filled_width(rows: list[list[str]]) -> int:
@@ -193,7 +202,10 @@ def _load(path: Path, layout: _Layout, positions: list[Label]) -> pd.DataFrame:
     with TemporaryDirectory() as folder, connect() as database:
         rows = Path(folder, "rows.csv")
         with rows.open("w", encoding="utf-8", newline="") as stream:
-            stream.writelines(_event_lines(path, layout))
+            lines, most = _event_lines(path, layout), MAX_NUMBERS // len(positions)
+            stream.writelines(islice(lines, most))
+            if next(lines, None):  # the size of a packed file says little
+                refuse_too_large(most + 1, len(positions))
         source = {
             "path": glob.escape(str(rows)),
             "separator": layout.separator,
