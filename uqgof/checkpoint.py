@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from torch import Tensor
 
-from uqgof.atomic import whole_file
+from uqgof.atomic import whole_file, writing
 from uqgof.errors import InputError
 
 Record: TypeAlias = dict[str, Any]
@@ -83,9 +83,9 @@ class Checkpoint:
             os.truncate(self._path, whole)  # the next record would stick to a torn line
         if not whole:
             self.add(self._header)
-        return [record for record in read_records(self._path) if record.get("error", "the header") is None]
+        return [record for record in read_records(self._path) if "error" in record and record["error"] is None]
 
     def add(self, record: Record) -> None:
         if self._path is not None:
-            with self._path.open("a") as file:
+            with writing(self._path), self._path.open("a") as file:
                 file.write(json.dumps(record) + "\n")

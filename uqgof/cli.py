@@ -3,8 +3,10 @@
 import io
 import json
 import os
+import re
 import sys
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
@@ -16,9 +18,12 @@ from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
+from uqgof import preflight
 from uqgof.config import PLACEMENT_KEYS, settings_of
 from uqgof.errors import InputError
+from uqgof.preflight import CONF
 
 TASKS = {
     "validate": "fit a model to a training sample, and test it against data",
@@ -34,10 +39,13 @@ TASKS = {
 }
 LIST_KEYS = ("data", "classes", "covariance", "null_file", "model.members")  # those that may name several files
 PATH_KEYS = (*LIST_KEYS, "train", "signal", "model_file", "embedding_file", "model.events", "output", "sweep")
-MISTAKES = (InputError, OSError, HydraException, OmegaConfBaseException)
-
-PACKAGE = Path(__file__).resolve().parent
-CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # installed, or a checkout
+MISTAKES = (InputError, MemoryError, OSError, HydraException, OmegaConfBaseException, YAMLError)
+HYDRA_FLAGS = (
+    *("--help", "--hydra-help", "--version", "--cfg", "--resolve", "--package", "--run", "--multirun", "--info"),
+    *("--shell-completion", "--config-path", "--config-name", "--config-dir", "--experimental-rerun"),
+    *("-h", "-c", "-p", "-r", "-m", "-i", "-sc", "-cp", "-cn"),
+)
+NO_ARGUMENT = r"\1 has no option \2, which is set by its config, a preset or +model.\2"
 
 USAGE = """\
 uqgof: does a fitted density agree with data, within the fit's own uncertainty?
@@ -60,18 +68,28 @@ def main() -> None:
     if not arguments or arguments[0] in ("-h", "--help"):
         print(USAGE.format(tasks="\n".join(f"  {name:<11}{purpose}" for name, purpose in TASKS.items())))
         return
+    if arguments == ["--version"]:
+        print("uqgof", version("uqgof"))
+        return
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a narrow encoding must not cost the summary
     sweep = bool({"-m", "--multirun"} & set(arguments))
     task, *rest = _flags_last(arguments)
     if task not in TASKS:
         _fail(f"{task!r} is not a task; choose from {', '.join(TASKS)}")
+    for flag in (argument.partition("=")[0] for argument in rest if argument.startswith("-")):
+        if not any(known.startswith(flag) for known in HYDRA_FLAGS):
+            _fail(f"{flag}: no such option; write key=value, without dashes, and see `uqgof {task} --help`")
     sys.argv[1:] = [_quote_path(argument, sweep) for argument in rest]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, instead of printing a traceback of its own
     try:
         hydra.main(str(CONF), task, version_base="1.3")(_run_job)()
     except MISTAKES as error:
         _fail(_explain(error, task))
+    except UnicodeDecodeError as error:
+        if not any(argument.startswith("--config-dir") for argument in rest):
+            raise
+        _fail(f"a file is not UTF-8 ({error}); save your configs as UTF-8")
     except KeyboardInterrupt:
         sys.exit(130)
 
@@ -85,8 +103,6 @@ def _flags_last(arguments: list[str]) -> list[str]:
 
 
 def _run_job(composed: DictConfig) -> None:
-    from uqgof import tasks  # late: torch takes a second to import
-
     job = HydraConfig.get()
     in_sweep = job.mode == RunMode.MULTIRUN
     config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
@@ -95,9 +111,9 @@ def _run_job(composed: DictConfig) -> None:
         print(f"Already finished: {folder}\n")
         return
     try:
-        _refuse_ignored_configs(job.runtime.config_sources)
-        if config.get("model_file") and any(each.startswith("model.") for each in job.overrides.task):
-            raise InputError("model_file= gives a model that is already fitted, so the model options cannot apply")
+        preflight.check(config, str(composed), job)
+        from uqgof import tasks  # late: torch takes a second to import
+
         summary = tasks.run(config, folder, in_sweep and job.launcher._target_.endswith(".LocalLauncher"))
     except KeyboardInterrupt:
         print(f"uqgof: interrupted; to resume, repeat the command with output={config['output']}", file=sys.stderr)
@@ -111,22 +127,13 @@ def _run_job(composed: DictConfig) -> None:
     print(summary + ("\n" if in_sweep else ""), flush=True)
 
 
-def _refuse_ignored_configs(sources: Any) -> None:
-    """Hydra takes the first config of a name, and looks among the built-in ones first."""
-    folders = [Path(each.path) for each in sources if each.schema == "file" and Path(each.path).resolve() != CONF]
-    for built_in in CONF.rglob("*.yaml"):
-        for folder in folders:
-            if (ignored := folder / built_in.relative_to(CONF)).exists():
-                raise InputError(f"{ignored} has the name of a built-in config and would be ignored; rename it")
-
-
 def _has_finished(folder: Path, config: dict[str, Any]) -> bool:
     """Did an earlier attempt at the same sweep finish this job, on files that have not changed since?"""
     path = folder / "result.json"
     if not path.exists() or settings_of(json.loads(path.read_bytes()).get("config", {})) != settings_of(config):
         return False
-    named = (settings_of(config).get(key) for key in PATH_KEYS if key != "output")
-    files = (Path(str(file)) for each in named for file in (each if isinstance(each, list) else [each]) if file)
+    named = preflight.paths_in(settings_of(config), set(PATH_KEYS) - {"output"})
+    files = (file for each in named for file in (each, *each.glob("*")))
     if changed := [file for file in files if file.stat().st_ctime_ns > path.stat().st_mtime_ns]:
         raise InputError(f"{changed[0]} has changed since {folder} was made from it; choose another output folder")
     return True
@@ -141,6 +148,8 @@ class Sweep(Callback):
             _fail(f"{record.parent} already holds a sweep with other settings; choose another output folder")
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
+        if not any(Path(config.hydra.sweep.dir).glob("*/result.json")):
+            return  # Hydra goes on to name the first job's failure
         from uqgof import tasks
 
         try:
@@ -168,7 +177,15 @@ def _quote_path(argument: str, sweep: bool) -> str:
 
 def _explain(error: Exception, task: str) -> str:
     if isinstance(error, InstantiationException) and error.__cause__:
-        return str(error.__cause__)
+        return re.sub(
+            r"(\w+)\.__init__\(\) got an unexpected keyword argument '(.+?)'.*", NO_ARGUMENT, str(error.__cause__)
+        )
+    if isinstance(error, MemoryError):
+        return "out of memory; use fewer events, a smaller model or fewer workers"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, YAMLError):
+        return "a config is not valid YAML: " + " ".join(str(error).split())
     first_line = str(error).partition("\n")[0]
     if isinstance(error, OverrideParseException):
         return f"cannot read {error.override!r}; write key=value, and quote odd text twice: \"columns=['a b','x=1']\""
@@ -176,8 +193,9 @@ def _explain(error: Exception, task: str) -> str:
         return f"{first_line}; choose from {', '.join(error.options)}"
     if first_line.startswith("Ambiguous value"):
         return f"{first_line}; write a list as key=[a,b], or add -m to sweep over the values"
-    if first_line.startswith("Could not override"):
-        return f"{first_line} There is no such option; see `uqgof {task} --help`"
+    if unknown := re.match(r"Could not override '(.+?)'", first_line):
+        others = getattr(error.__cause__, "parent_node", None)
+        return preflight.no_such_option(unknown[1], map(str, others) if isinstance(others, DictConfig) else (), task)
     return first_line
 
 

@@ -166,7 +166,7 @@ def blaming(path: Path, failure: str) -> Iterator[None]:
     except MemoryError as error:
         raise InputError(f"{path}: it does not fit into memory; use fewer events or columns") from error
     except Exception as error:  # format libraries fail on damaged files in too many ways to list
-        reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+        reason = str(getattr(error, "strerror", None) or error).strip().partition("\n")[0][:200] or type(error).__name__
         raise InputError(f"{path}: {failure} ({reason})") from error
 
 

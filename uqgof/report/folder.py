@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import Any
 
 import pandas as pd
 
-from uqgof.atomic import whole_file
+from uqgof.atomic import drafts_in, whole_file, writing
 from uqgof.data.text import as_cell
 from uqgof.errors import InputError
 
@@ -30,18 +30,30 @@ def refuse_taken(folder: Path, *others: str) -> None:
 
 @contextmanager
 def whole_run(folder: Path, content: dict[str, Any]) -> Iterator[Path]:
-    """Yield a draft folder for a run's slow files. They and the result arrive together, so a kill leaves none.
+    """Yield a draft folder for a run's files. They arrive with the result, so a kill or a full disk leaves none.
 
     A plot that cannot be drawn does not cost the result.
     """
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=".draft-") as draft:
+    with writing(folder), drafts_in(folder) as drafts:
         try:
-            yield Path(draft)
-        finally:
-            for path in Path(draft).iterdir():
-                path.replace(folder / path.name)
-            write_result(folder, content)
+            yield drafts
+        except (InputError, MemoryError, OSError):  # a write has failed
+            raise
+        except Exception:
+            _publish(drafts, folder, content)
+            raise
+        _publish(drafts, folder, content)
+
+
+def _publish(drafts: Path, folder: Path, content: dict[str, Any]) -> None:
+    files = list(drafts.iterdir())
+    write_result(drafts, content)
+    taken = (folder / RESULT_FILE).exists()
+    target = Path(mkdtemp(prefix="run-", dir=folder)) if taken else folder
+    for path in (*files, drafts / RESULT_FILE):
+        path.replace(target / path.name)
+    if taken:
+        raise InputError(f"another run has just finished in {folder}, so this one is saved in {target}")
 
 
 def write_result(folder: Path, content: dict[str, Any]) -> None:
