@@ -142,6 +142,9 @@ def test_text_as_people_save_it(csv, text):
         "10.5,-1.25\n1234.5,0.5\n7,2\n",
         "10,5;-1,25\n1234,5;0,5\n7;2\n",
         "10.5,-1.25,\n1234.5,0.5\n7,2\n",
+        "sep=,\n10.5,-1.25\n1234.5,0.5\n7,2\n",
+        "# Source: CERN\n10.5,-1.25\n1234.5,0.5\n7,2\n",
+        "Source:,CERN\n10.5,-1.25\n1234.5,0.5\n7,2\n",
         "# three simulated events\n10.5 -1.25\n1234.5 0.5\n7 2\n",
         pd.DataFrame(VALUES).to_csv(),
     ],
@@ -167,6 +170,7 @@ def test_text_without_names(csv, text):
         ("a,b\n1,2\n#DIV/0!,3\n", "'#DIV/0!' on line 3"),
         ("1,oops\n2,3\n", "'oops' on line 1"),
         ("a,b\n" + "1,2\n" * 3000 + "a,b\n", "'a' on line 3002"),
+        ('a,b\n1,2\n"3,4\n5,6\n', "line 3 opens a quote"),
         ("a,b\n", "no events"),
         ("a,a\n1,2\n", "several columns"),
     ],
@@ -219,6 +223,17 @@ def test_choosing_columns(csv):
     refused(path, "twice", columns=["mass", "MASS"])
     refused(path, "no columns", columns=[])
     refused(path, "`key` does not apply", key="events")
+
+
+def test_a_label_is_read_as_text(csv, tmp_path):
+    path = csv("kind,x,y\nqcd,1,2\nw,nan,3\n4 top,5,6\n")
+    duckdb.read_csv(str(path)).write_parquet(str(tmp_path / "a.parquet"))
+    for each in (path, tmp_path / "a.parquet"):
+        frame = read_events(each, label="kind", drop_invalid=True)
+        assert frame.to_dict("list") == {"x": [1, 5], "y": [2, 6], "kind": ["qcd", "4 top"]}
+    np.save(tmp_path / "a.npy", [[0.5, 1, 7], [1.5, 2, 7]])
+    assert read_events(tmp_path / "a.npy", [1, 0], label=1).to_dict("list") == {0: [0.5, 1.5], 1: ["1", "2"]}
+    refused(csv("x,kind\n1,a\n2,\n"), "no class in row 2", label="kind")
 
 
 def test_npy_layouts(tmp_path):

@@ -49,6 +49,7 @@ def read(tmp_path):
         "who\tmass\tstat\tsyst\nA 1\t1.5\t0.3\t0.4\nB\t2\t0.6\t0.8\n",
         "year,label,Y,err+,err-\n1990,A 1,1.5,+0.5,-0.5\n2000,B,2,+1,-1\n",
         'Reference,mass,mass_err\n"A 1",1.5,0.5\nB,2,1\n',
+        'name,value,error,note\n"A\n1",1.5,0.5,\nB,2,1,a 5" tube\n',
     ],
 )
 def test_a_plain_table_as_people_type_it(read, text):
@@ -75,8 +76,8 @@ def test_each_error_of_the_value_counts_once(read, header, options):
 
 
 def test_rows_divide_into_sets(read):
-    a, b = read("Data set,x,y,dy,x_err,sys_corr\nA,1,5,1,9,0\nB,1,6,1,9,2\nB,2,7,1,9,2\n")
-    assert (a.name, a.factor, b.name, b.x.tolist()) == ("A", None, "B", [1, 2])
+    a, b = read("Data set,x,y,dy,x_err,sys_corr\nA,1,5,1,9,0\nB 2,1,6,1,9,2\nB\xa02,2,7,1,9,2\n")
+    assert (a.name, a.factor, b.name, b.x.tolist()) == ("A", None, "B 2", [1, 2])
     np.testing.assert_allclose(b.covariance, [[5, 4], [4, 5]])
 
 
@@ -132,6 +133,11 @@ def test_a_hepdata_table(read):
     np.testing.assert_allclose(table.covariance, [[4 + 1, 2], [2, 4 + 4]])
     (table,) = read(HEPDATA, "t.yaml", shifts=[])
     np.testing.assert_allclose([table.error_up**2, table.error_down**2], [[10, 4], [2, 20]])
-    for text, message in (("a: 1", "not a HEPData table"), (HEPDATA.replace("Lumi", "total"), "total and its parts")):
+    for text, message in (
+        ("a: 1", "not a HEPData table"),
+        (HEPDATA.replace("Lumi", "total"), "total and its parts"),
+        (HEPDATA.replace("  values", "\tvalues"), "YAML table on line 6"),
+        (HEPDATA.replace("minus", "down"), "has no 'minus'"),
+    ):
         with pytest.raises(InputError, match=message):
             read(text, "t.yaml")

@@ -190,7 +190,7 @@ def _explain(error: Exception, task: str) -> str:
     if isinstance(error, OverrideParseException):
         return f"cannot read {error.override!r}; write key=value, and quote odd text twice: \"columns=['a b','x=1']\""
     if isinstance(error, MissingConfigException) and error.options:
-        return f"{first_line}; choose from {', '.join(error.options)}"
+        return f"{first_line}; choose from {', '.join(error.options)}, or a .yaml file of yours in --config-dir"
     if first_line.startswith("Ambiguous value"):
         return f"{first_line}; write a list as key=[a,b], or add -m to sweep over the values"
     if unknown := re.match(r"Could not override '(.+?)'", first_line):

@@ -90,8 +90,11 @@ def open_parquet(path: Path) -> Iterator[Table]:
             values = ", ".join(f"#{position}::DOUBLE" for position in positions)
             return database.execute(f"SELECT {values} FROM {source}", literal).df()
 
+        def words(position: Label) -> Any:
+            return database.execute(f"SELECT coalesce(#{position}::VARCHAR, '') FROM {source}", literal).df().iloc[:, 0]
+
         ((n_rows,),) = database.execute("SELECT num_rows FROM parquet_file_metadata(?)", literal).fetchall()
-        yield Table(columns, load, n_rows)
+        yield Table(columns, load, n_rows, words)
 
 
 @contextmanager

@@ -40,6 +40,7 @@ def read_events(
     *,
     key: str | None = None,
     drop_invalid: bool = False,
+    label: Label | None = None,
 ) -> pd.DataFrame:
     """Read a file of events into a frame of finite float64 columns.
 
@@ -49,6 +50,7 @@ def read_events(
         columns: The columns to read, in this order; all by default. Columns without names are labelled 0, 1, ...
         key: The tree, array, dataset or group to read from a file that holds several.
         drop_invalid: Drop rows with NaN, infinity or an empty cell, and count them in ``attrs["dropped_rows"]``.
+        label: A column that names each event's class. It comes last in the frame, as text.
 
     Raises:
         InputError: If the file cannot be read as asked.
@@ -58,15 +60,17 @@ def read_events(
     with blaming(path, _UNREADABLE):
         files = _files_in(folder) if (folder := path.expanduser()).is_dir() else [path]
     if len(files) > 1:
-        _refuse_mismatch(path, files, wanted, key)
-    frames = []
+        _refuse_mismatch(path, files, wanted, key, label)
+    frames, classes = [], []
     for file in files:
         with _opened(file, key) as table:
-            frames.append(table.select(wanted))
+            frames.append(table.select(table.features(wanted, label)))
+            classes += [] if label is None else table.classes(label)
             if not drop_invalid:
                 _refuse_invalid(frames[-1])
     with blaming(path, _UNREADABLE):
-        return _valid_rows(pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0])
+        frame = pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
+        return _valid_rows(frame, {} if label is None else {label: classes})
 
 
 @contextmanager
@@ -95,13 +99,15 @@ def _files_in(folder: Path) -> list[Path]:
     return [folder / name for name in names]
 
 
-def _refuse_mismatch(folder: Path, files: list[Path], wanted: list[Label] | None, key: str | None) -> None:
+def _refuse_mismatch(
+    folder: Path, files: list[Path], wanted: list[Label] | None, key: str | None, label: Label | None
+) -> None:
     """Look at every file before any is loaded."""
     first: list[str] = []
     n_rows = 0
     for file in files:
         with _opened(file, key) as table:
-            chosen, unnamed = table.choose(wanted), table.names == numbered(len(table.names))
+            chosen, unnamed = table.choose(table.features(wanted, label)), table.names == numbered(len(table.names))
             # Column 2 of five need not be column 2 of four.
             names = table.names if unnamed else [*map(str, chosen)]
             if set(names) != set(first := first or names):
@@ -182,12 +188,14 @@ def _refuse_invalid(frame: pd.DataFrame) -> None:
         raise InputError(f"column {column!r} is NaN, infinite or empty in row {row + 1}{line}; {advice}")
 
 
-def _valid_rows(frame: pd.DataFrame) -> pd.DataFrame:
+def _valid_rows(frame: pd.DataFrame, texts: dict[Label, list[str]]) -> pd.DataFrame:
     if frame.empty:
         raise InputError("it holds no events")
     valid = np.isfinite(frame.to_numpy()).all(axis=1)
     if not valid.any():
         _refuse_invalid(frame)
+    for name, column in texts.items():
+        frame[name] = column
     dropped = len(frame) - int(valid.sum())
     frame = (frame[valid] if dropped else frame).reset_index(drop=True)
     frame.attrs["dropped_rows"] = dropped

@@ -19,7 +19,21 @@ TOTAL = re.compile(r"tot(al)?\W*(err\w*|unc\w*)?|.*stat(?!e).*sys.*", re.IGNOREC
 
 
 def read_table(path: Path, y: str | None, shifts: list[str] | None) -> Measurements:
-    table = yaml.safe_load(path.read_bytes())
+    try:
+        return _measurements(yaml.safe_load(path.read_bytes()), path.stem, y, shifts)
+    except yaml.MarkedYAMLError as error:
+        where = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"it is not one valid YAML table{where}: {error.problem}") from error
+    except KeyError as error:
+        raise InputError(f"this is not a whole HEPData table: an entry has no {error}") from error
+    except (AttributeError, TypeError) as error:
+        raise InputError(
+            "this is not a whole HEPData table: a variable needs `header: {name: ...}` and a list of `values`, "
+            "each with a `value` and a list of `errors`"
+        ) from error
+
+
+def _measurements(table: Any, name: str, y: str | None, shifts: list[str] | None) -> Measurements:
     if not isinstance(table, dict) or not table.get("dependent_variables"):
         raise InputError("this is not a HEPData table: it has no dependent_variables")
     variable = _chosen(table["dependent_variables"], y)
@@ -37,7 +51,7 @@ def read_table(path: Path, y: str | None, shifts: list[str] | None) -> Measureme
         error_up=np.linalg.norm(own.max(2).clip(min=0), axis=0),
         error_down=np.linalg.norm(own.min(2).clip(max=0), axis=0),
         shifts=np.column_stack([_symmetric(*sources[label].T) for label in correlated]) if correlated else None,
-        name=path.stem,
+        name=name,
         labels=labels,
         source=f"y: {variable['header']['name']}; shifts: {', '.join(correlated) or 'none'}",
     )

@@ -50,7 +50,7 @@ def read_measurements(
     asked = {role: [str(each) for each in np.ravel(names)] for role, names in given.items() if names is not None}
     with blaming(path, "cannot be read as a table of measurements"):
         if not path.is_file():
-            raise InputError("no such file")
+            raise InputError("this is a folder; list its files" if path.is_dir() else "no such file")
         if path.suffix.lower() not in (".yaml", ".yml"):
             return _Sheet(path, asked, matrix).read()
         if matrix is not None or set(asked) - {"y", "shifts"}:

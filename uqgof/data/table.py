@@ -33,6 +33,7 @@ class Table:
     columns: list[Column]
     load: Callable[[list[Label]], pd.DataFrame]
     n_rows: int  # as far as it is known before loading
+    words: Callable[[Label], Iterable[str]] | None = None  # a column as text, where the format allows
 
     @property
     def names(self) -> list[str]:
@@ -43,6 +44,27 @@ class Table:
         chosen = self.choose(wanted)
         refuse_too_large(self.n_rows, len(chosen))
         return self.load([column.address for column in chosen.values()]).set_axis(list(chosen), axis="columns")
+
+    def classes(self, label: Label) -> list[str]:
+        """A column that names each event's class, as text. A class written as 1.0 is called "1"."""
+        column = self.columns[position(str(label).strip(), self.names)]
+        if not (self.words or column.numeric):
+            raise InputError(f"column {column.name!r} must number the classes; names are read from text and Parquet")
+        found = self.words(column.address) if self.words else self.load([column.address]).iloc[:, 0].map(str)
+        names = [name.strip().removesuffix(".0") for name in found]
+        if missing := {"", "nan"}.intersection(names):
+            raise InputError(f"column {column.name!r} names no class in row {min(map(names.index, missing)) + 1}")
+        return names
+
+    def features(self, wanted: list[Label] | None, label: Label | None) -> list[Label] | None:
+        """The wanted columns other than the label."""
+        if label is None:
+            return wanted
+        names = self.names
+        own = position(str(label).strip(), names)
+        if wanted is None:
+            return [name for index, name in enumerate(names) if index != own]
+        return [name for name in wanted if position(str(name).strip(), names) != own]
 
     def choose(self, wanted: Iterable[Label] | None) -> dict[Label, Column]:
         names = self.names

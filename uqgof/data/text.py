@@ -24,8 +24,11 @@ from uqgof.errors import InputError
 
 _HEAD = 1000  # lines that the layout is worked out from
 _LONGEST_LINE = 10**6  # characters
+_MOST_BREAKS = 20  # within one row
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
 _NUMBER = re.compile(r"[-+−]?((\d+,\d+|\d+\.?\d*|\.\d+)([ed][-+−]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+_OPEN_QUOTE = re.compile(r'(^|[,;\t|]) *"([^"]|"")*$')
+_TITLE = re.compile(r"sep=.?|.*:")  # Excel's hint, or the first cell of `Source:,CERN`
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")  # 1,234: a thousand, or just over one?
 
 
@@ -42,16 +45,19 @@ class _Layout:
 @contextmanager
 def open_text(path: Path) -> Iterator[Table]:
     layout = _layout_of(path)
-    yield Table(
-        layout.columns, lambda positions: _load(path, layout, positions), path.stat().st_size // layout.line_length
-    )
+    n_rows = path.stat().st_size // layout.line_length
+    yield Table(layout.columns, partial(_load, path, layout), n_rows, partial(_words, path, layout))
+
+
+def _words(path: Path, layout: _Layout, position: Label) -> list[str]:
+    return [_cells(line, layout.separator)[int(position) + 1] for line in _event_lines(path, layout)]
 
 
 def cells_by_line(path: Path) -> dict[int, list[str]]:
     """Every row as text, for a small table whose words matter."""
     layout = _layout_of(path)
     rows = (_cells(line, layout.separator) for line in _event_lines(path, layout))
-    return {int(number): cells for number, *cells in rows}
+    return {int(number): [" ".join(cell.split()) for cell in cells] for number, *cells in rows}
 
 
 def _layout_of(path: Path) -> _Layout:
@@ -83,10 +89,21 @@ def _is_value(cell: str) -> bool:
 
 def _lines(path: Path) -> Generator[tuple[int, str], None, None]:
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as stream:
-        for number, line in enumerate(iter(partial(stream.readline, _LONGEST_LINE), ""), start=1):
-            if len(line) == _LONGEST_LINE:
+        lines = enumerate(iter(partial(stream.readline, _LONGEST_LINE), ""), start=1)
+        for number, line in lines:
+            if '"' in line and line.count('"') % 2 and _OPEN_QUOTE.search(line) and not _is_comment(line):
+                line = _joined(number, line, lines)
+            if len(line) >= _LONGEST_LINE:
                 raise InputError(f"line {number} has over {_LONGEST_LINE:,} characters; write one event on each line")
             yield number, line
+
+
+def _joined(number: int, line: str, following: Iterator[tuple[int, str]]) -> str:
+    """A row with line breaks in a quoted cell, on one line."""
+    for _, more in islice(following, _MOST_BREAKS):
+        if (line := f"{line.rstrip()} {more}").count('"') % 2 == 0:
+            return line
+    raise InputError(f"line {number} opens a quote that is not closed")
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -117,7 +134,7 @@ def _layout(head: dict[int, str]) -> _Layout:
     # A row of nothing but numbers is never a title: if its width is wrong, loading says so.
     start = next(n for n, cells in events.items() if _fits(cells, sample) or all(map(_is_value, cells)))
 
-    if above := {n: cells for n, cells in rows.items() if n < start}:
+    if above := {n: cells for n, cells in rows.items() if n < start and not _is_title(cells)}:
         start, names = max(above) + 1, _header(above, sample)
     elif _is_pandas_numbering(sample, start):
         start, names = start + 1, sample.pop(0)
@@ -129,6 +146,10 @@ def _layout(head: dict[int, str]) -> _Layout:
     decimal_comma = any(separator == ";" or not _GROUPED.fullmatch(cell) for cell in with_comma)
     line_length = sum(len(head[n]) for n in events) // len(events)
     return _Layout(separator, width, start, list(_columns(names, sample)), decimal_comma, line_length)
+
+
+def _is_title(cells: list[str]) -> bool:
+    return _filled_width([cells]) <= 2 and bool(_TITLE.fullmatch(cells[0]))
 
 
 def _filled_width(rows: list[list[str]]) -> int:
@@ -157,7 +178,8 @@ def _header(above: dict[int, list[str]], sample: list[list[str]]) -> list[str]:
 def _commented_header(comments: list[str], separator: str, sample: list[list[str]]) -> list[str] | None:
     """The last comment that has a name for every column, as np.savetxt writes it."""
     candidates = (_cells(line, between) for line in reversed(comments) for between in (separator, ",", " "))
-    return next((names for names in candidates if _fits(names, sample) and not any(map(_is_value, names))), None)
+    plain = (names for names in candidates if not any(_is_value(name) or name.endswith(":") for name in names))
+    return next((names for names in plain if _fits(names, sample)), None)
 
 
 def _is_pandas_numbering(sample: list[list[str]], line: int) -> bool:
