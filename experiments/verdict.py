@@ -119,4 +119,7 @@ def horizons(folder):
 
 if __name__ == "__main__":
     studies = {study.__name__: study for study in (toy, twice, heavy, bounded, halvings, files, horizons)}
-    studies[sys.argv[1]](*sys.argv[2:])
+    name, *arguments = sys.argv[1:] or [""]
+    if name not in studies:
+        sys.exit(__doc__)
+    studies[name](*arguments)

@@ -34,6 +34,8 @@ TOYS_PER_FALSE_ALARM = 5
 
 
 class Study(Findings):
+    """What `closure` and `power` give. Print it for a summary."""
+
     def __repr__(self) -> str:
         return terminal.as_text(terminal.study_rows(self))
 

@@ -39,7 +39,7 @@ class Example(NamedTuple):
 
 
 def tension_example(name: str, seed: int | None = 0, noise: bool = True) -> Example:
-    """ "w_mass", or one of the paper's "case1" to "case5". Case 4 never has noise."""
+    """The sets and the fit's arguments for "w_mass", or the paper's "case1" to "case5". Case 4 never has noise."""
     if name == "w_mass":
         masses, errors = zip(*W_MASSES.values(), strict=True)
         return Example(

@@ -87,6 +87,7 @@ def nulls(study: Findings, n_test: int | None) -> Figure:
     """A row for each N_test, and a column for each calibration that has toys. The data hold no signal."""
     calibrations = [name for name, count in study.trials.n_toys.items() if count]
     sizes = sorted({point.n_test for point in study.trials.points}) if n_test is None else [n_test]
+    may_scan = study.trials.options.scan or study.trials.n_permutations  # the scan's statistic is not t
     if not calibrations:
         raise InputError("the asymptotic calibration has no toys to plot")
     with styled(0.7 + 2.4 * len(calibrations), 0.7 + 1.7 * len(sizes)) as figure:
@@ -98,7 +99,8 @@ def nulls(study: Findings, n_test: int | None) -> Figure:
                 axes.set_title(f"{calibration}, {N_TEST} = {size:,}")
             row[0].set_ylabel("Share of trials")
         for calibration, axes in zip(calibrations, grid[-1], strict=True):
-            axes.set_xlabel(r"$t_\mathrm{point}$" if calibration == "point" else r"$t_\mathrm{comp}$")
+            t = r"$t_\mathrm{point}$" if calibration == "point" else r"$t_\mathrm{comp}$"
+            axes.set_xlabel("Statistic" if may_scan else t)
         shared_legend(figure, 1 + len(calibrations))
     return figure
 

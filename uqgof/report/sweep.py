@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from uqgof.checkpoint import Location
 from uqgof.config import settings_of
@@ -13,6 +14,8 @@ from uqgof.errors import InputError
 from uqgof.report import study_plots
 from uqgof.report.figures import save_figure
 from uqgof.report.folder import NULL_FILE, RESULT_FILE, write_table
+
+ByJob = dict[str, dict[str, Any]]
 
 FIGURES = (
     "statistic",
@@ -36,6 +39,7 @@ FLAGS = (
 )
 PLOTTED = {"pvalue": "$p$-value", "mean_log_likelihood": "Mean log-likelihood", "nll": "NLL"}
 MOST_PANELS = 24
+MOST_JOBS = 10**5  # a folder with a larger number, such as a date, is no job of Hydra's
 
 
 def gather(folder: Location) -> pd.DataFrame:
@@ -51,28 +55,33 @@ def gather(folder: Location) -> pd.DataFrame:
         for job, result in results.items()
         for row in _rows(result)
     ]
-    table, keys = pd.DataFrame(rows), list(next(iter(settings.values())))
+    table = pd.DataFrame(rows)
     write_table(folder / "sweep.csv", table)
+    if (figure := _plot(table, results, settings)) is not None:
+        save_figure(figure, folder / "sweep")
+    _merge_shards(folder, results)
+    table.attrs["unfinished"] = sorted(_jobs(folder) - set(results))
+    return table
+
+
+def _jobs(folder: Path) -> set[str]:
+    """Those that have a folder, and all with lower numbers: a job that fails leaves none."""
+    begun = {path.name for path in folder.iterdir() if path.is_dir() and not path.name.startswith(".")}
+    numbers = [int(job) for job in begun if job.isdecimal() and int(job) < MOST_JOBS]
+    return begun | {str(number) for number in range(max(numbers, default=0))}
+
+
+def _plot(table: pd.DataFrame, results: ByJob, settings: ByJob) -> Figure | None:
+    keys = list(next(iter(settings.values())))
     if _is_scan(table, keys):
-        save_figure(
-            study_plots.rates({f"{table['n_test'][0]:,} test events": table.sort_values(keys)}, keys[0]),
-            folder / "sweep",
-        )
-    elif "rejection_rate" in table:
+        return study_plots.rates({f"{table['n_test'][0]:,} test events": table.sort_values(keys)}, keys[0])
+    if "rejection_rate" in table:
         studies = [job for job, result in results.items() if "table" in result][:MOST_PANELS]
         titles = {job: ", ".join(f"{key}={value}" for key, value in settings[job].items()) or job for job in studies}
-        save_figure(
-            study_plots.rates({titles[job]: pd.DataFrame(results[job]["table"]) for job in studies}), folder / "sweep"
-        )
-    elif column := next((name for name in PLOTTED if name in table), None):
-        save_figure(study_plots.sweep(table, keys or ["job"], column, PLOTTED[column]), folder / "sweep")
-    _merge_shards(folder, results)
-    begun = {path.name for path in folder.iterdir() if path.is_dir() and not path.name.startswith(".")}
-    numbered = {
-        str(number) for number in range(max((int(job) for job in begun if job.isdecimal() and len(job) < 6), default=0))
-    }
-    table.attrs["unfinished"] = sorted((begun | numbered) - set(results))
-    return table
+        return study_plots.rates({titles[job]: pd.DataFrame(results[job]["table"]) for job in studies})
+    if column := next((name for name in PLOTTED if name in table), None):
+        return study_plots.sweep(table, keys or ["job"], column, PLOTTED[column])
+    return None
 
 
 def _is_scan(table: pd.DataFrame, keys: list[str]) -> bool:
@@ -82,7 +91,7 @@ def _is_scan(table: pd.DataFrame, keys: list[str]) -> bool:
     return table[keys[0]].dtype.kind in "if" and table[keys[0]].min() > 0 and keys != ["alpha"]
 
 
-def _merge_shards(folder: Path, results: dict[str, dict[str, Any]]) -> None:
+def _merge_shards(folder: Path, results: ByJob) -> None:
     """One file for each set of conditions. If there are several, each is named after its first job."""
     groups: dict[str, list[str]] = {}
     for job, result in results.items():
@@ -90,11 +99,11 @@ def _merge_shards(folder: Path, results: dict[str, dict[str, Any]]) -> None:
             groups.setdefault(json.dumps(result["conditions"]), []).append(job)
     for jobs in groups.values():
         path = folder / (NULL_FILE if len(groups) == 1 else f"null-{jobs[0]}.jsonl")
-        earlier = [path] * path.exists()  # it may hold shards whose folders are gone
+        earlier = [path] if path.exists() else []  # it may hold shards whose folders are gone
         NullDistribution.load(*earlier, *(folder / job / NULL_FILE for job in jobs)).save(path)
 
 
-def _results(folder: Path) -> dict[str, dict[str, Any]]:
+def _results(folder: Path) -> ByJob:
     if (folder / RESULT_FILE).exists():
         raise InputError(f"{folder} holds one run; name the folder that holds a sweep's jobs")
     results = {}
@@ -108,7 +117,7 @@ def _results(folder: Path) -> dict[str, dict[str, Any]]:
     return results
 
 
-def _swept(configs: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+def _swept(configs: ByJob) -> ByJob:
     """Each job's values of the settings that vary, less those that only repeat another, as model.seed does seed."""
     flat = [*map(settings_of, configs.values())]
     kept: dict[str, list[Any]] = {}

@@ -26,9 +26,8 @@ def sentences(found: Comparison) -> terminal.Rows:
     fit, plain, stack = found.fit, found.least_squares, found.fit.ladder.problem.stack
     rows = [("Data", f"{plain.n_points:,} points in {len(stack.sets)} set(s), mixed by {fit.mixing}")]
     rows += [("Read", source) for source in dict.fromkeys(each.source for each in stack.sets) if source]
-    rows.append(
-        ("Agreement", f"least squares gives χ² = {plain.chi2:.1f} for {plain.degrees_of_freedom} degrees of freedom")
-    )
+    agreement = f"χ² = {plain.chi2:.1f} for {plain.degrees_of_freedom} degrees of freedom"
+    rows.append(("Agreement", f"least squares gives {agreement}"))
     rows.append(("Result", _conclusion(fit, found.misfit is None)))
     if fit.n_components > 1:
         rows += [
@@ -41,12 +40,8 @@ def sentences(found: Comparison) -> terminal.Rows:
             average = f"{average.replace('± ', '+')} −{pdg.error_down:#.3g}"
         rows.append(("PDG average", f"{average}, with scale factor {pdg.scale_factor:.2f}"))
     if (factors := found.inflations)["aic"] > 1:
-        rows.append(
-            (
-                "Inflation",
-                f"one component is preferred with errors × {factors['aic']:.2f} (AIC) or × {factors['bic']:.2f} (BIC)",
-            )
-        )
+        inflations = f"× {factors['aic']:.2f} (AIC) or × {factors['bic']:.2f} (BIC)"
+        rows.append(("Inflation", f"one component is preferred with errors {inflations}"))
     return rows + [("Warning", warning) for warning in found.warnings]
 
 
@@ -54,14 +49,13 @@ def _conclusion(fit: LikelihoodMixture, fits_well: bool) -> str:
     how = {None: "as asked", "bootstrap": f"by the likelihood ratio at the {100 * fit.alpha:g}% level"}
     chosen = how.get(fit.criterion) or f"by {str(fit.criterion).upper()}"
     if fit.ladder.problem.stack.n_units == 1:
-        advice = " To compare its points, leave out the errors that they share." * (fit.mixing == "set")
+        advice = " To compare its points, leave out the errors that they share." if fit.mixing == "set" else ""
         return f"One component: a single {fit.mixing} has nothing to mix with." + advice
     if fit.criterion is None:
         return f"{fit.n_components} component(s), {'after merging' if fit.n_merged else chosen}."
     if fit.n_components == 1:
-        return f"One component, {chosen}: " + (
-            "no tension is seen." if fits_well else "a second does not mend the fit."
-        )
+        finding = "no tension is seen" if fits_well else "a second does not mend the fit"
+        return f"One component, {chosen}: {finding}."
     return f"{fit.n_components} components, {chosen}: the data are in tension, or an error or the theory is wrong."
 
 
@@ -98,7 +92,7 @@ def parameter_table(found: Comparison) -> pd.DataFrame:
 
 def criteria_table(fit: LikelihoodMixture) -> pd.DataFrame:
     table, floor = fit.criteria(), 1 / (fit.n_toys + 1)
-    pvalues = ["" if math.isnan(p) else f"{'≤ ' * (p == floor)}{p:.2g}" for p in table["pvalue"]]
+    pvalues = ["" if math.isnan(p) else f"≤ {p:.2g}" if p == floor else f"{p:.2g}" for p in table["pvalue"]]
     numbers = {name.upper(): table[name].map("{:.2f}".format) for name in ("nll", "aic", "bic")}
     merged = table["merged"].map({True: "merged", False: ""})
     return pd.DataFrame({"K": table["k"], **numbers, "p against K − 1": pvalues, "": merged})
@@ -107,9 +101,11 @@ def criteria_table(fit: LikelihoodMixture) -> pd.DataFrame:
 def tension_rows(found: Comparison) -> terminal.Rows:
     shown = parameter_table(found).iloc[:, : 1 + MOST_PARAMETERS_ON_A_TERMINAL]
     hidden = len(found.fit.ladder.problem.units) - MOST_PARAMETERS_ON_A_TERMINAL
-    return [
+    rows = [
         *sentences(found),
         *terminal.table_rows("Choice of K", criteria_table(found.fit)),
         *terminal.table_rows("Parameters", shown),
-        *[("", f"The table and the page hold {hidden} more parameter(s).")] * (hidden > 0),
     ]
+    if hidden > 0:
+        rows.append(("", f"The table and the page hold {hidden} more parameter(s)."))
+    return rows

@@ -17,6 +17,7 @@ Rows = list[tuple[str, str]]
 
 INDENT = 13
 PROSE_WIDTH = 86
+PROSE_ROWS = ("Meaning", "Result")
 
 
 def as_text(rows: Rows) -> str:
@@ -24,7 +25,7 @@ def as_text(rows: Rows) -> str:
 
 
 def _wrapped(label: str, text: str) -> str:
-    return ("\n" + " " * INDENT).join(textwrap.wrap(text, PROSE_WIDTH)) if label == "Meaning" else text
+    return ("\n" + " " * INDENT).join(textwrap.wrap(text, PROSE_WIDTH)) if label in PROSE_ROWS else text
 
 
 def _printable(text: str) -> str:
@@ -35,7 +36,7 @@ def _printable(text: str) -> str:
 def model_rows(model: NullModel) -> Rows:
     training = model.training_sample
     rows = [
-        ("Model", model.label + f", {model.n_parameters:,} parameters" * bool(model.n_parameters)),
+        ("Model", f"{model.label}, {model.n_parameters:,} parameters" if model.n_parameters else model.label),
         ("Columns", ", ".join(training.columns or ()) or f"{training.dimension}, unnamed"),
         *(("Warped", _warp(name, **each)) for name, each in model.describe().get("warped_columns", {}).items()),
         ("Training", events(training.size, training.effective_size)),
@@ -49,7 +50,7 @@ def events(n: int, effective: float) -> str:
 
 def _warp(name: str, low: float | None, high: float | None, heavy_tail: bool) -> str:
     edges = [f"{side} edge at {edge:.8g}" for side, edge in (("lower", low), ("upper", high)) if edge is not None]
-    return f"{name}: " + ", ".join(edges + ["heavy tail"] * heavy_tail)
+    return f"{name}: " + ", ".join([*edges, "heavy tail"] if heavy_tail else edges)
 
 
 def spread_of(statistics: np.ndarray) -> str:
@@ -80,10 +81,8 @@ def study_rows(study: Findings) -> Rows:
         rows.append(("Warning", f"{failures} failed, and the latter lower the rates: {facts['first_error']}"))
     if facts["n_unconverged_fits"]:
         rows.append(("Warning", f"{facts['n_unconverged_fits']} fit(s) did not converge."))
-    if facts["n_unconverged_statistics"]:
-        rows.append(
-            ("Warning", f"{facts['n_unconverged_statistics']} value(s) of t come from an unconverged fit or solve.")
-        )
+    if count := facts["n_unconverged_statistics"]:
+        rows.append(("Warning", f"{count} value(s) of t come from an unconverged fit or solve."))
     return rows
 
 
@@ -92,13 +91,15 @@ def sweep_rows(table: pd.DataFrame) -> Rows:
     flags += [name for name in table if name.endswith("converged") and table[name].all()]
     shown = table.drop(columns=flags)  # those that say nothing
     rows = table_rows("Sweep", _readable_rates(shown) if "rejection_rate" in table else shown)
-    unfinished = table.attrs["unfinished"]
-    return rows + [("Warning", f"Job(s) {', '.join(unfinished)} have not finished.")] * bool(unfinished)
+    if unfinished := table.attrs["unfinished"]:
+        rows.append(("Warning", f"Job(s) {', '.join(unfinished)} have not finished."))
+    return rows
 
 
 def _readable_rates(table: pd.DataFrame) -> pd.DataFrame:
     idle = [] if table["share"].any() else ["share", "n_signal"]
-    idle += ["alpha"] * (table["alpha"].nunique() == 1)
+    if table["alpha"].nunique() == 1:
+        idle.append("alpha")
     shown = table.filter(regex="^(?!smallest_p|median_p|rejection_rate)").drop(columns=idle)
     for name, column, form in (("median p", "median_p", ".3f"), ("rejected", "rejection_rate", ".0%")):
         ranges = zip(table[column], table[f"{column}_low"], table[f"{column}_high"], strict=True)
@@ -109,11 +110,9 @@ def _readable_rates(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def table_rows(label: str, table: pd.DataFrame) -> Rows:
-    cells = table.map(lambda cell: f"{cell:.6g}" if isinstance(cell, float) else _printable(str(cell))).rename(
-        columns=_printable
-    )
-    lines = cells.to_string(index=False, col_space=8).splitlines()
-    return [("" if number else label, line) for number, line in enumerate(lines)]
+    cells = table.map(lambda cell: f"{cell:.6g}" if isinstance(cell, float) else _printable(str(cell)))
+    lines = cells.rename(columns=_printable).to_string(index=False, col_space=8).splitlines()
+    return [("" if number else label, line.rstrip()) for number, line in enumerate(lines)]
 
 
 @contextmanager
