@@ -1,4 +1,4 @@
-"""A plugin as an outsider meets it. Its files and commands are those of docs/plugins.md."""
+"""A plugin as an outsider meets it. Its files and commands are those of docs/tutorials/model.md."""
 
 import json
 import re
@@ -21,7 +21,7 @@ from uqgof.data.events import as_events
 from uqgof.data.model_file import ModelFile
 from uqgof.data.training import TrainingSample
 
-PAGE = (Path(__file__).parents[1] / "docs/plugins.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[1] / "docs/tutorials/model.md").read_text(encoding="utf-8")
 QUICK = ("test.kernels.n=30", "test.reference_size=4096", "test.n_toys=2", "test.n_jobs=1")
 MINE = ("--config-dir", "conf", "model=mine")
 
