@@ -5,7 +5,6 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -21,6 +20,7 @@ Record: TypeAlias = dict[str, Any]
 Location: TypeAlias = str | os.PathLike[str]
 
 DEPTH = 8  # to which nested objects are compared
+LONGEST_RECORD = 2**27  # bytes
 
 
 def digest(*parts: Any) -> str:
@@ -55,13 +55,14 @@ def write_records(path: Path, records: Iterable[Record]) -> None:
 
 def read_records(path: Path) -> list[Record]:
     """Every record but a last one that a kill has cut short."""
-    *whole, last = path.read_bytes().split(b"\n")
-    try:
-        records = [json.loads(line) for line in whole if line.strip()]
-    except ValueError as error:
-        raise InputError(f"{path} is damaged, or was not written by uqgof") from error
-    with suppress(ValueError):
-        records.append(json.loads(last))
+    records = []
+    with path.open("rb") as file:  # line by line, so that a large foreign file is refused at its start
+        for line in filter(bytes.strip, iter(partial(file.readline, LONGEST_RECORD), b"")):
+            try:
+                records.append(json.loads(line))
+            except ValueError as error:
+                if line.endswith(b"\n") or file.peek(1):
+                    raise InputError(f"{path} is damaged, or was not written by uqgof") from error
     return records
 
 

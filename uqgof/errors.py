@@ -3,6 +3,9 @@
 import math
 from numbers import Integral, Real
 
+MAX_COLUMNS = 10_000
+MAX_NUMBERS = 10**9  # read or drawn at once: 8 GB
+
 
 class InputError(ValueError):
     """Input that cannot be used. The message is one line that names the cause."""
@@ -16,6 +19,13 @@ def whole_number(name: str, value: object, least: int = 1, most: float = math.in
         allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
         raise InputError(f"{name} must be a whole number {allowed}, not {value!r}")
     return int(value)
+
+
+def sample_size(n: object, dimension: int) -> int:
+    """How many events to draw, unless they would not fit into memory."""
+    if (count := whole_number("n", n, least=0)) > (most := MAX_NUMBERS // dimension):
+        raise InputError(f"at most {most:,} events are drawn at once, not {count:,}; draw parts with different seeds")
+    return count
 
 
 def positive_number(name: str, value: object, below: float = math.inf) -> float:

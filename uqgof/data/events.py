@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqgof.errors import InputError
+from uqgof.errors import MAX_COLUMNS, InputError
 
 EventsLike: TypeAlias = Any  # an array, tensor, list or data frame of shape (N, D) or (N,)
 Columns: TypeAlias = tuple[str, ...] | None
@@ -48,6 +48,8 @@ def as_events(events: EventsLike, role: str = "the events") -> Events:
         values = values[:, None]
     if values.ndim != 2 or values.shape[1] == 0:
         raise InputError(f"{role} must have shape (N, D) or (N,), not {tuple(values.shape)}")
+    if values.shape[1] > MAX_COLUMNS:
+        raise InputError(f"{role} can have {MAX_COLUMNS:,} columns, not {values.shape[1]:,}; the events must be rows")
     if not values.sum().isfinite() and len(invalid := (~values.isfinite()).nonzero()):
         row, column = invalid[0].tolist()
         raise InputError(

@@ -172,7 +172,10 @@ def blaming(path: Path, failure: str) -> Iterator[None]:
     except MemoryError as error:
         raise InputError(f"{path}: it does not fit into memory; use fewer events or columns") from error
     except Exception as error:  # format libraries fail on damaged files in too many ways to list
-        reason = str(getattr(error, "strerror", None) or error).strip().partition("\n")[0][:200] or type(error).__name__
+        if isinstance(error, OSError) and error.filename:  # no permission, or a full disk
+            place = "" if Path(error.filename) == path.expanduser() else f" in {error.filename}"
+            raise InputError(f"{path}: {error.strerror}{place}") from error
+        reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
         raise InputError(f"{path}: {failure} ({reason})") from error
 
 

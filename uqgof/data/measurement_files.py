@@ -19,6 +19,8 @@ from uqgof.errors import InputError
 
 Names = str | Sequence[str] | None
 
+MAX_BYTES = 50 * 10**6
+MAX_ROWS = 10**6
 SUMMARY = re.compile(r"((weighted|world|grand) )?(total|sum|average|mean):?", re.IGNORECASE)
 
 
@@ -51,6 +53,8 @@ def read_measurements(
     with blaming(path, "cannot be read as a table of measurements"):
         if not path.is_file():
             raise InputError("this is a folder; list its files" if path.is_dir() else "no such file")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"a table of measurements has at most {MAX_BYTES // 10**6} MB; are these events?")
         if path.suffix.lower() not in (".yaml", ".yml"):
             return _Sheet(path, asked, matrix).read()
         if matrix is not None or set(asked) - {"y", "shifts"}:
@@ -66,6 +70,8 @@ class _Sheet:
 
     def read(self) -> list[Measurements]:
         with text.open_text(self.path) as table:
+            if table.n_rows > MAX_ROWS:
+                raise InputError(f"it has about {table.n_rows:,} rows, far more than a fit takes; are these events?")
             self._names, self._numeric = table.names, [each.name for each in table.columns if each.numeric]
             self.roles = {role: [*map(self._exact, names)] for role, names in self.roles.items()}
             guessed_errors = not {"error", "error_up", "error_down"} & set(self.roles)

@@ -8,15 +8,12 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from uqgof.errors import InputError
+from uqgof.errors import MAX_COLUMNS, MAX_NUMBERS, InputError
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 Label = str | int
-
-MAX_COLUMNS = 10_000
-MAX_NUMBERS = 10**9  # read or drawn at once: 8 GB
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,9 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from uqgof.data.table import MAX_NUMBERS, Column, Label, Table, connect, numbered, refuse_too_large
-from uqgof.errors import InputError
+from uqgof.atomic import writing
+from uqgof.data.table import Column, Label, Table, connect, numbered, refuse_too_large
+from uqgof.errors import MAX_NUMBERS, InputError
 
 _HEAD = 1000  # lines that the layout is worked out from
 _LONGEST_LINE = 10**6  # characters
@@ -62,7 +63,12 @@ def cells_by_line(path: Path) -> dict[int, list[str]]:
 
 def _layout_of(path: Path) -> _Layout:
     with closing(_lines(path)) as lines:
-        return _layout(dict(islice(lines, _HEAD)))
+        head, length = {}, 0
+        for number, line in islice(lines, _HEAD):
+            head[number], length = line, length + len(line)
+            if length > 2 * _LONGEST_LINE:  # a wide table shows its layout in fewer lines
+                break
+        return _layout(head)
 
 
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
@@ -108,7 +114,10 @@ def _joined(number: int, line: str, following: Iterator[tuple[int, str]]) -> str
 
 def _cells(line: str, separator: str) -> list[str]:
     line = " ".join(line.split()) if separator == " " else line.rstrip("\n")
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    cells = (
+        next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if '"' in line else line.split(separator)
+    )
+    return [cell.strip() for cell in cells]
 
 
 def _is_comment(line: str) -> bool:
@@ -130,6 +139,7 @@ def _layout(head: dict[int, str]) -> _Layout:
     if not events:
         raise InputError("it holds no events: found no row of numbers")
     width = mode(len(cells) for cells in events.values())
+    refuse_too_large(0, width)
     sample = [cells for cells in events.values() if len(cells) == width]
     # A row of nothing but numbers is never a title: if its width is wrong, loading says so.
     start = next(n for n, cells in events.items() if _fits(cells, sample) or all(map(_is_value, cells)))
@@ -223,7 +233,7 @@ def _load(path: Path, layout: _Layout, positions: list[Label]) -> pd.DataFrame:
 
     with TemporaryDirectory() as folder, connect() as database:
         rows = Path(folder, "rows.csv")
-        with rows.open("w", encoding="utf-8", newline="") as stream:
+        with writing(Path(folder).parent), rows.open("w", encoding="utf-8", newline="") as stream:
             lines, most = _event_lines(path, layout), MAX_NUMBERS // len(positions)
             stream.writelines(islice(lines, most))
             if next(lines, None):  # the size of a packed file says little
