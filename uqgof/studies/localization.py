@@ -75,10 +75,12 @@ def anomaly_scores(model: NullModel, data: Sample, settings: Settings, seed: int
     sums = features.sums(data)
     null, full = (each.point for each in statistic.maxima(sums))
     alpha = full[len(null) :]
-    amplitudes, points = alpha / features.deviations[0], model.kernel_coordinates(data.events)
-    tilt = torch.cat([amplitudes @ features.dictionary(points[rows]) for rows in blocks(points, len(alpha))])
-    scores = tilt - amplitudes @ features.centering.kernels[0] - features.log_partition(torch.cat([0 * null, alpha]))[0]
-    scores[~features.within_reach(data.events)] = math.log(
-        max(sums.n_strays, 1) / STRAYS_EXPECTED
-    )  # they touch no kernel
+    amplitudes = alpha / features.deviations[0]
+    offset = amplitudes @ features.centering.kernels[0] + features.log_partition(torch.cat([0 * null, alpha]))[0]
+    of_strays = math.log(max(sums.n_strays, 1) / STRAYS_EXPECTED)  # they touch no kernel
+    scores = data.events.new_empty(len(data.events))
+    for part in blocks(data.events, 1):
+        points = model.kernel_coordinates(data.events[part])
+        tilt = torch.cat([amplitudes @ features.dictionary(points[rows]) for rows in blocks(points, len(alpha))])
+        scores[part] = (tilt - offset).where(features.within_reach(data.events[part]), of_strays)
     return scores.cpu().numpy()

@@ -19,7 +19,7 @@ from uqgof.numerics.seeds import derive_seed
 from uqgof.systematic import Systematic
 from uqgof.two_sample.differences import differences
 from uqgof.two_sample.labels import Multipliers, Permutations
-from uqgof.two_sample.pool import Pool
+from uqgof.two_sample.pool import Pool, thinned
 
 PERMUTATIONS = 399
 MOST_PERMUTATIONS = 20_000
@@ -58,6 +58,7 @@ def compare_samples(
     """A permutation test on Gaussian kernels of several widths, which needs no model.
 
     It is exact without weights, systematics and an expected number. Those are as in `validate`.
+    Of an unweighted sample that is over 16 times the other, and over 262,144 events, a random part is enough.
 
     >>> from uqgof import datasets
     >>> compare_samples(datasets.toy2d(1000, seed=0), datasets.toy2d(1000, seed=1) + 0.1).pvalue
@@ -79,9 +80,10 @@ def compare(train: Sample, data: Sample, nuisances: Nuisances, n_draws: int, see
 
     All that enters it treats the true labels and the drawn ones alike, which makes a permutation test exact.
     """
-    pool = Pool(train.events, data.events, seed)
+    ours, theirs = thinned(train, data.effective_size, seed), thinned(data, train.effective_size, seed)
+    pool = Pool(ours.events, theirs.events, seed)
     plain = not (train.law or data.law or nuisances.responses)
-    labels = Permutations(pool, n_draws, seed) if plain else Multipliers(pool, train, data, nuisances, n_draws, seed)
+    labels = Permutations(pool, n_draws, seed) if plain else Multipliers(pool, ours, theirs, nuisances, n_draws, seed)
     measures = [measure for each in differences(pool, labels) for measure in each.measures()]
     if nuisances.responses:
         measures.append(labels.pulls.square().sum(1))

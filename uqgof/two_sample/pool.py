@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.special import ndtri
 
 from uqgof.data.training import center_and_spread
+from uqgof.data.weights import Sample
 from uqgof.engine.dictionary import Dictionary, n_halvings
 from uqgof.numerics import kmeans
 from uqgof.numerics.seeds import derive_seed, seeded
@@ -18,6 +21,9 @@ COLUMN_WIDTHS = (1.0, 0.35, 0.12)
 FEWEST_CENTERS, MOST_CENTERS = 128, 1024
 CANDIDATES = 2**14  # cells among which the centres are chosen
 CELLS_PER_WIDTH = 2.5
+AXIS_STEP = 1e-4
+LARGEST_RATIO = 16  # of the samples' sizes: all further events would lower the variance by 6%
+ALWAYS_KEPT = 2**18  # events
 HASH_FACTOR = 0x1E3779B97F4A7C15
 
 
@@ -25,11 +31,25 @@ class Family(NamedTuple):
     """Kernels of one width in some of the columns."""
 
     kernels: Dictionary
+    width: float
     columns: slice
 
     def __call__(self, points: Tensor) -> Tensor:
         """Shape (J, N)."""
         return self.kernels(points[:, self.columns])
+
+
+class Axis(NamedTuple):
+    """A column's sorted values with their coordinates: the first and the last in each fine step of those."""
+
+    values: NDArray[np.float64]
+    coordinates: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, ranked: Tensor, coordinates: Tensor) -> Self:
+        counts = (coordinates / AXIS_STEP).floor_().unique_consecutive(return_counts=True)[1]
+        kept = torch.stack([counts.cumsum(0) - counts, counts.cumsum(0) - 1], 1).flatten()
+        return cls(ranked[kept].cpu().numpy(), coordinates[kept].cpu().numpy())
 
 
 class Pool:
@@ -40,18 +60,20 @@ class Pool:
     """
 
     def __init__(self, baseline: Tensor, data: Tensor, seed: int) -> None:
-        events, dimension = torch.cat([baseline, data]), data.shape[1]
-        self._seed = seed
+        dimension, self._seed = data.shape[1], seed
         self._widths = [math.sqrt(dimension) / 2**step for step in range(1, 1 + n_halvings(dimension))]
-        self._ranked, order = events.T.contiguous().sort()
-        self._coordinates = _coordinates(self._ranked)
-
-        points = torch.empty_like(self._coordinates).scatter_(1, order, self._coordinates)
-        key = torch.zeros_like(order[0])
-        for column in points:
+        points, self._axes = data.new_empty(dimension, len(baseline) + len(data)), []
+        key = torch.zeros_like(points[0], dtype=torch.int64)
+        for ours, theirs, column in zip(baseline.T, data.T, points, strict=True):  # one at a time, to spare memory
+            ranked, order = torch.cat([ours, theirs]).sort()
+            coordinates = _coordinates(ranked)
+            column.scatter_(0, order, coordinates)
+            self._axes.append(Axis.of(ranked, coordinates))
             key = key * HASH_FACTOR + (column * CELLS_PER_WIDTH / min(*self._widths, *COLUMN_WIDTHS)).floor().long()
         _, cell, self.counts = key.unique(return_inverse=True, return_counts=True)
-        self.points = events.new_zeros(len(self.counts), dimension).index_add_(0, cell, points.T) / self.counts[:, None]
+        self.points = (
+            data.new_zeros(len(self.counts), dimension).index_add_(0, cell, points.T).div_(self.counts[:, None])
+        )
         self._cells = cell.tensor_split([len(baseline)])
 
     def by_cell(self, sample: int, weights: Tensor | None) -> Tensor:
@@ -60,8 +82,8 @@ class Pool:
 
     def representatives(self, baseline: Tensor, data: Tensor) -> Tensor:
         """The mean event of each cell, in the data's units."""
-        sums = torch.zeros_like(self.points).index_add_(0, torch.cat(self._cells), torch.cat([baseline, data]))
-        return sums / self.counts[:, None]
+        sums = torch.zeros_like(self.points).index_add_(0, self._cells[0], baseline)
+        return sums.index_add_(0, self._cells[1], data).div_(self.counts[:, None])
 
     def families(self) -> Iterator[Family]:
         """Kernels in all columns at several widths, the narrower the more, and kernels along each single column."""
@@ -70,21 +92,31 @@ class Pool:
             centers = kmeans.spread_out(candidates, min(MOST_CENTERS, len(candidates)), trials=1)
         for step, width in enumerate(self._widths):  # k-means++ spreads its first centres as well as all of them
             some = centers[: FEWEST_CENTERS * 2 ** (step * centers.shape[1])]
-            yield Family(Dictionary(some, torch.full_like(centers[0], width)), slice(None))
-        for index, column in enumerate(self._coordinates):
+            yield Family(Dictionary(some, torch.full_like(centers[0], width)), width, slice(None))
+        for index, axis in enumerate(self._axes):
             for width in COLUMN_WIDTHS:
-                steps = (column * 2 / width).round().unique_consecutive()[:, None]
-                yield Family(Dictionary(steps * width / 2, column.new_tensor([width])), slice(index, index + 1))
+                steps = centers.new_tensor(np.unique((axis.coordinates * 2 / width).round()))[:, None]
+                yield Family(Dictionary(steps * width / 2, centers.new_tensor([width])), width, slice(index, index + 1))
 
     def extent(self, column: int, low: float, high: float) -> tuple[float, float]:
         """The least and the greatest value of a column among the events between these coordinates."""
-        first, last = torch.searchsorted(self._coordinates[column], self.points.new_tensor([low, high])).tolist()
-        return float(self._ranked[column, first]), float(self._ranked[column, max(first, last - 1)])
+        values, coordinates = self._axes[column]
+        first, last = coordinates.searchsorted([low, high])
+        return float(values[first]), float(values[max(first, last - 1)])
+
+
+def thinned(sample: Sample, other_size: float, seed: int) -> Sample:
+    """A random part of an unweighted sample that dwarfs the other, whose noise is then nearly all that counts."""
+    size = max(ALWAYS_KEPT, math.ceil(LARGEST_RATIO * other_size))
+    if sample.law or len(sample.events) <= size:
+        return sample
+    rows = np.random.default_rng(derive_seed(seed, "thinning")).choice(len(sample.events), size, replace=False)
+    return Sample(sample.events[torch.from_numpy(np.sort(rows))])
 
 
 def _coordinates(ranked: Tensor) -> Tensor:
-    """For sorted columns (D, N). Tied values share their middle rank."""
-    ranks = torch.searchsorted(ranked, ranked) + torch.searchsorted(ranked, ranked, right=True)
-    center, spread = (each.to(ranked)[:, None] for each in center_and_spread(ranked.T))
-    scaled = KNEE * ((ranked - center) / (KNEE * spread.clamp(min=1e-300))).asinh()
-    return (ndtri(ranks.double() / (2 * ranked.shape[1])) + scaled) / 2
+    """For a sorted column. Tied values share their middle rank."""
+    _, place, ties = ranked.unique_consecutive(return_inverse=True, return_counts=True)
+    scores = ndtri((2 * ties.cumsum(0) - ties).double() / (2 * len(ranked)))[place]
+    center, spread = (each.to(ranked) for each in center_and_spread(ranked[:, None]))
+    return (scores + KNEE * ((ranked - center) / (KNEE * spread.clamp(min=1e-300))).asinh()) / 2

@@ -11,7 +11,7 @@ from uqgof.data.weights import Sample
 from uqgof.engine.nuisances import Nuisances
 from uqgof.two_sample.differences import differences
 from uqgof.two_sample.labels import Multipliers
-from uqgof.two_sample.pool import Family, Pool
+from uqgof.two_sample.pool import Family, Pool, thinned
 
 MOST_REGIONS = 3
 HALF_WIDTH = 1.5  # in kernel widths: about the box that best counts a peak of that width
@@ -34,23 +34,27 @@ class Box(NamedTuple):
 
 def find_boxes(baseline: Sample, data: Sample, nuisances: Nuisances, seed: int, worth: float = 0) -> list[Box]:
     """In falling order of local significance. A simulated baseline can be `worth` fewer events than it holds."""
+    size = min(baseline.effective_size, worth or math.inf)
+    baseline, data = thinned(baseline, min(data.effective_size, size), seed), thinned(data, size, seed)
     pool = Pool(baseline.events, data.events, seed)
     found = differences(pool, Multipliers(pool, baseline, data, nuisances, 0, seed, worth))
-    kernels = [(each.family, center) for each in found for center in each.family.kernels.centers]
-    significances = torch.cat([each.significances()[0] for each in found])
+    kernels = [(each.family, center) for each in found for center in each.family.kernels.centers.tolist()]
+    significances = torch.cat([each.significances()[0] for each in found]).cpu()
     boxes: list[Box] = []
     for index in significances.abs().argsort(descending=True)[:CANDIDATES].tolist():
         family, center = kernels[index]
         box = _box_around(pool, family, center, float(significances[index]))
-        if len(boxes) < MOST_REGIONS and not any(map(box.echoes, boxes)):
+        if not any(map(box.echoes, boxes)):
             boxes.append(box)
+        if len(boxes) == MOST_REGIONS:
+            break
     return boxes
 
 
-def _box_around(pool: Pool, family: Family, center: Tensor, significance: float) -> Box:
+def _box_around(pool: Pool, family: Family, center: list[float], significance: float) -> Box:
     sides = [(-math.inf, math.inf)] * pool.points.shape[1]
-    reach = HALF_WIDTH * float(family.kernels.widths[0])
-    for column, middle in zip(range(len(sides))[family.columns], center.tolist(), strict=True):
+    reach = HALF_WIDTH * family.width
+    for column, middle in zip(range(len(sides))[family.columns], center, strict=True):
         sides[column] = pool.extent(column, middle - reach, middle + reach)
     low, high = zip(*sides, strict=True)
     return Box(low, high, significance)
