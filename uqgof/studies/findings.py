@@ -43,7 +43,7 @@ class Findings:
 
     @property
     def _names(self) -> list[str]:
-        return [*self.trials.n_toys, *[PERMUTATION, VERDICT] * bool(self.trials.n_permutations)]
+        return [*self.trials.n_toys, *([PERMUTATION, VERDICT] if self.trials.n_permutations else [])]
 
     @property
     def _fits(self) -> list[Record]:

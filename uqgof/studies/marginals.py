@@ -60,7 +60,8 @@ def marginals(
 def quick_marginals(model: NullModel, data: Sample, seed: int) -> list[Marginal]:
     """With first-order bands where the model has uncertain parameters, and else with none."""
     if isinstance(model, DensityModel) and fisher.has_uncertainty(model):
-        found = marginals(model, data.events, bands="gaussian", seed=seed)
+        bins = min(BINS, MAX_VALUES // model.training_sample.dimension)
+        found = marginals(model, data.events, bins, bands="gaussian", seed=seed)
     else:
         columns = model.sample(4 * CHUNK, seed).cpu().numpy().T
         edges = [even_edges(column, BINS) for column in columns]

@@ -59,7 +59,7 @@ class SplineMembers(Members):
         network = Network(*map(torch.cat, zip(*(each.network for each in groups), strict=True)))
         everyone = cls(network, groups[0].coordinates, seeds=torch.cat([each.seeds for each in groups]))
         rows = {seed: row for row, seed in enumerate(everyone.seeds.tolist())}
-        return everyone.select(torch.tensor([*rows.values()]))
+        return everyone.select(everyone.seeds.new_tensor([*rows.values()]))
 
     @property
     def network(self) -> Network:
@@ -85,7 +85,8 @@ class SplineMembers(Members):
 
     def _sample_each(self, counts: Tensor) -> Tensor:
         """All invert as much noise as the busiest needs: one batch, and still far less work than the densities."""
-        network, counts, center = self.network.select(counts > 0), counts[counts > 0], self.coordinates.center
+        busy = counts.nonzero()[:, 0]
+        network, counts, center = self.network.select(busy), counts[busy], self.coordinates.center
         noise = center.new_empty(len(counts), len(center), int(counts.max())).normal_()
         inner = torch.cat([network.invert(noise[..., rows]) for rows in _blocks(noise[0, 0], network)], 2)
         needed = torch.arange(noise.shape[2], device=noise.device) < counts[:, None]

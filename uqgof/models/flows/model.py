@@ -264,7 +264,7 @@ class FlowEnsemble(DensityModel):
         """Events of the members' plain mean, weighted to g. A few members are enough to tell where the tails are."""
         with seeded(derive_seed(seed, "reference"), self.device):
             pool = self.members.sample(torch.randint(self.n_members, (POOL_FACTOR * n,), device=self.device))
-        judges = self.members.select(torch.arange(self.n_members)[:JUDGES_OF_TAILS])
+        judges = self.members.select(torch.arange(self.n_members, device=self.device)[:JUDGES_OF_TAILS])
         events, weights = thinned(pool, judges.log_prob(pool).logsumexp(1), n)
         weights = weights * self._remembered(self.members.densities(events)).importance(self.weights)
         return Reference(events[weights > 0], weights[weights > 0] / weights.sum())

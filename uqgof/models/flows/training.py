@@ -61,7 +61,7 @@ class Training(LightningModule):
         self.current = nn.ParameterList(start)
         self.best = nn.ParameterList([each.clone() for each in start]).requires_grad_(False)
         self.register_buffer("best_loss", events.new_full((len(seeds),), math.inf))
-        self.register_buffer("stale_epochs", torch.zeros(len(seeds), dtype=torch.int64))
+        self.register_buffer("stale_epochs", events.new_zeros(len(seeds), dtype=torch.int64))
 
     def configure_optimizers(self) -> Any:
         rate, steps = self.recipe.learning_rate, self.recipe.max_epochs * self.n_batches
@@ -86,7 +86,7 @@ class Training(LightningModule):
         loss = torch.cat(parts, 1).mean(1)
         improved = (loss < self.best_loss) & (self.stale_epochs < self.recipe.patience)
         for best, current in zip(self.best, network, strict=True):
-            best[improved] = current[improved]
+            best.copy_(current.where(improved.view(-1, *[1] * (best.ndim - 1)), best))
         self.best_loss = loss.where(improved, self.best_loss)
         self.stale_epochs = torch.where(improved, 0, self.stale_epochs + 1)
         self.trainer.should_stop = bool((self.stale_epochs >= self.recipe.patience).all())

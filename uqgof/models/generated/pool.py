@@ -6,7 +6,6 @@ from torch import Tensor
 from uqgof.data.training import TrainingSample
 from uqgof.engine.dictionary import Dictionary
 from uqgof.null_model import Reference
-from uqgof.numerics.blocks import blocks
 from uqgof.numerics.kmeans import nearest
 
 MOST_LANDMARKS = 256
@@ -52,9 +51,8 @@ class Pool:
         return Pool(self.values, self.scales, _some(self._rows, n))
 
     def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor:
-        kernels, counts = Dictionary(centers, widths), torch.bincount(self._rows, minlength=len(self.values)).double()
-        parts = (kernels(self.values[rows]) @ counts[rows] for rows in blocks(counts, len(kernels), least=256))
-        return sum(parts, centers.new_zeros(len(kernels))) / len(self)
+        counts = torch.bincount(self._rows, minlength=len(self.values)).double()
+        return Dictionary(centers, widths).sums(self.values, counts) / len(self)
 
 
 def _some(rows: Tensor, n: int) -> Tensor:

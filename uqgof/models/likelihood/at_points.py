@@ -133,7 +133,8 @@ class AtPoints(NullModel):
 
     def reference(self, n: int, seed: int) -> Reference:
         """A quadrature grid at each position."""
-        nodes = torch.linspace(-EDGE - 1, EDGE + 1, 25).to(self._positions)[:, None].expand(-1, len(self._positions))
+        nodes = torch.linspace(-EDGE - 1, EDGE + 1, 25, dtype=torch.float64, device=self.device)
+        nodes = nodes[:, None].expand(-1, len(self._positions))
         return Reference(self._as_events(nodes), (nodes.square() / -2).flatten().softmax(0))
 
     def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor:

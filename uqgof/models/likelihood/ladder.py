@@ -31,6 +31,11 @@ class Ladder:
 
     def __getitem__(self, k: int) -> Solution:
         """The fit with k components, or with fewer if they merge."""
+        self.grow_to(k)
+        return self._rungs[k - 1]
+
+    def grow_to(self, k: int) -> None:
+        """A new rung may still improve the one below it."""
         while len(self._rungs) < k:
             last = self._rungs[-1]
             can_grow = len(last) == len(self._rungs) < self.problem.stack.n_units
@@ -38,7 +43,6 @@ class Ladder:
             if len(grown) == len(last):  # if it is new, it merged into a better fit than the last search found
                 self._rungs[len(last) - 1 :] = [grown] * (len(self._rungs) - len(last) + 1)
             self._rungs.append(grown)
-        return self._rungs[k - 1]
 
     def penalty(self, k: int, criterion: str) -> float:
         n_parameters = k * (len(self.problem.units) + 1) - 1
@@ -57,7 +61,8 @@ def first_problem(theory: Theory, parameters: Parameters, stack: Stack, start: T
         values = for_each(partial(theory, x), parameters.full(start), strict=True)
     except (ArithmeticError, AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
         shapes = f"x of shape {tuple(stack.x.shape)} and {len(parameters.names)} parameter(s)"
-        advice = "; wrap a NumPy theory in uqgof.theories.from_numpy" * isinstance(error, AttributeError | TypeError)
+        may_be_numpy = isinstance(error, AttributeError | TypeError)
+        advice = "; wrap a NumPy theory in uqgof.theories.from_numpy" if may_be_numpy else ""
         raise InputError(f"the theory fails on {shapes}: {error}".splitlines()[0] + advice) from error
     if not torch.equal(x, stack.x):
         raise InputError("the theory changes its x in place; write x = 2 * x rather than x *= 2")
@@ -142,7 +147,7 @@ def _grow(last: Solution, start: Tensor) -> Solution:
 def _merged(solution: Solution, last: Solution) -> Solution:
     """Refitted without a component that is empty or lies on another, as the information would be singular."""
     twins = (last.distances(solution.mixture, solution.mixture) < SAME_PLACE).tril(-1).nonzero().tolist()
-    empty = [[len(solution) - 1, 0]] * bool(solution.weights[-1] * solution.problem.stack.n_units < 1e-3)
+    empty = [[len(solution) - 1, 0]] if solution.weights[-1] * solution.problem.stack.n_units < 1e-3 else []
     for dropped, heir in twins + empty:
         mixture = solution.mixture.clone()
         mixture[heir, -1] = mixture[[heir, dropped], -1].logsumexp(0)

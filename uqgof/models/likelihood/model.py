@@ -107,7 +107,7 @@ class LikelihoodMixture(DensityModel):
         if self.criterion == "bootstrap":
             return next((k for k in range(1, most) if self._ratio_test(k, progress).pvalue > self.alpha), most)
         if self.criterion:
-            self._ladder[most]  # a rung may still improve the one below it
+            self._ladder.grow_to(most)
             return min(range(1, most + 1), key=lambda k: self._ladder.criterion(k, str(self.criterion)))
         return most
 
@@ -137,6 +137,7 @@ class LikelihoodMixture(DensityModel):
 
     @property
     def n_components(self) -> int:
+        """K, after any components have merged."""
         return len(self.solution)
 
     @property
@@ -150,15 +151,17 @@ class LikelihoodMixture(DensityModel):
 
     @property
     def components(self) -> Tensor:
-        """(K, P), heaviest first"""
+        """Each component's parameters, shape (K, P), heaviest first."""
         return self._layout.full(self.solution.thetas).clone()
 
     @property
     def weights(self) -> Tensor:
+        """The components' weights, shape (K,)."""
         return self.solution.weights
 
     @property
     def nll(self) -> float:
+        """The negative log-likelihood at the optimum."""
         return self.solution.nll
 
     @property
@@ -173,7 +176,7 @@ class LikelihoodMixture(DensityModel):
         """NLL, AIC and BIC for K = 1 to `most`, with the likelihood ratio's p-value where it has been found."""
         ladder = self.ladder
         most = min(whole_number("most", most or self.max_components, most=MAX_COMPONENTS), ladder.problem.stack.n_units)
-        ladder[most]
+        ladder.grow_to(most)
         pvalues = {k + 1: test.pvalue for k, test in self._ratio_tests.items()}
         rows = [
             {"k": k, "nll": ladder[k].nll, "aic": ladder.criterion(k, "aic"), "bic": ladder.criterion(k, "bic")}
@@ -213,6 +216,7 @@ class LikelihoodMixture(DensityModel):
 
     @property
     def mean(self) -> Tensor:
+        """μ = Σ wₖ θₖ, shape (P,)."""
         return self.spread.mean
 
     @property
@@ -243,6 +247,7 @@ class LikelihoodMixture(DensityModel):
         return self.spread.predict(x)
 
     def replicas(self, n: int = 1000, seed: int | None = None) -> pd.DataFrame:
+        """n draws of the parameters, with a column for each."""
         return pd.DataFrame(self.sample(n, seed).cpu().numpy(), columns=self._layout.names)
 
     # As a density, and before the engine

@@ -31,7 +31,7 @@ class Parameters:
         if not self.free:
             raise InputError("the theory needs at least one parameter that is not fixed")
         self.start = self._all[self.free]
-        self.embedding = torch.eye(len(self._all)).to(self._all)[self.free]
+        self.embedding = torch.ones_like(self._all).diag()[self.free]
         self._fixed = self._all - self.start @ self.embedding
         self.centers, self.precisions = torch.zeros_like(self.start), torch.zeros_like(self.start)
         if not isinstance(constraints, Mapping):

@@ -61,9 +61,8 @@ class Problem:
     def predict(self, thetas: Tensor) -> Tensor:
         """(..., P) → (..., N)"""
         values = for_each(partial(self.theory, self.stack.x), self.parameters.full(thetas))
-        return (
-            values if values.ndim == thetas.ndim else values[..., None].expand(*values.shape, len(self.stack.y))
-        )  # all NaN
+        all_failed = values.ndim < thetas.ndim
+        return values[..., None].expand(*values.shape, len(self.stack.y)) if all_failed else values
 
     def residuals(self, thetas: Tensor, y: Tensor) -> Tensor:
         white = self.stack.whiten(y - self.predict(thetas))

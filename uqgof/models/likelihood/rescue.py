@@ -12,8 +12,8 @@ LEAST_STARTS = 6
 IGNORED = 1e4  # the inflation of the errors of the points that are left out
 
 
-def is_gross(chi2: Tensor | float, n_points: Tensor | int) -> Tensor:
-    return torch.as_tensor(chi2 > 5 * n_points + 30)
+def is_gross(chi2: Tensor | float, n_points: Tensor | int) -> Tensor | bool:
+    return chi2 > 5 * n_points + 30
 
 
 def scattered_fit(problem: Problem, start: Tensor, points: Tensor | None = None) -> tuple[Tensor, float]:
@@ -34,5 +34,5 @@ def misfitted(problem: Problem, mixture: Tensor) -> list[Tensor]:
     chi2 = (problem.residuals(mixture[:, :-1], data.y) / data.inflation).square()
     best = stack.by_unit(chi2).amin(0)
     by_set = stack.by_set(best) if stack.mixing == "point" else best
-    worst = [number for number in by_set.argsort(descending=True)[:2] if is_gross(by_set, stack.sizes)[number]]
+    worst = [each for each in by_set.argsort(descending=True)[:2] if is_gross(by_set[each], stack.sizes[each])]
     return [stack.set_of_point == number if len(stack.sets) > 1 else best > 4 for number in worst]

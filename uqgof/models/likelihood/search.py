@@ -66,7 +66,8 @@ def _starts(problem: Problem, mixtures: Tensor, local: Linearization, data: Data
     sigmas = torch.linalg.solve_triangular(torch.linalg.cholesky_ex(metric)[0], identity, upper=False)
     local = local._replace(slopes=sigmas @ local.slopes, pulls=sigmas @ local.pulls)
 
-    ways = [_towards_sets] * (len(stack.sets) > 1) + [_towards_points] * (stack.mixing == "point")
+    applies = {_towards_sets: len(stack.sets) > 1, _towards_points: stack.mixing == "point"}
+    ways = [way for way in applies if applies[way]]
     kinds = [_along_scatter(local, stack), *(way(local, stack, PULLING_UNITS // len(ways)) for way in ways)]
     parent, step, share = (torch.cat(parts, 1) for parts in zip(*kinds, strict=True))
 

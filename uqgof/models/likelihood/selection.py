@@ -1,5 +1,6 @@
 """How many components the data ask for."""
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -46,7 +47,7 @@ def ratio_test(ladder: Ladder, k: int, n_toys: int, seed: int, n_jobs: int, prog
     def wanted(_: object) -> bool:
         return exceedances < ENOUGH_EXCEEDANCES and len(toys) < n_toys
 
-    for batch in workers.in_order(work, -(-n_toys // size), wanted):
+    for batch in workers.in_order(work, math.ceil(n_toys / size), wanted):
         for toy in filter(wanted, batch):
             toys.append(toy)
             exceedances += not toy < ratio
