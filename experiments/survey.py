@@ -1,0 +1,214 @@
+"""CPU seconds and peak memory of every task and public function, by size and dimension, as a Markdown table.
+
+    python experiments/survey.py [--rows REGEX] [--sizes 2000 20000] [--dimensions 2 8] [--limit SECONDS]
+
+A cell is one run on one thread in a process of its own, with N training and N test events. Python rows start with the
+libraries imported, and commands pay for that. The memory is the whole process's. To keep the survey to minutes,
+mixtures have 16 components unless a row says "auto", and tests have two toys; the rows "one toy" give the cost of each
+further one. Without --sizes and --dimensions, the slow rows skip some cells. It needs Linux.
+"""
+
+import argparse
+import multiprocessing
+import os
+import re
+import resource
+import signal
+import sys
+import tempfile
+import time
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+import uqgof
+
+SIZES, DIMENSIONS = (2_000, 20_000, 200_000), (1, 2, 4, 8)
+EVERY_CELL = [(n, d) for n in SIZES for d in DIMENSIONS]
+CROSS = [(2_000, 2), *((20_000, d) for d in DIMENSIONS), (200_000, 2)]
+BY_SIZE, ONCE = [(n, 2) for n in SIZES], [(20_000, 2)]
+PRELOADED = ["uqgof.validation", "uqgof.study", "uqgof.tension_analysis", "uqgof.report.verdict_page"]
+PRELOADED += ["uqgof.models.flows.training"]
+FEW = {"n_toys": 2, "n_jobs": 1}
+STUDY = {"n_fits": 2, "n_datasets": 1, "n_toys": 1, "alpha": 0.5, "n_jobs": 1, "progress": False}
+
+
+def target(n, dimension, seed):
+    """Two skewed clusters with heavy tails, in which each column bends with the one before."""
+    rng = np.random.default_rng([seed, dimension])
+    events = rng.standard_t(8, (n, dimension)) + 0.5 * rng.gamma(2, size=(n, dimension))
+    events[:, 1:] += np.sin(events[:, :-1])
+    return (events + 3 * (rng.random((n, 1)) < 0.3)) * 10.0 ** (np.arange(dimension) % 3)
+
+
+class Case:
+    """The inputs of one cell. The model and the files are made once, and shared through `folder`."""
+
+    def __init__(self, n, dimension, folder):
+        self.n, self.dimension, self.folder = n, dimension, folder / f"{n}-{dimension}"
+        self.folder.mkdir(exist_ok=True)
+        self.source = partial(target, dimension=dimension)
+        self.train, self.data = (self.source(n, seed=seed) for seed in (0, 1))
+
+    def draw(self, n, seed):
+        return self.source(n, seed=seed)
+
+    @cached_property
+    def model(self):
+        if not (path := self.folder / "model.safetensors").exists():
+            uqgof.GaussianMixture(16).fit(self.train).save(path)
+        return uqgof.load(path)
+
+    @cached_property
+    def files(self):
+        import pandas as pd
+
+        if not (self.folder / "train.csv").exists():
+            for name in ("train", "data"):
+                pd.DataFrame(getattr(self, name)).add_prefix("x").to_csv(self.folder / f"{name}.csv", index=False)
+        return {name: self.folder / f"{name}.csv" for name in ("train", "data")}
+
+    @cached_property
+    def sets(self):
+        """N / 100 points in sets of 10, for a polynomial with D parameters. Every fourth set is off."""
+        rng, x = np.random.default_rng(0), np.linspace(-1, 1, 10)
+        offsets = 0.4 * (np.arange(self.n // 1000) % 4 == 1)
+        return [uqgof.Measurements(x, rng.normal(1 + offset, 0.1, 10), 0.1) for offset in offsets]
+
+
+def one_toy(case, calibration):
+    test = uqgof.GoodnessOfFit(case.model, calibration=calibration, n_toys=1, n_jobs=1)
+    return partial(test.simulate, case.n)
+
+
+def saved_report(case):
+    return partial(uqgof.validate(case.train, case.data, case.model, **FEW).save, "report")
+
+
+def with_weights(case):
+    weights = np.random.default_rng(0).lognormal(0, 0.5, (2, case.n))
+    return partial(uqgof.compare_samples, case.train, case.data, train_weight=weights[0], data_weight=weights[1])
+
+
+def command(arguments):
+    def prepare(case):
+        names = case.files | {"n": case.n, "model": case.folder / "model.safetensors"}
+        if "{model}" in arguments:
+            case.model.sample(0)  # writes the file
+        return arguments.format(**names).split()
+
+    return prepare
+
+
+def asymptotic(case, **options):
+    return partial(uqgof.goodness_of_fit, case.model, case.data, calibration="asymptotic", **options)
+
+
+def generated(case):
+    return uqgof.GeneratedSample(case.train, case.n)
+
+
+TEST = "test.n_toys=2 test.n_jobs=1"
+STUDIED = "train={train} model.n_components=16 n_fits=2 n_datasets=1 alpha=0.5 test.n_toys=1 test.n_jobs=1"
+
+# Each row prepares, untimed, either a function to call or the arguments of a command.
+ROWS = {
+    "read_events, CSV": (EVERY_CELL, lambda c: partial(uqgof.read_events, c.files["train"])),
+    "GaussianMixture.fit": (EVERY_CELL, lambda c: partial(uqgof.GaussianMixture(16).fit, c.train)),
+    "GaussianMixture.fit, auto": (CROSS, lambda c: partial(uqgof.GaussianMixture().fit, c.train)),
+    "log_prob": (EVERY_CELL, lambda c: partial(c.model.log_prob, c.data)),
+    "sample": (EVERY_CELL, lambda c: partial(c.model.sample, c.n)),
+    "save": (ONCE, lambda c: partial(c.model.save, "model")),
+    "goodness_of_fit, asymptotic": (EVERY_CELL, asymptotic),
+    "one toy, bootstrap": (EVERY_CELL, partial(one_toy, calibration="bootstrap")),
+    "one toy, gaussian, with its set-up": (CROSS, partial(one_toy, calibration="gaussian")),
+    "a systematic, asymptotic": (CROSS, lambda c: asymptotic(c, systematics={"scale": uqgof.Systematic(scale=0.01)})),
+    "compare_samples": (EVERY_CELL, lambda c: partial(uqgof.compare_samples, c.train, c.data)),
+    "compare_samples, weighted": (CROSS, with_weights),
+    "validate, fitted model": (CROSS, lambda c: partial(uqgof.validate, c.train, c.data, c.model, **FEW)),
+    "validate, auto": (BY_SIZE[:2], lambda c: partial(uqgof.validate, c.train, c.data, **FEW)),
+    "Report.save": (CROSS, saved_report),
+    "propagate, gaussian": (EVERY_CELL, lambda c: partial(uqgof.propagate, c.model, np.asarray, method="gaussian")),
+    "plot_marginals, gaussian": (CROSS, lambda c: partial(uqgof.plot_marginals, c.model, c.data, bands="gaussian")),
+    "closure, 2 fits": (
+        BY_SIZE[:2],
+        lambda c: partial(uqgof.closure, c.draw, uqgof.GaussianMixture(16), n_train=c.n, n_test=c.n, **STUDY),
+    ),
+    "FlowEnsemble(4).fit": (CROSS, lambda c: partial(uqgof.FlowEnsemble(4).fit, c.train)),
+    "GeneratedSample": (EVERY_CELL, lambda c: partial(generated, c)),
+    "GeneratedSample, test": (CROSS, lambda c: partial(uqgof.goodness_of_fit, generated(c), c.data, **FEW)),
+    "check_density_model": (ONCE, lambda c: partial(uqgof.testing.check_density_model, c.model, c.train)),
+    "tension, N / 100 points, BIC": (
+        EVERY_CELL,
+        lambda c: partial(uqgof.tension, c.sets, uqgof.theories.polynomial, [0] * c.dimension, "bic"),
+    ),
+    "uqgof --help": (ONCE, command("--help")),
+    "uqgof fit": (BY_SIZE, command("fit train={train} model.n_components=16")),
+    "uqgof sample": (BY_SIZE, command("sample model_file={model} n={n}")),
+    "uqgof validate": (BY_SIZE, command("validate train={train} data={data} model.n_components=16 " + TEST)),
+    "uqgof toys": (ONCE, command("toys model_file={model} " + TEST)),
+    "uqgof marginals": (ONCE, command("marginals model_file={model} data={data} n_toys=4 n_jobs=1")),
+    "uqgof closure": (ONCE, command("closure n_test=5000 " + STUDIED)),
+    "uqgof power": (ONCE, command("power signal={data} shares=0.1 n_test=5000 " + STUDIED)),
+    "uqgof tension": (ONCE, command("tension")),
+}
+
+
+def run_cell(name, n, dimension, folder, limit, pipe):
+    """Sends the seconds and the peak in kB, or else the arguments of the command that is to be measured."""
+    os.chdir(tempfile.mkdtemp(dir=folder))
+    job = ROWS[name][1](Case(n, dimension, folder))
+    if callable(job):
+        start = time.process_time()
+        signal.setitimer(signal.ITIMER_PROF, limit)  # which ends the process
+        job()
+        job = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    pipe.send(job)
+
+
+def run_command(arguments, folder):
+    """From this small process, since a child's peak memory starts at its parent's."""
+    output = [] if "--help" in arguments else [f"output={tempfile.mkdtemp(dir=folder)}"]
+    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+    line = [sys.executable, "-m", "uqgof", *arguments, *output]
+    _, status, usage = os.wait4(os.posix_spawn(sys.executable, line, os.environ, file_actions=quiet), 0)
+    return None if status else (usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+
+
+def measure(context, name, cell, folder, limit):
+    ours, theirs = context.Pipe()
+    process = context.Process(target=run_cell, args=(name, *cell, folder, limit, theirs))
+    process.start()
+    process.join()
+    if process.exitcode:
+        return f"over {limit:g} s" if process.exitcode == -signal.SIGPROF else "failed"
+    found = ours.recv()
+    found = run_command(found, folder) if isinstance(found, list) else found
+    return f"{found[0]:.2f} s, {found[1] / 1e6:.1f} GB" if found else "failed"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rows", default="")
+    parser.add_argument("--sizes", type=int, nargs="+")
+    parser.add_argument("--dimensions", type=int, nargs="+")
+    parser.add_argument("--limit", type=float, default=60, help="CPU seconds after which a Python cell is ended")
+    given = parser.parse_args()
+    sizes, dimensions = given.sizes or SIZES, given.dimensions or DIMENSIONS
+    os.environ["OMP_NUM_THREADS"] = "1"
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(PRELOADED)
+
+    print("| Job | N | " + " | ".join(f"{d}-D" for d in dimensions) + " |\n" + "| --- " * (2 + len(dimensions)) + "|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in filter(re.compile(given.rows).search, ROWS):
+            for n in sizes:
+                wanted = [d for d in dimensions if given.sizes or given.dimensions or (n, d) in ROWS[name][0]]
+                cells = {d: measure(context, name, (n, d), Path(folder), given.limit) for d in wanted}
+                if cells:
+                    print(f"| {name} | {n:,} | " + " | ".join(cells.get(d, "") for d in dimensions) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
