@@ -7,6 +7,10 @@ import torch
 import uqgof
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", help="the GPU that test_devices.py compares with the CPU; by default a simulated one")
+
+
 def pytest_configure():
     torch.set_num_threads(1)  # the cases are small, and threads only compete with the workers
 

@@ -1,0 +1,226 @@
+"""Every model and job gives on a GPU what it gives on the CPU.
+
+`pytest --device cuda` takes a real one, and the default is a simulated one. The CPU's results are made while torch's
+default device is "meta", on which any tensor made there by accident fails. A GPU has other random streams, so
+only what does not depend on those is compared closely.
+"""
+
+from contextlib import nullcontext
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from examples import Gauss, blobs, normal
+from simulated_gpu import simulated_gpu
+
+import uqgof
+from uqgof import FlowEnsemble, GaussianMixture, Kernels, LikelihoodMixture, Measurements, Systematic, theories
+from uqgof.studies.least_squares import LeastSquares
+
+TRAIN, DATA = blobs(600, 0), blobs(300, 1) + np.array([0.5, 0])
+WEIGHTS = np.random.default_rng(0).uniform(0.5, 1.5, 600)
+X = np.linspace(0, 1, 8)
+QUICK = {"kernels": Kernels(centers=blobs(12, 2), width=1.5), "reference_size": 4096, "n_toys": 1, "n_jobs": 1}
+REFERENCE_NOISE = 0.1  # of the statistic, between two random reference sets of this size
+TINY = {"n_bins": 4, "width": 4, "max_epochs": 2, "batch_size": 200}
+
+
+def measured(seed, slopes):
+    rng = np.random.default_rng(seed)
+    return [Measurements(X, rng.normal(slope * X, 0.1), 0.1, shifts=0.05) for slope in slopes]
+
+
+def mixture(device):
+    return GaussianMixture(3, device=device).fit(TRAIN)
+
+
+def warped_and_weighted(device):
+    return GaussianMixture(3, bounds=[(-30, 30), (-30, None)], transform=True, device=device).fit(TRAIN, WEIGHTS)
+
+
+def flows(device):
+    return FlowEnsemble(2, **TINY, dropout=0.1, device=device).fit(TRAIN)
+
+
+def own_members(device):
+    members = [GaussianMixture(k, device=each).fit(TRAIN[:300]) for k, each in ((1, "cpu"), (3, device))]
+    return FlowEnsemble(members=members, device=device).fit(TRAIN)
+
+
+def subclass(device):
+    return Gauss(device=device).fit(TRAIN)
+
+
+def generated(device):
+    return uqgof.GeneratedSample(TRAIN, 600, device=device)
+
+
+@pytest.fixture
+def on_both(request):
+    def run(job):
+        with torch.device("meta"):
+            expected = job("cpu")
+        with nullcontext() if (real := request.config.getoption("device")) else simulated_gpu():
+            return job(real or "cuda"), expected
+
+    return run
+
+
+def host(tensor, device):
+    assert tensor.device.type == torch.device(device).type
+    return tensor.cpu().numpy()
+
+
+@pytest.mark.parametrize("build", [mixture, warped_and_weighted, subclass, generated, own_members])
+def test_a_fit_gives_the_same_statistic_and_events_of_the_same_law(on_both, build):
+    def job(device):
+        model = build(device)
+        result, sample = uqgof.goodness_of_fit(model, DATA, **QUICK), host(model.sample(4000, seed=0), device)
+        assert result.first_toy_error is None
+        assert np.array_equal(sample, host(model.sample(4000, seed=0), device))
+        return result.statistic, sample
+
+    (statistic, sample), (expected, theirs) = on_both(job)
+    assert statistic == pytest.approx(expected, rel=REFERENCE_NOISE)
+    assert (abs(sample.mean(0) - theirs.mean(0)) < 4 * theirs.std(0) * (2 / 4000) ** 0.5).all()
+
+
+@pytest.mark.parametrize("calibration", ["gaussian", "asymptotic", "point"])
+def test_the_other_calibrations(on_both, calibration):
+    def job(device):
+        model = GaussianMixture(1, device=device).fit(TRAIN)
+        return uqgof.goodness_of_fit(model, DATA, calibration=calibration, **QUICK)
+
+    found, expected = on_both(job)
+    assert found.first_toy_error is expected.first_toy_error is None
+    assert found.statistic == pytest.approx(expected.statistic, rel=REFERENCE_NOISE)
+
+
+@pytest.mark.parametrize("build", [warped_and_weighted, flows, subclass])
+def test_a_saved_fit_has_the_same_density_and_scores(on_both, build, tmp_path):
+    def job(device):
+        build(device).save(tmp_path / device)
+        loaded = uqgof.load(tmp_path / "cpu", device)
+        return [host(each(DATA), device) for each in (loaded.log_prob, loaded.scores, loaded.summed_scores)]
+
+    for found, expected in zip(*on_both(job), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)  # flows work in single precision
+
+
+def test_flows_are_gathered_and_tested(on_both):
+    def job(device):
+        model = FlowEnsemble(members=trained, device=device).fit(TRAIN)
+        result = uqgof.goodness_of_fit(model, DATA, **QUICK)
+        assert result.first_toy_error is None
+        return result.statistic, host(model.weights, device)
+
+    trained = flows("cpu")
+    (statistic, weights), expected = on_both(job)
+    assert statistic == pytest.approx(expected[0], rel=REFERENCE_NOISE)
+    assert weights == pytest.approx(expected[1], abs=1e-3)
+
+
+def test_data_sets_in_tension(on_both):
+    def job(device):
+        sets, choice = measured(0, [1, 1, 2]), {"max_components": 2, "n_toys": 19, "n_jobs": 1}
+        report = uqgof.tension(sets, theories.polynomial, [0, 0], **choice, device=device)
+        result = uqgof.goodness_of_fit(report.fit, measured(1, [1.5]), **QUICK | {"kernels": Kernels(12)})
+        assert result.first_toy_error is None
+        assert host(report.fit.components, device).shape == (2, 2)
+        return report.table.query("method != 'Monte Carlo replicas'")
+
+    pd.testing.assert_frame_equal(*on_both(job), rtol=1e-4)
+
+
+def test_the_sample_comparison(on_both):
+    found, expected = on_both(lambda device: uqgof.compare_samples(TRAIN[:100], DATA[:100] + 1, device=device))
+    assert found.pvalue == expected.pvalue == 1 / 400
+
+
+def test_validate_with_weights_a_systematic_and_a_yield(on_both):
+    def job(device):
+        shift = Systematic(TRAIN[:, 1] + 1, TRAIN[:, 1] - 1)
+        options = {"systematics": {"shift": shift}, "expected": 200, "data_weight": WEIGHTS[:300], "scan": True}
+        model, kernels = GaussianMixture(1, device=device), Kernels(centers=DATA[:12, 1], width=1.5)
+        report = uqgof.validate(TRAIN[:, 1], DATA[:, 1], model, **QUICK | {"kernels": kernels}, **options)
+        assert report.result.first_toy_error is None
+        assert report.regions[0].observed >= 0
+        return report, report.anomaly_scores
+
+    (found, scores), (expected, theirs) = on_both(job)
+    assert (found.verdict, found.blames_model) == (expected.verdict, expected.blames_model)
+    assert found.result.parts["t"] == pytest.approx(expected.result.parts["t"], rel=REFERENCE_NOISE)
+    assert np.corrcoef(scores, theirs)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("method", ["gaussian", "bootstrap"])
+def test_propagation(on_both, method):
+    def job(device):
+        model = GaussianMixture(1, device=device).fit(normal(500, 0))
+        return uqgof.propagate(model, lambda x: x[:, 0], [-1, 0, 2], method=method, n_toys=4, n_jobs=1)
+
+    found, expected = on_both(job)
+    assert found.value == pytest.approx(expected.value, abs=1e-4)
+    assert found.n_failed_toys == 0
+    assert method == "bootstrap" or found.error == pytest.approx(expected.error, rel=1e-3)
+
+
+def test_a_study(on_both):
+    def job(device):
+        sizes = {"n_train": 200, "n_test": 100, "n_fits": 2, "n_datasets": 1, "alpha": 0.5}
+        return uqgof.power(blobs, blobs, GaussianMixture(1, device=device), shares=0.1, **sizes, **QUICK).to_dict()
+
+    for study in on_both(job):
+        assert (study["n_fits"], study["n_failed_toys"]) == (2, 0)
+
+
+# The host does not wait for the GPU in inner loops
+
+
+def test_a_step_of_flow_training_makes_no_wait():
+    def count(batch_size):
+        with simulated_gpu() as gpu:
+            FlowEnsemble(1, **TINY | {"batch_size": batch_size, "dropout": 0.1}).fit(TRAIN)
+        return gpu.waits
+
+    assert count(600) == count(100)
+
+
+def test_newton_waits_for_a_whole_batch_of_fits():
+    def count(n_fits):
+        with simulated_gpu() as gpu:
+            fit = LikelihoodMixture(theories.polynomial, [0, 0], 1, device="cuda").fit(measured(0, [1, 1]))
+            gpu.waits.clear()
+            LeastSquares(fit).replicas(n_fits)
+        return gpu.waits.total()
+
+    assert count(1000) < 2 * count(10)
+
+
+# The simulation itself
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda x: x + torch.ones(3),
+        lambda x: x[1:].numpy(),
+        np.asarray,
+        lambda x: torch.ones(3)[x.long()],
+        lambda x: torch.zeros(()).add_(x.sum()),
+        lambda x: x.long() @ x.long(),
+        lambda x: x.normal_(generator=torch.Generator()),
+    ],
+)
+def test_the_simulated_gpu_refuses_what_cuda_does(mistake):
+    mistake(torch.ones(3))
+    with simulated_gpu(), pytest.raises((RuntimeError, TypeError), match=r"(?i)cuda|device"):
+        mistake(torch.ones(3, device="cuda"))
+
+
+def test_the_simulated_gpu_counts_waits():
+    with simulated_gpu() as gpu:
+        x = torch.ones(3).to("cuda")
+        assert float((x * 2)[x > 0].sum()) == 6
+    assert gpu.waits.total() == 3
