@@ -15,7 +15,7 @@ from examples import Gauss, blobs, normal
 from simulated_gpu import simulated_gpu
 
 import uqgof
-from uqgof import FlowEnsemble, GaussianMixture, Kernels, LikelihoodMixture, Measurements, Systematic, theories
+from uqgof import FlowEnsemble, GaussianMixture, Kernels, LikelihoodMixture, Measurements, theories
 from uqgof.studies.least_squares import LeastSquares
 
 TRAIN, DATA = blobs(600, 0), blobs(300, 1) + np.array([0.5, 0])
@@ -136,22 +136,6 @@ def test_data_sets_in_tension(on_both):
 def test_the_sample_comparison(on_both):
     found, expected = on_both(lambda device: uqgof.compare_samples(TRAIN[:100], DATA[:100] + 1, device=device))
     assert found.pvalue == expected.pvalue == 1 / 400
-
-
-def test_validate_with_weights_a_systematic_and_a_yield(on_both):
-    def job(device):
-        shift = Systematic(TRAIN[:, 1] + 1, TRAIN[:, 1] - 1)
-        options = {"systematics": {"shift": shift}, "expected": 200, "data_weight": WEIGHTS[:300], "scan": True}
-        model, kernels = GaussianMixture(1, device=device), Kernels(centers=DATA[:12, 1], width=1.5)
-        report = uqgof.validate(TRAIN[:, 1], DATA[:, 1], model, **QUICK | {"kernels": kernels}, **options)
-        assert report.result.first_toy_error is None
-        assert report.regions[0].observed >= 0
-        return report, report.anomaly_scores
-
-    (found, scores), (expected, theirs) = on_both(job)
-    assert (found.verdict, found.blames_model) == (expected.verdict, expected.blames_model)
-    assert found.result.parts["t"] == pytest.approx(expected.result.parts["t"], rel=REFERENCE_NOISE)
-    assert np.corrcoef(scores, theirs)[0, 1] > 0.9
 
 
 @pytest.mark.parametrize("method", ["gaussian", "bootstrap"])

@@ -12,7 +12,7 @@ from uqgof.engine.nuisances import Nuisances
 from uqgof.numerics.counting import excess_significance
 from uqgof.two_sample import labels
 from uqgof.two_sample.differences import differences
-from uqgof.two_sample.pool import Pool
+from uqgof.two_sample.pool import Pool, thinned
 from uqgof.two_sample.regions import find_boxes
 
 
@@ -34,11 +34,29 @@ def test_relabellings_have_the_variance_of_a_draw_without_replacement(monkeypatc
     monkeypatch.setattr(labels, "BLOCK", 40 * 1500)
     pool = Pool(torch.tensor(normal(900, 0))[:, None], torch.tensor(normal(300, 1))[:, None], seed=0)
     found = differences(pool, labels.Permutations(pool, 1500, seed=0))[0]
-    values = found.family(pool.points).repeat_interleave(pool.counts, dim=1)
+    values = found.family.kernels(pool.points).repeat_interleave(pool.counts, dim=1)
     expected = 300 * 900 / 1200 * values.var(1)
     bulk = expected > 5
     assert len(pool.counts) > 3 * 40
     torch.testing.assert_close(found.excess[1:].square().mean(0)[bulk], expected[bulk], rtol=0.15, atol=0)
+
+
+def test_a_sample_that_dwarfs_the_other_is_thinned_at_random(monkeypatch):
+    monkeypatch.setattr("uqgof.two_sample.pool.ALWAYS_KEPT", 100)
+    data = np.sort(normal(20_000, 1))  # its first rows alone would differ
+    kept = thinned(Sample(torch.tensor(data)[:, None]), other_size=200, seed=0).events[:, 0]
+    assert len(kept) == len(kept.unique()) == 3200
+    assert stats.kstest(kept, "norm").pvalue > 0.01
+    assert compare_samples(normal(200, 0), data).pvalue > 0.01 > compare_samples(normal(200, 0) + 0.5, data).pvalue
+
+
+def test_kernels_along_one_column_sum_over_slabs_what_they_do_over_events():
+    train, data = torch.tensor(toy2d(3000, 0)), torch.tensor(toy2d(3000, 1) + 0.05)
+    pool = Pool(train, data, seed=0)
+    surplus = (pool.by_cell(1, None) - pool.by_cell(0, None)).double() / 2
+    for found in differences(pool, labels.Permutations(pool, 9, seed=0))[-6:]:
+        expected = found.family.kernels(pool.points[:, [found.family.column]]) @ surplus
+        torch.testing.assert_close(found.excess[0], expected, rtol=0, atol=0.05 * float(expected.abs().max()))
 
 
 def test_the_significance_of_a_count_is_the_g_test():

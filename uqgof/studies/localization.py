@@ -50,9 +50,13 @@ def regions(
     pulls = data.events.new_tensor([each["pull"] for each in result.systematics.values()])
 
     def counts(sample: Sample, pulled: bool = True) -> list[float]:
-        log_change = nuisances.directions(sample.events) @ pulls if pulled else 0
-        weights = data.total * (sample.weights.log() + log_change).softmax(0)
-        return [round(float(weights[box.holds(sample.events)].sum()), 6) for box in boxes]
+        sums = pulls.new_zeros(1 + len(boxes))  # in all, and in each box
+        for rows in blocks(sample.events, 1):
+            events = sample.events[rows]
+            weights = (nuisances.directions(events) @ (pulls if pulled else 0 * pulls)).exp()
+            weights *= 1 if sample.shares is None else sample.shares[rows]
+            sums += torch.stack([weights, *(weights * box.holds(events) for box in boxes)]).sum(1)
+        return [round(each, 6) for each in (data.total * sums[1:] / sums[0]).tolist()]
 
     def bounds(box: Box) -> dict[str, tuple[float, float]]:
         sides = zip(model.training_sample.names, box.low, box.high, strict=True)

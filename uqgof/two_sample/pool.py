@@ -28,15 +28,11 @@ HASH_FACTOR = 0x1E3779B97F4A7C15
 
 
 class Family(NamedTuple):
-    """Kernels of one width in some of the columns."""
+    """Kernels of one width."""
 
     kernels: Dictionary
     width: float
-    columns: slice
-
-    def __call__(self, points: Tensor) -> Tensor:
-        """Shape (J, N)."""
-        return self.kernels(points[:, self.columns])
+    column: int | None  # the only one that they see; None for all
 
 
 class Axis(NamedTuple):
@@ -62,6 +58,7 @@ class Pool:
     def __init__(self, baseline: Tensor, data: Tensor, seed: int) -> None:
         dimension, self._seed = data.shape[1], seed
         self._widths = [math.sqrt(dimension) / 2**step for step in range(1, 1 + n_halvings(dimension))]
+        self.cell_size = min(*self._widths, *COLUMN_WIDTHS) / CELLS_PER_WIDTH
         points, self._axes = data.new_empty(dimension, len(baseline) + len(data)), []
         key = torch.zeros_like(points[0], dtype=torch.int64)
         for ours, theirs, column in zip(baseline.T, data.T, points, strict=True):  # one at a time, to spare memory
@@ -69,7 +66,7 @@ class Pool:
             coordinates = _coordinates(ranked)
             column.scatter_(0, order, coordinates)
             self._axes.append(Axis.of(ranked, coordinates))
-            key = key * HASH_FACTOR + (column * CELLS_PER_WIDTH / min(*self._widths, *COLUMN_WIDTHS)).floor().long()
+            key = key * HASH_FACTOR + (column / self.cell_size).floor().long()
         _, cell, self.counts = key.unique(return_inverse=True, return_counts=True)
         self.points = (
             data.new_zeros(len(self.counts), dimension).index_add_(0, cell, points.T).div_(self.counts[:, None])
@@ -92,11 +89,11 @@ class Pool:
             centers = kmeans.spread_out(candidates, min(MOST_CENTERS, len(candidates)), trials=1)
         for step, width in enumerate(self._widths):  # k-means++ spreads its first centres as well as all of them
             some = centers[: FEWEST_CENTERS * 2 ** (step * centers.shape[1])]
-            yield Family(Dictionary(some, torch.full_like(centers[0], width)), width, slice(None))
+            yield Family(Dictionary(some, torch.full_like(centers[0], width)), width, None)
         for index, axis in enumerate(self._axes):
             for width in COLUMN_WIDTHS:
                 steps = centers.new_tensor(np.unique((axis.coordinates * 2 / width).round()))[:, None]
-                yield Family(Dictionary(steps * width / 2, centers.new_tensor([width])), width, slice(index, index + 1))
+                yield Family(Dictionary(steps * width / 2, centers.new_tensor([width])), width, index)
 
     def extent(self, column: int, low: float, high: float) -> tuple[float, float]:
         """The least and the greatest value of a column among the events between these coordinates."""

@@ -54,7 +54,8 @@ def find_boxes(baseline: Sample, data: Sample, nuisances: Nuisances, seed: int, 
 def _box_around(pool: Pool, family: Family, center: list[float], significance: float) -> Box:
     sides = [(-math.inf, math.inf)] * pool.points.shape[1]
     reach = HALF_WIDTH * family.width
-    for column, middle in zip(range(len(sides))[family.columns], center, strict=True):
+    columns = range(len(sides)) if family.column is None else [family.column]
+    for column, middle in zip(columns, center, strict=True):
         sides[column] = pool.extent(column, middle - reach, middle + reach)
     low, high = zip(*sides, strict=True)
     return Box(low, high, significance)

@@ -87,7 +87,8 @@ class Stack:
         return noise
 
     def by_set(self, values: Tensor) -> Tensor:
-        return torch.stack([values[..., span].sum(-1) for span in self.spans], -1)
+        sums = values.new_zeros(*values.shape[:-1], len(self.sets))
+        return sums.scatter_add_(-1, self.set_of_point.expand_as(values), values)
 
     def by_unit(self, values: Tensor) -> Tensor:
         return self.by_set(values) if self.mixing == "set" else values
