@@ -1,4 +1,6 @@
+import inspect
 import json
+import pkgutil
 import shutil
 import subprocess
 import sys
@@ -9,11 +11,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from examples import SMALL, blobs
+from joblib.externals.loky import get_reusable_executor
 
 import uqgof
 from uqgof import cli
-from uqgof.report import verdict_page
+from uqgof.data.files import write_events
+from uqgof.report import figures, verdict_page
+from uqgof.report.sweep import save_figure
 
 FILES = ("train=a.csv", "data=b.csv")
 QUICK = ("model.n_components=3", "test.calibration=asymptotic", "test.reference_size=4096")
@@ -107,7 +113,7 @@ def test_odd_paths_work(run):
 def test_dropped_rows_are_counted(run):
     Path("b.csv").write_text(Path("b.csv").read_text() + "nan,1\n")
     assert "row 801" in run("validate", *FILES, *QUICK)[2]
-    assert "1 invalid row" in run("validate", *FILES, *QUICK, "drop_invalid=true", "output=out")[1]
+    assert "1 invalid row" in run("validate", *FILES, *QUICK, "test.kernels.n=30", "drop_invalid=true", "output=out")[1]
     assert result("out")["dropped_rows"] == {"train": 0, "data": 1}
     assert np.isnan(np.load("out/anomaly_scores.npy")).nonzero()[0].tolist() == [800]
 
@@ -125,9 +131,7 @@ def test_no_run_overwrites_another(run):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["valid"], "not a task"),
         (["validate", "a.csv"], "key=value"),
-        (["validate", "colums=[x]"], "no such option"),
         (["validate", "+test.toys=3"], "no option toys"),
         (["validate", "test.kernels=100"], "only the keys"),
         (["validate", "columns=x,y"], "key=[a,b]"),
@@ -136,7 +140,6 @@ def test_no_run_overwrites_another(run):
         (["validate", *FILES, "train_weight=w"], "no weight column 'w'"),
         (["validate", *FILES, "+systematics.jes=0.01"], "write a systematic as"),
         (["validate", *FILES, "+systematics.jes.scale.y=0.01"], "names the column 'y'"),
-        (["validate", "train=a.csv", "data=c.csv"], "c.csv"),
         (["validate", "train=a.csv", "data=a.csv"], "independent"),
         (["validate", *FILES, "columns=[xx]"], "xx"),
         (["validate", *FILES, "model.n_components=0"], "n_components"),
@@ -150,6 +153,7 @@ def test_no_run_overwrites_another(run):
         (["toys", "model.n_components=1", "shard=2", "n_shards=2"], "shard"),
         (["gather"], "finished job"),
         (["sample", "format=xls"], "xls"),
+        (["fit", "n_demo=1e12"], "at most"),
         (["sample", "model_file=a.csv"], "not a uqgof model"),
     ],
 )
@@ -158,6 +162,50 @@ def test_a_mistake_gets_one_line(run, arguments, message):
     assert code == 2
     assert message in error
     assert error.count("\n") == 1
+
+
+def test_what_is_mistyped_is_answered_without_torch():
+    Path("conf/model").mkdir(parents=True)
+    Path("conf/model/tabs.yaml").write_text("a:\n\tb: 1")
+    Path("conf/model/latin.yaml").write_bytes("# é".encode("latin-1"))
+    cases = {f"{task} sead=1": "did you mean seed?" for task in cli.TASKS} | {
+        "valid": "not a task",
+        "validate model.n_component=3": "did you mean model.n_components?",
+        "validate +colums=[x]": "did you mean columns?",
+        "fit +model.tols=1": "did you mean model.tol?",
+        "fit --train a.csv": "without dashes",
+        "validate train=a.csv data=c.csv": "c.csv: no such file",
+        "validate model=flow_ensemble preset=paper": "preset=paper is for another model",
+        "fit --config-dir conf model=tabs": "line 2",
+        "fit --config-dir conf model=latin": "UTF-8",
+    }
+    script = """if True:
+        import contextlib, sys, uqgof.cli
+        for line in sys.argv[1:]:
+            sys.argv[1:] = line.split()
+            with contextlib.suppress(SystemExit):
+                uqgof.cli.main()
+        assert not {"numpy", "torch"} & set(sys.modules)
+    """
+    done = subprocess.run([sys.executable, "-c", script, *cases], check=True, capture_output=True, text=True)
+    for message, line in zip(cases.values(), done.stderr.splitlines(), strict=True):
+        assert message in line
+
+
+@pytest.mark.parametrize("path", sorted(cli.CONF.glob("model/*.yaml")), ids=lambda path: path.stem)
+def test_a_built_in_config_lists_all_of_its_models_options(path):
+    """Any other is refused unseen."""
+    config = yaml.safe_load(path.read_bytes())
+    assert set(config) >= set(inspect.signature(pkgutil.resolve_name(config["_target_"]).__init__).parameters) - {
+        "self"
+    }
+
+
+def test_a_folder_and_a_variable_of_the_users(run):
+    for name in ("1", "2"):
+        write_events(f"parts/{name}.npz", pd.DataFrame(blobs(100, int(name))))
+    assert run("fit", "train=parts", "key=events", "+k=2", "model.n_components=${k}", "output=out")[0] == 0
+    assert result("out")["model"].items() >= {"n_train": 200, "n_components": 2}.items()
 
 
 @pytest.mark.parametrize("task", cli.TASKS)
@@ -175,7 +223,9 @@ def test_help(run, task):
 )
 def test_a_sweep_gives_each_job_its_folder(launcher, task, options, figure, run):
     sweep = ["-m", "model.n_components=1,3", f"hydra/launcher={launcher}"]
-    subprocess.run([sys.executable, "-m", "uqgof", task, *options, *sweep], check=True, capture_output=True)
+    get_reusable_executor().shutdown()  # workers keep the folder in which they were started
+    assert run(task, *options, *sweep)[0] == 0
+    get_reusable_executor().shutdown()
     (root,) = Path("outputs", task).iterdir()
     assert [result(root / job)["model"]["n_components"] for job in "01"] == [1, 3]
     table = pd.read_csv(root / "sweep.csv")
@@ -186,8 +236,9 @@ def test_a_sweep_gives_each_job_its_folder(launcher, task, options, figure, run)
     assert "already holds a sweep" in run(task, *sweep, f"output={root}")[2]
 
 
-def test_a_sweep_resumes_with_its_unfinished_jobs(run):
-    sweep = ("validate", *FILES, *QUICK, "output=scan", "-m", "seed=1,2")
+def test_a_sweep_resumes_with_its_unfinished_jobs(run, monkeypatch):
+    monkeypatch.setattr("uqgof.report.sweep.save_figure", lambda *_: None)
+    sweep = ("validate", *FILES, *QUICK, "test.kernels.n=30", "output=scan", "-m", "seed=1,2")
     run(*sweep)
     lost, kept = result("scan/1"), Path("scan/0/result.json").stat().st_mtime_ns
     shutil.rmtree("scan/1")
@@ -241,7 +292,8 @@ def recorded(folder):
     return [line for path in Path(folder).glob("checkpoint/*.jsonl") for line in path.read_text().split("\n")[1:-1]]
 
 
-def test_closure_and_power_on_files(run):
+def test_closure_and_power_on_files(run, monkeypatch):
+    monkeypatch.setattr(figures, "save_figure", lambda *_: None)  # of a job; those of `power` are drawn below
     study = ("train=a.csv", *FEW_TOYS, "model.n_components=3", "n_fits=4", "calibrations=[asymptotic,point]")
     code, out, _ = run("closure", *study, "n_test=[100,500]", "output=closure")
     options = {"kernels": uqgof.Kernels(30), "reference_size": 4096, "n_toys": 5, "n_fits": 4, "n_test": [100, 500]}
@@ -254,6 +306,7 @@ def test_closure_and_power_on_files(run):
     assert run("closure", *study, "n_test=100", "output=scan", "-m", "n_train=400,500")[0] == 0
     assert Path("scan/sweep.pdf").exists()
 
+    monkeypatch.setattr(figures, "save_figure", save_figure)
     pd.DataFrame(blobs(100, 2) / 20, columns=["[red]", "x"]).assign(other=1).to_csv("signal.csv", index=False)
     run("power", *study, "signal=signal.csv", "shares=[0.1]", "output=power", "-m", "n_train=400,500")
     table = pd.read_csv("power/sweep.csv")

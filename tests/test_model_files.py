@@ -34,6 +34,33 @@ def test_format_1_opens():
     torch.testing.assert_close(model.log_prob(blobs(50, 1)), fresh.log_prob(blobs(50, 1)), atol=1e-3, rtol=0)
 
 
+RELEASED = json.loads((SAVED / "values-0.2.0.json").read_text())  # what that version computed from its own files
+
+
+@pytest.mark.parametrize("name", ["mixture", "flow", "generated"])
+def test_a_model_of_version_0_2_opens_whole(name):
+    """The mixture is warped and weighted."""
+    model, then = uqgof.load(SAVED / f"{name}-0.2.0.safetensors", "cpu"), RELEASED[name]
+    now = json.loads(json.dumps(model.describe()))
+    assert now.pop("arguments").items() >= then["describe"]["arguments"].items()
+    assert now.items() >= {key: value for key, value in then["describe"].items() if key != "arguments"}.items()
+    assert (model.digest(), model.training_sample.effective_size) == (then["digest"], then["effective_size"])
+    assert model.sample(3).shape == (3, 2)
+    if "log_prob" in then:
+        assert model.log_prob(RELEASED["probe"]).tolist() == pytest.approx(then["log_prob"], abs=1e-5)
+    if "covariance" in then:
+        assert model.own_covariance().tolist() == then["covariance"]
+
+
+def test_a_scanned_null_of_version_0_2_still_serves_its_model():
+    model, then = uqgof.load(SAVED / "mixture-0.2.0.safetensors", "cpu"), RELEASED["test"]
+    null = uqgof.NullDistribution.load(SAVED / "scanned-null-0.2.0.jsonl")
+    result = uqgof.goodness_of_fit(model, then["data"], null=null, kernels=Kernels(10), reference_size=2000)
+    assert result.null_distribution.tolist() == then["null_distribution"]
+    assert result.statistic == pytest.approx(then["statistic"], rel=0.01)  # or the old toys would not suit it
+    assert result.pvalue == then["pvalue"]
+
+
 def test_a_model_that_would_lose_state_is_not_saved(tmp_path):
     class Forgetful(Gauss):
         offset = 0.0

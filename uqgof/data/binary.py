@@ -1,6 +1,7 @@
 """Events in NumPy, HDF5, Parquet and ROOT files."""
 
 import glob
+import io
 import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
@@ -213,8 +214,10 @@ def write_npz(path: Path, frame: pd.DataFrame) -> None:
 def write_hdf5(path: Path, frame: pd.DataFrame) -> None:
     import h5py
 
-    with h5py.File(path, "w") as file:
+    image = io.BytesIO()  # HDF5 itself would crash the process on a full disk
+    with h5py.File(image, "w") as file:
         file["events"] = frame.to_numpy() if _is_unnamed(frame) else frame.to_records(index=False)
+    path.write_bytes(image.getbuffer())
 
 
 def write_parquet(path: Path, frame: pd.DataFrame) -> None:

@@ -1,0 +1,226 @@
+"""Inputs and accidents that break similar libraries, over every model and task that they can reach."""
+
+import resource
+import sys
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from examples import Gauss
+
+import uqgof
+from uqgof import FlowEnsemble, GaussianMixture, GeneratedSample, InputError, LikelihoodMixture, Measurements, cli
+from uqgof.checkpoint import Checkpoint
+from uqgof.data.files import write_events
+from uqgof.datasets import toy2d
+from uqgof.report.folder import whole_run
+
+# Multiples of 2⁻¹², which single precision keeps
+TRAIN, DATA = (pd.DataFrame(toy2d(n, n), columns=["a", "b"]).mul(4096).round() / 4096 for n in (400, 200))
+QUICK = {"kernels": uqgof.Kernels(10), "reference_size": 1000, "n_jobs": 1}
+STUDY = {"n_fits": 2, "n_datasets": 1, "n_test": 100, "calibrations": "asymptotic", **QUICK}
+DENSITIES = {
+    "mixture": partial(GaussianMixture, 2),
+    "flows": partial(FlowEnsemble, 2, n_layers=1, n_bins=4, width=4, max_epochs=1),
+    "subclass": Gauss,
+}
+MODELS = {name: lambda train, new=new: new().fit(train) for name, new in DENSITIES.items()}
+MODELS["generated"] = partial(GeneratedSample, n_train=300)
+
+
+def statistic(fit, train, data):
+    return uqgof.goodness_of_fit(fit(train), data, calibration="asymptotic", **QUICK).statistic
+
+
+def validate(train, data):
+    return uqgof.validate(train, data, GaussianMixture(2), calibration="asymptotic", **QUICK).result.statistic
+
+
+# Each gives one figure from two samples.
+TESTS = {name: partial(statistic, fit) for name, fit in MODELS.items()} | {
+    "validate": validate,
+    "compare_samples": lambda train, data: uqgof.compare_samples(train, data, n_permutations=19).statistic,
+}
+JOBS = TESTS | {
+    "closure": lambda train, _: uqgof.closure(train, GaussianMixture(2), **STUDY).table["median_p"].sum(),
+    "power": lambda *both: uqgof.power(*both, GaussianMixture(2), shares=0.1, **STUDY).table["median_p"].sum(),
+}
+
+
+def each(table):
+    return pytest.mark.parametrize("job", table.values(), ids=table)
+
+
+@each(JOBS)
+def test_units_the_order_of_columns_and_the_kind_of_array_do_not_matter(job):
+    expected = pytest.approx(job(TRAIN, DATA), rel=1e-3)
+    train, data = (frame * [2**-20, 1000] + [0, 1e9] for frame in (TRAIN, DATA))
+    assert job(train, data[["b", "a"]]) == expected
+    integers = (4096 * TRAIN).to_numpy().astype(">i4")[::-1].copy()[::-1]
+    assert job(integers, torch.tensor(4096 * DATA.to_numpy(), dtype=torch.float32, requires_grad=True)) == expected
+
+
+@each(JOBS)
+def test_a_bad_training_sample_is_refused_by_name(job):
+    for train, message in [
+        (TRAIN.assign(b=TRAIN.b.mask(TRAIN.index > 4, np.inf)), r"column 'b' .* in row 6"),
+        (TRAIN.assign(b="text"), "column 'b'"),
+        (TRAIN.assign(b=1), "column 'b' .* constant"),
+        (TRAIN[:0], "at least|too small"),
+        (TRAIN[:1], "at least|too small"),
+        (np.ones((2, 20_000)), "must be rows"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            job(train, DATA)
+
+
+@each(TESTS)
+def test_bad_data_are_refused(job):
+    for data, message in [
+        (DATA.assign(a=DATA.a.mask(DATA.index > 4)), r"column 'a' .* in row 6"),
+        (DATA.rename(columns={"b": "c"}), "'a', 'c'"),
+        (DATA.a.to_numpy(), "data have 1"),
+        (DATA[:1], "at least 2"),
+        (pd.concat([DATA, TRAIN[:200]]), "independent"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            job(TRAIN, data)
+
+
+DISCRETE = [
+    (lambda frame: frame.assign(b=frame.a), "'a', 'b' are identical"),
+    (lambda frame: frame.assign(b=frame.b * (frame.index % 3 == 0)), "'b' is not continuous"),
+    (lambda frame: frame.assign(b=frame.index % 2 * 2 - 1), "'b' is not continuous"),
+]
+
+
+@each({name: job for name, job in JOBS.items() if name not in ("subclass", "generated", "compare_samples")})
+def test_a_column_on_which_a_density_would_collapse_is_refused(job):
+    for change, message in DISCRETE:
+        with pytest.raises(InputError, match=message):
+            job(change(TRAIN), change(DATA))
+
+
+@pytest.mark.parametrize("change", [change for change, _ in DISCRETE])
+def test_what_needs_no_density_handles_such_a_column(change):
+    model, same, moved = GeneratedSample(change(TRAIN), 300), change(DATA), change(DATA + 0.3)
+    test = uqgof.GoodnessOfFit(model, calibration="asymptotic", **QUICK)
+    assert test(same).pvalue > 0.01 > test(moved).pvalue
+    compare = partial(uqgof.compare_samples, change(TRAIN), n_permutations=199)
+    assert compare(same).pvalue > 0.01 > compare(moved).pvalue
+
+
+def test_one_wild_value_does_not_blind_what_needs_no_density():
+    wild = TRAIN.assign(b=TRAIN.b.mask(TRAIN.index == 5, 1000 * TRAIN.b.std()))
+    test = uqgof.GoodnessOfFit(GeneratedSample(wild, 300), calibration="asymptotic", **QUICK)
+    assert test(DATA).pvalue > 0.01 > test(DATA + np.array([0, 0.5])).pvalue
+    assert uqgof.compare_samples(wild, DATA + np.array([0, 0.5]), n_permutations=199).pvalue < 0.01
+
+
+@each(MODELS | {"likelihood": lambda _: LikelihoodMixture(n_components=2).fit(Measurements(None, [0, 0, 9, 9], 1))})
+def test_sampling(job):
+    model = job(TRAIN.sort_values("a").a)  # in one dimension, and sorted
+    assert not torch.equal(model.sample(5), model.sample(5))
+    assert torch.equal(model.sample(5, seed=1), model.sample(np.int64(5), seed=1))
+    assert model.sample(0).shape == (0, 1)
+    first, second = model.sample(2000, seed=0).view(2, -1)
+    assert abs(first.mean() - second.mean()) < 4 * first.std() * (2 / 1000) ** 0.5
+
+
+@each({name: new for name, new in DENSITIES.items() if name != "subclass"})
+def test_weights(job):
+    def density(*arguments):
+        return job().fit(*arguments).log_prob(DATA)
+
+    weights = 1 + TRAIN.b.to_numpy()
+    torch.testing.assert_close(density(TRAIN[1:], None), density(TRAIN, np.sign(TRAIN.index)))
+    torch.testing.assert_close(density(TRAIN, weights), density(TRAIN, 1000 * weights), atol=1e-4, rtol=0)
+    with pytest.raises(InputError, match="each of the 400 events"):
+        density(TRAIN, weights[1:])
+
+
+def test_measurements_take_every_kind_of_array():
+    x, y = np.arange(4), np.array([1, 3, 4, 8])
+    fit = LikelihoodMixture(uqgof.theories.polynomial, [0, 0], 1).fit
+    odd = Measurements(x.astype(">i2"), y[::-1].copy()[::-1], torch.ones(4, requires_grad=True))
+    np.testing.assert_allclose(fit(odd).mean, np.polyfit(x, y, 1)[::-1], rtol=1e-6)
+
+
+@contextmanager
+def full_disk(room):
+    """No file can grow beyond `room` bytes."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def files_in(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("suffix", ["npy", "npz", "csv", "parquet", "h5", "root", "safetensors"])
+def test_a_full_disk_keeps_the_earlier_file(suffix, tmp_path):
+    path = tmp_path / f"a.{suffix}"
+    path.write_text("earlier")
+    save = Gauss().fit(TRAIN).save if suffix == "safetensors" else partial(write_events, frame=TRAIN)
+    with full_disk(1000), pytest.raises((InputError, OSError), match=path.name):
+        save(path)
+    assert (files_in(tmp_path), path.read_text()) == ([path.name], "earlier")
+
+
+def test_a_full_disk_leaves_no_report_and_it_can_be_saved_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("uqgof.report.verdict_page.write", lambda *_: None)
+    report = uqgof.validate(TRAIN, DATA, Gauss(), n_toys=2, **QUICK)
+    for room, extra in [(1000, {}), (10**5, {"note": "x" * 10**5})]:  # for the model, and for the result alone
+        with full_disk(room), pytest.raises(OSError, match=tmp_path.name):
+            report.save(tmp_path, **extra)
+        assert not files_in(tmp_path)
+    report.save(tmp_path)
+    assert "result.json" in files_in(tmp_path)
+
+
+@pytest.mark.parametrize("line", ["fit model.n_components=1", "sample model.n_components=1", "tension n_components=1"])
+def test_the_command_names_a_full_disk_in_one_line(line, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # so that the command's own setting is undone
+    monkeypatch.setattr(sys, "argv", ["uqgof", *line.split(), "n_demo=100", f"output={tmp_path}/out"])
+    with full_disk(1000), pytest.raises(SystemExit):
+        cli.main()
+    (error,) = capsys.readouterr().err.splitlines()
+    assert error.startswith(f"uqgof: {tmp_path}/out")
+    assert "File too large" in error
+    assert not files_in(tmp_path)
+
+
+def test_a_checkpoint_survives_a_full_disk(tmp_path):
+    checkpoint, record = Checkpoint(tmp_path, {"run": 1}), {"t": "x" * 600, "error": None}
+    checkpoint.recover()
+    checkpoint.add(record)
+    with full_disk(1000), pytest.raises(OSError, match="jsonl"):
+        checkpoint.add(record)
+    assert checkpoint.recover() == [record]
+
+
+@pytest.mark.parametrize(("error", "left"), [(KeyboardInterrupt, []), (OverflowError, ["result.json", "table"])])
+def test_an_interrupt_leaves_no_result_but_a_failed_plot_does(error, left, tmp_path):
+    def run():
+        with whole_run(tmp_path, {}) as draft:
+            (draft / "table").touch()
+            raise error
+
+    with pytest.raises(error):
+        run()
+    assert files_in(tmp_path) == left
+
+
+def test_of_two_runs_that_finish_together_neither_is_lost(tmp_path):
+    with pytest.raises(InputError, match="this one is saved in"), whole_run(tmp_path, {"run": 1}):  # noqa: SIM117
+        with whole_run(tmp_path, {"run": 2}):
+            pass
+    assert "2" in (tmp_path / "result.json").read_text()
+    assert "1" in next(tmp_path.glob("run-*/result.json")).read_text()
