@@ -6,6 +6,7 @@ defaults:
 task: fit
 train: null
 train_weight: null
+embedding_file: null
 columns: null
 key: null
 drop_invalid: false
@@ -18,6 +19,7 @@ hydra:
         uqgof fit train=sim.parquet 'columns=[pt,eta]' model.n_components=32 output=qcd
 
         train=FILE          events to fit: NPY, NPZ, CSV, Parquet, HDF5 or ROOT
+        embedding_file=FILE an encoder from `uqgof embed`, through which the files are read
         columns=[a,b]       the columns to use; by default all
         train_weight=NAME   the column that holds the weights
         key=NAME            the tree or array, where the file holds several

@@ -6,6 +6,7 @@ defaults:
 task: marginals
 model_file: null
 data: null
+embedding_file: null
 columns: null
 key: null
 drop_invalid: false
@@ -23,5 +24,6 @@ hydra:
 
         model_file=FILE     a model saved by `uqgof fit` or `uqgof validate`
         data=FILE           events to compare with, if any
+        embedding_file=FILE an encoder from `uqgof embed`, through which the files are read
         bins=40             for each column
         bands=[gaussian,bootstrap]  the bootstrap band costs n_toys=100 refits

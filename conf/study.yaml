@@ -6,6 +6,7 @@ defaults:
 
 train: null
 target: null
+embedding_file: null
 columns: null
 key: null
 drop_invalid: false
@@ -24,6 +25,7 @@ hydra:
     footer: |-2
         train=FILE          a pool of events, split anew into training and test events for each fit
         target=toy2d        or normal: a built-in source, instead of a file
+        embedding_file=FILE an encoder from `uqgof embed`, through which the files are read
         columns=[a,b]       the columns to use; by default all
         n_train=N           by default half of the pool
         n_fits=20           independent fits

@@ -9,6 +9,7 @@ train: null
 data: null
 model_file: null
 null_file: null
+embedding_file: null
 columns: null
 key: null
 data_key: null
@@ -30,6 +31,7 @@ hydra:
         data=FILE           independent events to test; without them, half of the training file is held out
         model_file=FILE     a saved model to test, instead of fitting one
         null_file=FILE      its saved null distribution, or [several,shards], instead of making one
+        embedding_file=FILE an encoder from `uqgof embed`, through which the files are read
         columns=[a,b]       the columns to use; by default all
         key=NAME            the tree or array, where a file holds several (data_key: in the data file)
         drop_invalid=true   drop and count rows with NaN, infinity or an empty cell

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from uqgof.data.measurement_files import read_measurements
     from uqgof.data.measurements import Measurements
     from uqgof.density import DensityModel
+    from uqgof.embedding.model import Embedding
     from uqgof.engine.goodness_of_fit import GoodnessOfFit, goodness_of_fit
     from uqgof.engine.kernels import Kernels
     from uqgof.engine.null_distribution import NullDistribution
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from uqgof.models.likelihood.model import LikelihoodMixture
     from uqgof.models.loading import load
     from uqgof.models.mixture.model import GaussianMixture
+    from uqgof.report.embedding_plots import plot_classes
     from uqgof.report.marginal_plots import plot_marginals
     from uqgof.report.sweep import gather
     from uqgof.studies.propagation import propagate
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "DensityModel",
+    "Embedding",
     "FlowEnsemble",
     "GaussianMixture",
     "GeneratedSample",
@@ -46,6 +49,7 @@ __all__ = [
     "gather",
     "goodness_of_fit",
     "load",
+    "plot_classes",
     "plot_marginals",
     "power",
     "propagate",
@@ -61,6 +65,7 @@ __all__ = [
 # Imported on first use, so that `uqgof --help` does not wait for torch.
 _HOMES = {
     "DensityModel": "density",
+    "Embedding": "embedding.model",
     "FlowEnsemble": "models.flows.model",
     "GaussianMixture": "models.mixture.model",
     "GeneratedSample": "models.generated.model",
@@ -76,6 +81,7 @@ _HOMES = {
     "gather": "report.sweep",
     "goodness_of_fit": "engine.goodness_of_fit",
     "load": "models.loading",
+    "plot_classes": "report.embedding_plots",
     "plot_marginals": "report.marginal_plots",
     "power": "study",
     "propagate": "studies.propagation",
@@ -88,6 +94,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("uqgof")
     if name in ("datasets", "testing", "theories"):
         return import_module(f"uqgof.{name}")
     if name not in _HOMES:

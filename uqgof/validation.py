@@ -5,12 +5,14 @@ from typing import Any
 
 from uqgof.data.events import EventsLike
 from uqgof.density import DensityModel
+from uqgof.embedding.model import Embedding
 from uqgof.engine.options import Options
 from uqgof.errors import InputError, positive_number
 from uqgof.models.mixture.model import GaussianMixture
 from uqgof.null_model import NullModel
 from uqgof.report import terminal
 from uqgof.report.validation import Report
+from uqgof.studies.embedded import embedded_inputs
 from uqgof.studies.inputs import Inputs
 
 
@@ -21,6 +23,7 @@ def validate(
     alpha: float = 0.05,
     seed: int = 0,
     *,
+    embedding: Embedding | None = None,
     bounds: Any = None,
     train_weight: EventsLike | None = None,
     data_weight: EventsLike | None = None,
@@ -29,9 +32,15 @@ def validate(
 ) -> Report:
     """Fit a copy of `model` (by default a Gaussian mixture) to `train`, and give a verdict on `data`.
 
-    Without `data`, a random half of `train` is held out in their place. A model that is already fitted is tested as
-    it is, and then `train` may be None. `alpha` is the overall rate of false alarms. The options, such as
-    `systematics` and `expected`, are `GoodnessOfFit`'s. `progress` shows bars on a terminal.
+    Args:
+        train: May be None for a model that is already fitted, which is tested as it is.
+        data: Without them, a random half of `train` is held out in their place.
+        alpha: The overall rate of false alarms.
+        embedding: Fit and test in it. The rows that trained it are dropped, and systematics refer to the features.
+        bounds: The hard edges of the default model, as in `GaussianMixture`.
+        train_weight, data_weight: One for each row.
+        progress: Show bars on a terminal.
+        options: `GoodnessOfFit`'s, such as `systematics` and `expected`.
     """
     alpha, checked = positive_number("alpha", alpha, below=1), Options.checked(options | {"seed": seed})
     if bounds is not None and model is not None:
@@ -39,7 +48,10 @@ def validate(
     model = GaussianMixture(bounds=bounds, seed=seed) if model is None else model
     if not (isinstance(model, NullModel) and model.has_independent_events):
         raise InputError(f"the model must be an instance of uqgof.DensityModel, not {model!r}")
-    given = Inputs.checked(train, train_weight, data, data_weight, checked)
+    if embedding is None:
+        given, embedded = Inputs.checked(train, train_weight, data, data_weight, checked), None
+    else:
+        given, checked, embedded = embedded_inputs(embedding, train, train_weight, data, data_weight, checked)
 
     if isinstance(model, DensityModel) and not model.is_fitted:
         events, weights, n_test = given.to_fit()
@@ -52,4 +64,4 @@ def validate(
     checked = replace(checked, _train=whole)
     with terminal.progress_bar("Pseudo-experiments", progress) as advance:
         report = Report.of(model, ours, theirs, alpha, checked, advance)
-    return replace(report, tested=given.tested, held_out=given.held_out)
+    return replace(report, tested=given.tested, held_out=given.held_out, embedded=embedded)

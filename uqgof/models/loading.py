@@ -14,20 +14,22 @@ from uqgof.density import DensityModel
 from uqgof.errors import InputError
 
 if TYPE_CHECKING:
+    from uqgof.embedding.model import Embedding
     from uqgof.models.generated.model import GeneratedSample
 
 Model: TypeAlias = "DensityModel | GeneratedSample"
 
 ENTRY_POINT_GROUP = "uqgof.models"
 BUILT_IN = {  # imported only when a file needs them, since the flows' libraries are slow to load
+    "Embedding": "uqgof.embedding.model",
     "FlowEnsemble": "uqgof.models.flows.model",
     "GaussianMixture": "uqgof.models.mixture.model",
     "GeneratedSample": "uqgof.models.generated.model",
 }
 
 
-def load(path: str | PathLike[str], device: str | torch.device = "auto") -> Model:
-    """Open a file written by `model.save`.
+def load(path: str | PathLike[str], device: str | torch.device = "auto") -> "Model | Embedding":
+    """Open a file written by the `save` of a model or of an embedding.
 
     Its class must be built in, already imported, or an installed package's entry point in the group "uqgof.models".
     """

@@ -14,10 +14,16 @@ from uqgof.report.folder import MODEL_FILE, NULL_FILE, PAGE_FILE, refuse_taken, 
 from uqgof.studies.assessment import Assessment
 
 SCORE_FILE = "anomaly_scores.npy"
-REPORT_FILES = (MODEL_FILE, NULL_FILE, PAGE_FILE, SCORE_FILE)
+EMBEDDING_FILE = "embedding.safetensors"
+
+
+def report_files(with_embedding: bool) -> list[str]:
+    return [MODEL_FILE, NULL_FILE, PAGE_FILE, SCORE_FILE, *([EMBEDDING_FILE] if with_embedding else [])]
 
 
 class Report(Assessment):
+    """What `validate` found. Print it, show it in a notebook, or save it."""
+
     @property
     def meaning(self) -> str:
         """What the verdict means, and what to do next."""
@@ -36,11 +42,11 @@ class Report(Assessment):
         return summary_html(self.rows())
 
     def save(self, folder: Location, **extra: Any) -> None:
-        """Write the page, the model, the toys, the scores and `result.json`, with any extra entries."""
+        """Write the page, the model, any encoder, the toys, the scores and `result.json`, with any extra entries."""
         from uqgof.report import verdict_page
 
         folder = Path(folder).expanduser()
-        refuse_taken(folder, *REPORT_FILES)
+        refuse_taken(folder, *report_files(self.embedded is not None))
         content = self.to_dict() | {"meaning": self.meaning, "uqgof_version": version("uqgof"), **extra}
         with whole_run(folder, content) as draft:
             if self.result.null:
@@ -49,5 +55,7 @@ class Report(Assessment):
                 self.model.save(draft / MODEL_FILE)
             except InputError as error:  # it must not cost the verdict
                 warnings.warn(f"the model was not saved: {error}", stacklevel=2)
+            if self.embedded:
+                self.embedded.embedding.save(draft / EMBEDDING_FILE)
             np.save(draft / SCORE_FILE, self.anomaly_scores)
             verdict_page.write(draft / PAGE_FILE, self, content)

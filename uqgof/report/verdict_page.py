@@ -34,7 +34,7 @@ DIAGNOSTICS = {
 def write(path: Path, found: Assessment, facts: dict[str, Any]) -> None:
     """`facts` are those of `result.json`."""
     baseline = "training sample" if found.verdict == "data_differ" else "model"
-    chance = " Here they are no larger than chance allows." * (found.verdict == "compatible")
+    chance = " Here they are no larger than chance allows." if found.verdict == "compatible" else ""
     sections = [
         Section(
             "Null distributions",
@@ -69,6 +69,7 @@ def _region_table(found: Assessment) -> pd.DataFrame:
     rows = [
         {
             "Region": f"{number}: {verdict_summary.extent(region)}",
+            "In features": verdict_summary.typical_features(found, number - 1) if found.embedded else None,
             "Observed": region.observed if found.data.law else round(region.observed),
             "Model": region.expected,
             "Training sample": region.expected_from_training,

@@ -3,11 +3,14 @@
 import math
 from collections.abc import Iterator
 
+from uqgof.embedding.model import Embedding
 from uqgof.engine.tails import Evidence
 from uqgof.report import terminal
 from uqgof.report.terminal import Rows
 from uqgof.studies.assessment import Assessment
 from uqgof.studies.localization import Region
+
+MOST_FEATURES_IN_A_LINE = 3
 
 
 def verdict_rows(found: Assessment) -> Rows:
@@ -27,7 +30,29 @@ def verdict_rows(found: Assessment) -> Rows:
 
 def region_rows(found: Assessment) -> Rows:
     regions = [] if found.verdict == "compatible" else found.regions
-    return [("" if number else "Where", _region(each)) for number, each in enumerate(regions)]
+    rows = [("" if number else "Where", _region(each)) for number, each in enumerate(regions)]
+    if regions and found.embedded and (features := typical_features(found, 0)):
+        rows.append(("In features", f"the data in the first region have {features}"))
+    return rows
+
+
+def typical_features(found: Assessment, region: int) -> str:
+    """The central 68% of those features of a region's data whose ranges hold the fewest of all data."""
+    assert found.embedded
+    inside, features = found.features_in_regions[region], found.embedded.features
+    if len(inside) < 2:
+        return ""
+    low, high = inside.quantile(0.16), inside.quantile(0.84)
+    telling = ((features >= low) & (features <= high)).mean().nsmallest(MOST_FEATURES_IN_A_LINE).index
+    return ", ".join(f"{name} {_interval(low[name], high[name])}" for name in telling) + " (central 68%)"
+
+
+def embedding_rows(embedding: Embedding, seen_rows: dict[str, int]) -> Rows:
+    features = ", ".join(embedding.columns or ()) or f"{embedding.training_sample.dimension} unnamed features"
+    return [
+        ("Embedding", f"{embedding.dimension} dimension(s) from {features}"),
+        *(("Dropped", f"{n:,} row(s) of {role} that trained the encoder") for role, n in seen_rows.items() if n),
+    ]
 
 
 def _nuisance_rows(found: Assessment) -> Iterator[tuple[str, str]]:
@@ -44,8 +69,9 @@ def _nuisance_rows(found: Assessment) -> Iterator[tuple[str, str]]:
 
 def detail_rows(found: Assessment) -> Rows:
     result = found.result
-    source = ", held out from the training sample" * found.held_out
+    source = ", held out from the training sample" if found.held_out else ""
     return [
+        *(embedding_rows(found.embedded.embedding, found.embedded.seen_rows) if found.embedded else []),
         *terminal.model_rows(found.model),
         ("Data", terminal.events(result.n_test, result.n_effective_test) + source),
         ("Statistic", f"{result.statistic:.1f}; under the null {terminal.spread_of(result.null_distribution)}"),
@@ -61,7 +87,7 @@ def meaning(found: Assessment) -> str:
             return "Two random halves of one sample differ, which only chance can cause. Run again with another seed."
         return (
             "The data differ from the training sample itself, whatever the model. Look at the regions"
-            f"{' and the rate' * bool(found.settings.nuisances.rate)}: "
+            f"{' and the rate' if found.settings.nuisances.rate else ''}: "
             "the cause may be a signal, or a flaw in the training sample."
         )
     if found.verdict == "model_rejected" and math.erfc(abs(found.result.rate_significance or 0) / 2**0.5) < found.level:

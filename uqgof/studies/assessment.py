@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from uqgof.data.weights import Sample
@@ -18,6 +19,7 @@ from uqgof.engine.tails import Evidence, evidence
 from uqgof.engine.workers import Progress
 from uqgof.null_model import NullModel
 from uqgof.studies import localization
+from uqgof.studies.embedded import Embedded
 from uqgof.two_sample.permutation import SampleComparison, compare, permutations_for
 
 Verdict = Literal["compatible", "model_rejected", "data_differ"]
@@ -41,6 +43,7 @@ class Assessment:
     settings: Settings
     tested: NDArray[np.bool_]  # which of the given rows are in `data`
     held_out: bool = False  # those rows are the training sample's
+    embedded: Embedded | None = None  # with an embedding, in which `model`, `train`, `data` and `regions` then lie
 
     @classmethod
     def of(
@@ -57,7 +60,7 @@ class Assessment:
             bias = None  # a bias that shows is real, but here its absence says nothing
         needed = min(math.ceil(TOYS_AT_THE_LEVEL / level) - 1, MOST_TOYS)
         usual = TOYS_ONCE_DECIDED if samples and samples.evidence.pvalue <= level else max(needed, TOYS_ONCE_DECIDED)
-        test.options.max_toys = options.max_toys or usual
+        test.options.max_toys = options.max_toys or usual  # known only now: the sample test needed `test.settings`
         result, findings = test.on(data, progress), {}
         if not (data.law or test.settings.nuisances):
             shared = ("calibration", "kernels", "n_toys", "reference_size", "seed", "n_jobs", "checkpoint")
@@ -124,6 +127,14 @@ class Assessment:
         return localization.regions(self.model, self.train, self.data, self.result, self.settings.nuisances, differ)
 
     @cached_property
+    def features_in_regions(self) -> list[pd.DataFrame]:
+        """For each region, the data in it, before any embedding. The index gives their places among the given rows."""
+        events = pd.DataFrame(self.data.events.cpu().numpy(), columns=list(self.model.training_sample.names))
+        features = (self.embedded.features if self.embedded else events).set_axis(np.flatnonzero(self.tested))
+        cuts = ([events[name].between(*sides) for name, sides in each.bounds.items()] for each in self.regions)
+        return [features[np.all([np.ones(len(events), bool), *each], axis=0)] for each in cuts]
+
+    @cached_property
     def anomaly_scores(self) -> NDArray[np.float64]:
         """The fitted log-ratio of the data's density to the model's, for each given row. NaN if it was not tested."""
         scores = np.full(len(self.tested), np.nan)
@@ -149,4 +160,5 @@ class Assessment:
             "regions": [*map(asdict, self.regions)],
             **{name: value for name, (value, _) in self.findings.items()},
             "model": self.model.describe(),
+            **({"embedding": self.embedded.describe()} if self.embedded else {}),
         }

@@ -9,7 +9,7 @@ from joblib import parallel_config
 from uqgof.errors import InputError
 from uqgof.numerics.devices import one_thread
 from uqgof.report import terminal
-from uqgof.tasks import models, studies, tension, testing
+from uqgof.tasks import embedding, models, studies, tension, testing
 from uqgof.tasks.inputs import Config
 
 TASKS = {
@@ -20,6 +20,7 @@ TASKS = {
     "marginals": models.marginals,
     "closure": studies.closure,
     "power": studies.power,
+    "embed": embedding.embed,
     "tension": tension.tension,
     "gather": studies.gather,
 }

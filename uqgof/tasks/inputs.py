@@ -2,23 +2,27 @@
 
 import pkgutil
 import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from hydra.utils import instantiate
+from numpy.typing import NDArray
 
 from uqgof import datasets
 from uqgof.data.files import read_events
 from uqgof.density import DensityModel
+from uqgof.embedding.model import Embedding
 from uqgof.engine.kernels import Kernels
 from uqgof.errors import InputError
 from uqgof.models.generated.model import GeneratedSample
 from uqgof.models.loading import Model, load
 from uqgof.models.mixture.model import GaussianMixture
 from uqgof.numerics.seeds import derive_seed
-from uqgof.report import terminal
+from uqgof.report import terminal, verdict_summary
 from uqgof.report.folder import CHECKPOINT_FOLDER, RESULT_FILE
 
 Config = dict[str, Any]
@@ -54,6 +58,8 @@ def model_to_test(config: Config) -> Model:
         return _configured_model(config)
     named = _model_target(config)  # importing a user's class is what lets its file open
     model = load(config["model_file"], config["device"])
+    if isinstance(model, Embedding):
+        raise InputError(f"{config['model_file']} holds an encoder, not a model; give it as embedding_file=")
     if isinstance(named, type) and named is not GaussianMixture and not isinstance(model, named):
         raise InputError(f"{config['model_file']} holds a {type(model).__name__}, but model= names {named.__name__}")
     return model
@@ -79,7 +85,8 @@ def _generated_sample(config: Config) -> GeneratedSample:
         raise InputError("model=generated needs model.events=FILE and model.n_train=N, the size of its training set")
     source = {"key": None, "drop_invalid": False, **config, "generated": str(config["model"]["events"])}
     arguments = {name: value for name, value in config["model"].items() if name not in ("_target_", "events")}
-    return instantiate({"_target_": GeneratedSample, "_partial_": True, **arguments})(read(source, "generated"))
+    events = Through(saved_embedding(config)).read(source, "generated")
+    return instantiate({"_target_": GeneratedSample, "_partial_": True, **arguments})(events)
 
 
 def _density(model: Model, config: Config) -> DensityModel:
@@ -106,18 +113,72 @@ def read(config: Config, role: str, columns: Any = None) -> pd.DataFrame:
     )
 
 
+def saved_embedding(config: Config) -> Embedding | None:
+    if config.get("embedding_file") is None:
+        return None
+    found = load(str(config["embedding_file"]), "cpu")
+    if not isinstance(found, Embedding):
+        raise InputError(f"{config['embedding_file']} holds a {type(found).__name__}, not an encoder")
+    return found
+
+
+@dataclass
+class Through:
+    """Takes tables through an embedding, if there is one, and counts the rows that trained it, which it drops."""
+
+    embedding: Embedding | None
+    seen_rows: dict[str, int] = field(default_factory=dict)
+
+    def columns(self, otherwise: Any = None) -> Any:
+        return self.embedding.columns if self.embedding else otherwise
+
+    def read(self, config: Config, role: str, columns: Any = None) -> pd.DataFrame:
+        return self(role, read(config, role, self.columns(columns)))
+
+    def __call__(self, role: str, table: pd.DataFrame) -> pd.DataFrame:
+        if self.embedding is None:
+            return table
+        points = self.embedding.transform(self.embedding.unseen(table))
+        if points.empty:
+            raise InputError(f"all rows of {role}= trained the encoder; give other events, or lower its n_per_class")
+        self.seen_rows[role], points.attrs = len(table) - len(points), table.attrs
+        return points
+
+    def facts(self) -> Config:
+        return {"embedding": self.embedding.describe() | {"seen_rows": self.seen_rows}} if self.embedding else {}
+
+    def rows(self) -> terminal.Rows:
+        return verdict_summary.embedding_rows(self.embedding, self.seen_rows) if self.embedding else []
+
+
 def demo(config: Config, role: str) -> pd.DataFrame:
+    refuse_embedding_without_file(config)
     if config.get("columns") is not None:
         raise InputError("columns= needs a file to choose from; give train=FILE")
     return pd.DataFrame(datasets.toy2d(config["n_demo"], derive_seed(config["seed"], role)), columns=["x1", "x2"])
+
+
+def refuse_embedding_without_file(config: Config) -> None:
+    if config.get("embedding_file") is not None:
+        raise InputError("embedding_file= cannot apply to a built-in toy; give the files of events or of the model")
+
+
+def with_dropped_rows(chosen: NDArray[np.bool_], table: pd.DataFrame | None) -> NDArray[np.bool_]:
+    """A mask of a table's rows as one of its file's, in which the invalid rows are still there."""
+    gaps = np.frombuffer(b"" if table is None else table.attrs.get("dropped_at", b""), int)
+    return np.insert(chosen, gaps - np.arange(len(gaps)), False)
 
 
 def dropped_rows(**frames: Any) -> dict[str, int]:
     return {role: each.attrs.get("dropped_rows", 0) for role, each in frames.items() if isinstance(each, pd.DataFrame)}
 
 
+def invalid_rows(dropped: dict[str, int]) -> terminal.Rows:
+    return [("Dropped", f"{count:,} invalid row(s) of {role}") for role, count in dropped.items() if count]
+
+
 def input_rows(config: Config, dropped: dict[str, int]) -> terminal.Rows:
-    rows = [("Dropped", f"{count:,} invalid row(s) of {role}") for role, count in dropped.items() if count]
+    rows = invalid_rows(dropped)
     if all(config.get(key) is None for key in ("train", "model_file")) and not config["model"].get("events"):
         return [("Input", f"the built-in {config.get('target') or 'toy2d'}, as no file was given"), *rows]
     return rows

@@ -9,26 +9,30 @@ import pandas as pd
 from uqgof.data.files import check_writable, write_events
 from uqgof.report import terminal
 from uqgof.report.folder import MODEL_FILE, refuse_taken, write_result
+from uqgof.report.validation import EMBEDDING_FILE
 from uqgof.studies.marginals import marginals as find_marginals
 from uqgof.tasks import inputs, weighted
 from uqgof.tasks.inputs import Config
 
 
 def fit(config: Config, folder: Path) -> terminal.Rows:
-    refuse_taken(folder, MODEL_FILE)
-    model = inputs.new_model(config)
-    file = weighted.read(config, "train", None, config["train_weight"], [])
-    train = inputs.demo(config, "train") if file.events is None else file.events
+    model, through = inputs.new_model(config), inputs.Through(inputs.saved_embedding(config))
+    refuse_taken(folder, MODEL_FILE, *([EMBEDDING_FILE] if through.embedding else []))
+    file = weighted.read(config, "train", through.columns(), config["train_weight"], [])
+    train = inputs.demo(config, "train") if file.events is None else through("train", file.events)
+    weights = None if file.weights is None else file.weights.loc[train.index]
     with terminal.progress_bar("Fitting", config["progress"]):
-        model.fit(train, file.weights)
-    likelihood = float(np.average(model.log_prob(train).cpu().numpy(), weights=file.weights))
+        model.fit(train, weights)
+    likelihood = float(np.average(model.log_prob(train).cpu().numpy(), weights=weights))
     dropped = inputs.dropped_rows(train=train)
     folder = inputs.still_free(folder)
     model.save(folder / MODEL_FILE)
+    if through.embedding:
+        through.embedding.save(folder / EMBEDDING_FILE)
     content = {"model": model.describe(), "mean_log_likelihood": likelihood, "dropped_rows": dropped, "config": config}
-    write_result(folder, content)
+    write_result(folder, content | through.facts())
     rows = [("Likelihood", f"{likelihood:.5f} nats per training event"), ("Saved", str(folder / MODEL_FILE))]
-    return [*inputs.input_rows(config, dropped), *terminal.model_rows(model), *rows]
+    return [*inputs.input_rows(config, dropped), *through.rows(), *terminal.model_rows(model), *rows]
 
 
 def sample(config: Config, folder: Path) -> terminal.Rows:
@@ -49,9 +53,9 @@ def marginals(config: Config, folder: Path) -> terminal.Rows:
     from uqgof.report.marginal_plots import draw_marginals
 
     refuse_taken(folder, "marginals.pdf", "marginals.png")
-    model = inputs.saved_model(config)
+    model, through = inputs.saved_model(config), inputs.Through(inputs.saved_embedding(config))
     if config["data"] is not None:
-        data = inputs.read(config, "data", model.columns)
+        data = through.read(config, "data", model.columns)
     else:
         data = inputs.demo(config, "data") if config["model_file"] is None else None
     options = {name: config[name] for name in ("bins", "bands", "n_toys", "n_jobs", "seed")}
@@ -60,10 +64,11 @@ def marginals(config: Config, folder: Path) -> terminal.Rows:
     folder, dropped = inputs.still_free(folder), inputs.dropped_rows(data=data)
     save_figure(draw_marginals(found), folder / "marginals")
     content = {"model": model.describe(), "marginals": [*map(asdict, found)], "dropped_rows": dropped, "config": config}
-    write_result(folder, content)
+    write_result(folder, content | through.facts())
     failed = [("Warning", f"{count} refit(s) failed.") for count in [found[0].n_failed_toys] if count]
     return [
         *inputs.input_rows(config, dropped),
+        *through.rows(),
         *terminal.model_rows(model),
         *failed,
         ("Saved", str(folder / "marginals.pdf")),

@@ -8,7 +8,7 @@ from uqgof.errors import InputError
 from uqgof.report import terminal
 from uqgof.report.folder import refuse_taken
 from uqgof.tasks import inputs
-from uqgof.tasks.inputs import Config
+from uqgof.tasks.inputs import Config, Through
 
 TARGETS = {"toy2d": datasets.toy2d, "normal": datasets.normal}
 STUDY_KEYS = (
@@ -26,21 +26,23 @@ STUDY_KEYS = (
 
 
 def closure(config: Config, folder: Path) -> terminal.Rows:
-    options, events = _options(config, folder), _background(config)
-    return _finish(study.closure(events, **options), config, folder, train=events)
+    through = Through(inputs.saved_embedding(config))
+    options, events = _options(config, folder), _background(config, through)
+    return _finish(study.closure(events, **options), config, folder, through, train=events)
 
 
 def power(config: Config, folder: Path) -> terminal.Rows:
-    options, events = _options(config, folder), _background(config)
+    through = Through(inputs.saved_embedding(config))
+    options, events = _options(config, folder), _background(config, through)
     if config["signal"] is not None:
         named = not callable(events) and events.columns.inferred_type == "string"
-        signal = inputs.read(config, "signal", list(events.columns) if named else None)
+        signal = through.read(config, "signal", list(events.columns) if named else None)
     elif events is datasets.toy2d:
         signal = datasets.bump
     else:
         raise InputError("give signal=FILE, the events to mix into the data")
     found = study.power(events, signal, shares=config["shares"], **options)
-    return _finish(found, config, folder, train=events, signal=signal)
+    return _finish(found, config, folder, through, train=events, signal=signal)
 
 
 def gather(config: Config, folder: Path) -> terminal.Rows:
@@ -57,9 +59,10 @@ def _options(config: Config, folder: Path) -> Config:
     return {"model": inputs.new_model(config), **chosen, **inputs.engine_options(config, folder)}
 
 
-def _background(config: Config) -> Any:
+def _background(config: Config, through: Through) -> Any:
     if config["train"] is not None and config["target"] is None:
-        return inputs.read(config, "train")
+        return through.read(config, "train")
+    inputs.refuse_embedding_without_file(config)
     if config["train"] is not None or config["target"] not in [None, *TARGETS]:
         raise InputError(f"give either train=FILE or a target from {', '.join(TARGETS)}")
     if config["columns"] is not None and config.get("signal") is None:
@@ -67,7 +70,8 @@ def _background(config: Config) -> Any:
     return TARGETS[config["target"] or "toy2d"]
 
 
-def _finish(found: study.Study, config: Config, folder: Path, **sources: Any) -> terminal.Rows:
+def _finish(found: study.Study, config: Config, folder: Path, through: Through, **sources: Any) -> terminal.Rows:
     folder, dropped = inputs.still_free(folder), inputs.dropped_rows(**sources)
-    found.save(folder, dropped_rows=dropped, config=config)
-    return [*inputs.input_rows(config, dropped), *terminal.study_rows(found), ("Saved", str(folder / "rates.pdf"))]
+    found.save(folder, dropped_rows=dropped, config=config, **through.facts())
+    saved = ("Saved", str(folder / "rates.pdf"))
+    return [*inputs.input_rows(config, dropped), *through.rows(), *terminal.study_rows(found), saved]

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from uqgof.density import DensityModel
 from uqgof.engine.goodness_of_fit import GoodnessOfFit
 from uqgof.engine.null_distribution import NullDistribution
@@ -12,20 +10,22 @@ from uqgof.engine.options import Options
 from uqgof.errors import InputError
 from uqgof.report import terminal
 from uqgof.report.folder import NULL_FILE, PAGE_FILE, refuse_taken, write_result
-from uqgof.report.validation import REPORT_FILES
+from uqgof.report.validation import report_files
 from uqgof.tasks import inputs, weighted
 from uqgof.tasks.inputs import Config
 from uqgof.validation import validate as run_validation
 
 
 def validate(config: Config, folder: Path) -> terminal.Rows:
-    refuse_taken(folder, *REPORT_FILES)
+    embedding = inputs.saved_embedding(config)
+    refuse_taken(folder, *report_files(embedding is not None))
     options = inputs.engine_options(config, folder)
     if (files := config["null_file"]) is not None:
         options["null"] = NullDistribution.load(*map(str, files if isinstance(files, list) else [files]))
     model = inputs.model_to_test(config)
     needs_fit = isinstance(model, DensityModel) and not model.is_fitted
-    columns, aside = None if needs_fit else model.training_sample.columns, weighted.weight_columns(config)
+    columns = embedding.columns if embedding else None if needs_fit else model.training_sample.columns
+    aside = weighted.weight_columns(config)
     train = weighted.read(config, "train", columns, config["train_weight"], aside)
     data = weighted.read(config, "data", columns, config["data_weight"], aside)
     if needs_fit and config["train"] is None and config["data"] is None:
@@ -33,13 +33,11 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
     elif config["train" if needs_fit else "data"] is None:
         raise InputError("give train=FILE to fit a model, or data=FILE to test one that is already fitted")
     options |= {"train_weight": train.weights, "data_weight": data.weights, "expected": config["expected"]}
-    options["systematics"] = weighted.systematics(config, train, columns)
+    options |= {"systematics": weighted.systematics(config, train, columns), "embedding": embedding}
     report = run_validation(train.events, data.events, model, config["alpha"], progress=config["progress"], **options)
     folder, dropped = inputs.still_free(folder), inputs.dropped_rows(train=train.events, data=data.events)
-    gaps = np.frombuffer(
-        getattr(train.events if report.held_out else data.events, "attrs", {}).get("dropped_at", b""), int
-    )
-    report = replace(report, tested=np.insert(report.tested, gaps - np.arange(len(gaps)), False))  # as in the file
+    tested = inputs.with_dropped_rows(report.tested, train.events if report.held_out else data.events)
+    report = replace(report, tested=tested)
     report.save(folder, dropped_rows=dropped, config=config)
     return [*report.rows(), *inputs.input_rows(config, dropped), ("Saved", str(folder / PAGE_FILE))]
 

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import CosineAnnealingLR, OneCycleLR
 
 from uqgof.errors import InputError
-from uqgof.models.flows import lightning, stacking
+from uqgof.models.flows import stacking
 from uqgof.models.flows.network import Network, no_dropout
 from uqgof.models.flows.recipe import Recipe
+from uqgof.numerics import lightning
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed, seeded
 

@@ -1,0 +1,186 @@
+"""`Embedding`: labelled events teach a map to a few dimensions, which then applies to any events."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from uqgof.data.events import Columns, Events, EventsLike, as_events, column_label
+from uqgof.data.model_file import ModelFile
+from uqgof.data.table import listed
+from uqgof.data.training import TrainingSample
+from uqgof.embedding import classes as labelled
+from uqgof.embedding.encoder import WIDTH, Encoder
+from uqgof.embedding.hashes import row_hashes
+from uqgof.errors import InputError, whole_number
+from uqgof.numerics.blocks import blocks
+from uqgof.numerics.devices import choose_device
+from uqgof.numerics.seeds import seeded
+
+MOST_STEPS, LEAST_STEPS = 2000, 200
+EVENTS_PER_STEP = 10  # more steps than one for so many training events would learn them by heart
+
+
+@dataclass(frozen=True)
+class Fit:
+    encoder: Encoder
+    training: TrainingSample
+    classes: dict[str, int]  # how many events of each trained the encoder
+    hashes: Tensor  # of those events
+
+
+class Embedding:
+    """A supervised-contrastive encoder from many features to a few dimensions, named z1, z2, ...
+
+    Args:
+        dimension: Of the embedding.
+        n_per_class: The most events of one class that train the encoder. They cannot be tested afterwards.
+            By default half of each class, up to 10,000.
+        n_steps: Of the optimiser. By default 2,000, and fewer for a small sample.
+        device: Where it trains. It is applied on the CPU, in double precision.
+    """
+
+    def __init__(
+        self,
+        dimension: int = 4,
+        *,
+        n_per_class: int | None = None,
+        n_steps: int | None = None,
+        seed: int = 0,
+        device: str | torch.device = "auto",
+    ) -> None:
+        self.dimension = whole_number("dimension", dimension, most=WIDTH)
+        self.n_per_class = None if n_per_class is None else whole_number("n_per_class", n_per_class)
+        self.n_steps = None if n_steps is None else whole_number("n_steps", n_steps, least=10)
+        self.seed, self.device = whole_number("seed", seed, least=0), choose_device(device)
+        self._fit: Fit | None = None
+
+    def fit(self, events: Mapping[Any, EventsLike] | EventsLike, labels: Any = None) -> Self:
+        """Train on a table for each class, or on one table with `labels`: one for each row, or a column's name."""
+        tables = labelled.aligned(labelled.by_class(events, labels))
+        chosen = {
+            name: labelled.training_rows(name, each.values, self.n_per_class, self.seed)
+            for name, each in tables.items()
+        }
+        pooled = torch.cat(list(chosen.values()))
+        training = TrainingSample.of(Events(pooled, next(iter(tables.values())).columns))
+        _check_features(training, list(chosen.values()), self.dimension)
+        n_steps = self.n_steps or min(max(len(pooled) // EVENTS_PER_STEP, LEAST_STEPS), MOST_STEPS)
+
+        from uqgof.embedding.training import train  # late: Lightning is slow to import
+
+        standardized = [training.standardize(each) for each in chosen.values()]
+        encoder = train(standardized, self.dimension, n_steps, self.seed, self.device)
+        counts = {name: len(each) for name, each in chosen.items()}
+        self._fit = Fit(encoder, training, counts, row_hashes(pooled).unique())
+        return self
+
+    def transform(self, events: EventsLike) -> pd.DataFrame:
+        """Every row in the embedding. Columns are found by name, and any others are ignored."""
+        points = self.encode(self.features(events)).numpy()
+        index = events.index if isinstance(events, pd.DataFrame) else None
+        return pd.DataFrame(points, index, list(self.names))
+
+    def seen(self, events: EventsLike) -> NDArray[np.bool_]:
+        """For each row, whether it trained the encoder."""
+        return np.isin(row_hashes(self.features(events)).numpy(), self._fitted.hashes.numpy())
+
+    def unseen(self, events: EventsLike) -> EventsLike:
+        """The rows that did not train the encoder, with all their columns: those that may be tested."""
+        return labelled.rows_of(events, ~self.seen(events))
+
+    def features(self, events: EventsLike, role: str = "the events") -> Tensor:
+        """The checked values of the encoder's columns, in its order."""
+        ours, width = self.columns, self._fitted.training.dimension
+        if ours and isinstance(events, pd.DataFrame):
+            wanted = [isinstance(name, str) and name.strip() in ours for name in events.columns]
+            events = events.loc[:, wanted] if any(wanted) else events  # the others may hold text, or gaps
+        given = as_events(events, role)
+        if ours and given.columns:
+            if missing := [name for name in ours if name not in given.columns]:
+                raise InputError(f"the embedding needs the columns {listed(missing)}, which are not in {role}")
+            return given.values[:, [given.columns.index(name) for name in ours]].cpu()
+        if given.values.shape[1] != width:
+            raise InputError(f"the embedding takes {width} columns, not the {given.values.shape[1]} of {role}")
+        return given.values.cpu()
+
+    def encode(self, features: Tensor) -> Tensor:
+        """`transform` for the result of `features`."""
+        fit, points = self._fitted, features.new_empty(len(features), self.dimension)
+        for rows in blocks(features, WIDTH):
+            points[rows] = fit.encoder(fit.training.standardize(features[rows]))
+        return points
+
+    @property
+    def _fitted(self) -> Fit:
+        if self._fit is None:
+            raise InputError("this Embedding is not fitted; call fit first")
+        return self._fit
+
+    @property
+    def training_sample(self) -> TrainingSample:
+        return self._fitted.training
+
+    @property
+    def columns(self) -> Columns:
+        """The names of the features."""
+        return self.training_sample.columns
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the embedding's axes."""
+        return tuple(f"z{index + 1}" for index in range(self.dimension))
+
+    @property
+    def classes(self) -> dict[str, int]:
+        """How many events of each class trained the encoder."""
+        return dict(self._fitted.classes)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("dimension", "n_per_class", "n_steps", "seed")}
+
+    def describe(self) -> dict[str, Any]:
+        return {"arguments": self.arguments, "columns": self.columns, "classes": self.classes}
+
+    def __repr__(self) -> str:
+        if self._fit is None:
+            return f"Embedding({self.dimension})"
+        return f"Embedding({self.dimension}) of {self.training_sample.dimension} features"
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the encoder to a safetensors file that `uqgof.load` opens."""
+        fit = self._fitted
+        arguments = self.arguments | {"classes": fit.classes}
+        weights, hashes = dict(fit.encoder.state_dict()), {"hashes": fit.hashes}
+        ModelFile("Embedding", arguments, True, fit.training, weights, hashes, __name__).write(Path(path).expanduser())
+
+    @classmethod
+    def from_file(cls, file: ModelFile, device: str | torch.device) -> Self:
+        arguments = dict(file.arguments)
+        classes = arguments.pop("classes")
+        embedding = cls(**arguments, device=device)
+        with seeded(0, torch.device("cpu")), torch.device("cpu"):  # layers draw initial values
+            encoder = Encoder(file.training.dimension, embedding.dimension).double().requires_grad_(False)
+        encoder.load_state_dict(file.parameters)
+        embedding._fit = Fit(encoder, file.training, classes, file.buffers["hashes"])
+        return embedding
+
+
+def _check_features(training: TrainingSample, classes: list[Tensor], dimension: int) -> None:
+    flat = torch.stack([each.amin(0) == each.amax(0) for each in classes]).all(0)
+    if flat.any():
+        label = column_label(training.columns, int(flat.nonzero()[0]))
+        raise InputError(f"column {label} is constant within each class, like a label or a weight; leave it out")
+    standardized = training.standardize(torch.cat(classes))
+    centered = standardized - standardized.mean(0)
+    rank = int(torch.linalg.matrix_rank(centered / centered.norm(dim=0), rtol=1e-6))
+    if rank < dimension:  # a smooth map cannot spread events over more dimensions than they fill
+        raise InputError(f"the features span {rank} dimension(s), too few for an embedding in {dimension}")

@@ -1,0 +1,74 @@
+"""Training the encoder on batches that hold as many events of each class."""
+
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningModule
+from torch import Tensor, nn
+from torch.optim.lr_scheduler import OneCycleLR
+
+from uqgof.embedding.encoder import WIDTH, Encoder, soften, whitening
+from uqgof.embedding.loss import supervised_contrastive
+from uqgof.numerics import lightning
+from uqgof.numerics.devices import one_thread
+from uqgof.numerics.seeds import derive_seed, seeded
+
+BATCH_SIZE = 320
+LEAST_PER_CLASS_IN_BATCH = 4
+LEARNING_RATE = 1e-2
+TEMPERATURE = 0.1
+PROJECTION_DIMENSION = 16
+BLUR = 0.15
+RECONSTRUCTION_WEIGHT = 0.3
+
+
+def train(classes: list[Tensor], dimension: int, n_steps: int, seed: int, device: torch.device) -> Encoder:
+    """An encoder in float64 on the CPU, from the standardised events of each class."""
+    with seeded(derive_seed(seed, "encoder"), torch.device("cpu")), torch.device("cpu"):
+        training = Training([each.to(device, torch.float32) for each in classes], dimension, n_steps, seed)
+    with one_thread():  # the batches are too small to share
+        lightning.run(training.float(), range(n_steps), 1, device, None)
+        encoder = training.encoder.to("cpu", torch.float64).requires_grad_(False)
+        encoder.fix_axes(classes)
+    return encoder
+
+
+class Training(LightningModule):
+    """SupCon alone would press the events onto a thin sheet, which has no density to fit. Four things keep a volume.
+
+    The loss's sphere lies behind a projection head. Each batch is whitened, so no axis can shrink. The head sees
+    blurred points, so classes must part on a scale that kernels resolve. And a linear decoder asks for the features
+    back, which fills the directions that the labels leave free.
+    """
+
+    def __init__(self, classes: list[Tensor], dimension: int, n_steps: int, seed: int) -> None:
+        super().__init__()
+        n_features = classes[0].shape[1]
+        self.classes, self.n_steps = classes, n_steps
+        self.per_class = max(BATCH_SIZE // len(classes), LEAST_PER_CLASS_IN_BATCH)
+        self.labels = torch.arange(len(classes)).repeat_interleave(self.per_class).to(classes[0].device)
+        self.generator = torch.Generator().manual_seed(derive_seed(seed, "batches"))
+        self.encoder = Encoder(n_features, dimension)
+        self.head = nn.Sequential(nn.Linear(dimension, WIDTH), nn.SiLU(), nn.Linear(WIDTH, PROJECTION_DIMENSION))
+        self.decoder = nn.Linear(dimension, n_features)
+
+    def configure_optimizers(self) -> Any:
+        adam = torch.optim.AdamW(self.parameters(), LEARNING_RATE, fused=True)
+        schedule = OneCycleLR(adam, LEARNING_RATE, self.n_steps + 1)
+        return {"optimizer": adam, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def training_step(self, step: int) -> Tensor:
+        features = self.batch()
+        points = self.encoder(features)
+        points = points - points.mean(0)
+        points = points @ whitening(points.T @ points / len(points))
+        blur = BLUR * torch.randn(points.shape, generator=self.generator, dtype=points.dtype, device="cpu")
+        contrast = supervised_contrastive(self.head(points + blur.to(points)), self.labels, TEMPERATURE)
+        return contrast + RECONSTRUCTION_WEIGHT * (self.decoder(points) - soften(features)).square().mean()
+
+    def batch(self) -> Tensor:
+        """Events in the order of `labels`."""
+        rows = (
+            torch.randint(len(each), (self.per_class,), generator=self.generator, device="cpu") for each in self.classes
+        )
+        return torch.cat([each[chosen] for each, chosen in zip(self.classes, rows, strict=True)])
