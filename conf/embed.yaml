@@ -34,7 +34,7 @@ hydra:
         drop_invalid=true   drop and count rows with NaN, infinity or an empty cell
         embedding.dimension=4       of the embedding
         embedding.n_per_class=N     the most events of a class to train on; by default half, up to 10,000
-        embedding.n_steps=N         by default 2,000, and fewer for a small sample
+        embedding.n_steps=N         by default from 1,000 to 2,000, by the size of the sample
         embedding_file=FILE a saved encoder, instead of training one
         data=FILE           events to embed into OUTPUT/events.FORMAT, less those that trained the encoder
         keep=[a,b]          columns of the data to copy there, such as weights

@@ -28,5 +28,5 @@ def jets(name: str = "qcd", n: int | None = None) -> pd.DataFrame:
     cells = (256.0 * high_bytes + low_bytes).T
     cells = cells if n is None else cells[: whole_number("n", n, most=len(cells))]
     # Spread evenly within its cell, a value has no ties. A formula, unlike a random stream, never changes.
-    within = (np.arange(1, cells.size + 1) * GOLDEN_RATIO % 1).reshape(cells.shape)
+    within = ((np.arange(cells.size) + CLASSES.index(name) / 5) * GOLDEN_RATIO % 1).reshape(cells.shape)
     return pd.DataFrame(low + step * (cells + within), columns=list(FEATURES))

@@ -27,17 +27,28 @@ class Encoder(nn.Module):
         return (self.network(features) + self.linear(features) - self.offset) @ self.rotation
 
     @torch.no_grad()
-    def fix_axes(self, classes: list[Tensor]) -> None:
-        """Give equal parts of the classes zero mean and unit covariance, with the most telling axis first."""
-        embedded = [self(each) for each in classes]
-        means = torch.stack([each.mean(0) for each in embedded])
-        offset = means.mean(0)
-        covariance = torch.stack([(each - offset).T @ (each - offset) / len(each) for each in embedded]).mean(0)
-        white = whitening(covariance)
-        apart = (means - offset) @ white
-        rotation = white @ torch.linalg.eigh(apart.T @ apart).eigenvectors.flip(1)
-        first_class_low = torch.where((means[0] - offset) @ rotation > 0, -1, 1)
-        self.offset, self.rotation = offset, rotation * first_class_low
+    def start_as(self, axes: Tensor) -> None:
+        """Become the linear map onto these axes, shape (F, D)."""
+        self.linear.weight.copy_(axes.T)
+        for parameter in self.network[-1].parameters():
+            parameter.zero_()
+
+
+def discriminant_axes(classes: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """The offset and axes that give equal parts of the classes zero mean and unit covariance.
+
+    They are Fisher's: the first is that along which the classes' means lie farthest apart.
+    """
+    means = torch.stack([each.mean(0) for each in classes])
+    offset = means.mean(0)
+    covariance = torch.stack([(each - offset).T @ (each - offset) / len(each) for each in classes]).mean(0)
+    white = whitening(covariance)
+    apart = (means - offset) @ white
+    telling = torch.linalg.eigh(apart.T @ apart).eigenvectors.flip(1)[:, : len(classes) - 1]
+    telling = telling * torch.where(apart[0] @ telling > 0, -1, 1)  # the first class lies low
+    # The means span no more axes. As eigenvectors, the others would be set by rounding.
+    basis = torch.linalg.qr(torch.cat([telling, torch.eye(len(white)).to(white)], 1)).Q
+    return offset, white @ torch.cat([telling, basis[:, telling.shape[1] :]], 1)
 
 
 def soften(standardized: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ from uqgof.numerics.blocks import blocks
 from uqgof.numerics.devices import choose_device
 from uqgof.numerics.seeds import seeded
 
-MOST_STEPS, LEAST_STEPS = 2000, 200
+MOST_STEPS, LEAST_STEPS = 2000, 1000  # with fewer, it misses differences that no linear map shows
 EVENTS_PER_STEP = 10  # more steps than one for so many training events would learn them by heart
 
 
@@ -43,7 +43,7 @@ class Embedding:
         dimension: Of the embedding.
         n_per_class: The most events of one class that train the encoder. They cannot be tested afterwards.
             By default half of each class, up to 10,000.
-        n_steps: Of the optimiser. By default 2,000, and fewer for a small sample.
+        n_steps: Of the optimiser. By default from 1,000 to 2,000, by the size of the sample.
         device: Where it trains. It is applied on the CPU, in double precision.
     """
 

@@ -2,13 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import OneCycleLR
 
-from uqgof.embedding.encoder import WIDTH, Encoder, soften, whitening
+from uqgof.embedding.encoder import WIDTH, Encoder, discriminant_axes, soften, whitening
 from uqgof.embedding.loss import supervised_contrastive
+from uqgof.embedding.separation import neighbour_auc
 from uqgof.numerics import lightning
 from uqgof.numerics.devices import one_thread
 from uqgof.numerics.seeds import derive_seed, seeded
@@ -20,17 +22,35 @@ TEMPERATURE = 0.1
 PROJECTION_DIMENSION = 16
 BLUR = 0.15
 RECONSTRUCTION_WEIGHT = 0.3
+COMPARED_EVENTS = 2000  # of each class
+CLEAR_LEAD = 0.02  # in AUC
 
 
 def train(classes: list[Tensor], dimension: int, n_steps: int, seed: int, device: torch.device) -> Encoder:
     """An encoder in float64 on the CPU, from the standardised events of each class."""
-    with seeded(derive_seed(seed, "encoder"), torch.device("cpu")), torch.device("cpu"):
-        training = Training([each.to(device, torch.float32) for each in classes], dimension, n_steps, seed)
-    with one_thread():  # the batches are too small to share
+
+    def trained(start: Tensor | None) -> Encoder:
+        with seeded(derive_seed(seed, "encoder"), torch.device("cpu")), torch.device("cpu"):
+            training = Training([each.to(device, torch.float32) for each in classes], dimension, n_steps, seed)
+        if start is not None:
+            training.encoder.start_as(start)
         lightning.run(training.float(), range(n_steps), 1, device, None)
         encoder = training.encoder.to("cpu", torch.float64).requires_grad_(False)
-        encoder.fix_axes(classes)
-    return encoder
+        encoder.offset, encoder.rotation = discriminant_axes([encoder(each) for each in classes])
+        return encoder
+
+    with one_thread():  # the batches are too small to share
+        encoder = trained(None)
+        # SupCon has no gradient towards a difference that the encoder does not show at all, as when it lies in a
+        # narrow combination of correlated features. Fisher's discriminant finds just those.
+        linear = discriminant_axes([soften(each) for each in classes])[1][:, :dimension]
+        lead = _aucs([soften(each) @ linear for each in classes]) - _aucs([encoder(each) for each in classes])
+        return trained(linear) if lead.max() > CLEAR_LEAD else encoder
+
+
+def _aucs(classes: list[Tensor]) -> np.ndarray:
+    first, *others = (each[:COMPARED_EVENTS].numpy() for each in classes)
+    return np.array([neighbour_auc(first, each) for each in others])
 
 
 class Training(LightningModule):

@@ -1,7 +1,7 @@
 """The task that trains an encoder on labelled files, or applies one."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,12 @@ from uqgof.tasks.inputs import Config
 
 ROWS_FILE = "rows.npy"
 PLOT = "embedding"
+DATA = "the data"  # in the plot
+
+
+class Data(NamedTuple):
+    features: pd.DataFrame
+    kept: pd.DataFrame  # the columns to copy beside the embedding
 
 
 def embed(config: Config, folder: Path) -> terminal.Rows:
@@ -31,37 +37,49 @@ def embed(config: Config, folder: Path) -> terminal.Rows:
     refuse_taken(folder, EMBEDDING_FILE, f"{PLOT}.pdf", f"{PLOT}.png", events_file, ROWS_FILE)
     check_writable(folder / events_file)
     saved = inputs.saved_embedding(config)
-    if config["data"] is None and config["keep"] is not None:
-        raise InputError("keep= names columns of the data; give data=FILE")
-    if saved and any(value is not None for value in config["embedding"].values()):
-        raise InputError("embedding_file= gives an encoder that is already trained, so its options cannot apply")
+    _refuse_contradictions(config)
     classes, dropped = _classes(config, saved)
-    columns = saved.columns if saved else _named(next(iter(classes.values())))
-    data, kept = _data(config, columns)
+    data = _data(config, saved.columns if saved else _named(next(iter(classes.values()))))
     embedding = saved or _trained(config, classes)
 
+    through = inputs.Through(embedding)
     points = {name: embedding.transform(embedding.unseen(each)) for name, each in classes.items()}
     auc = _separation(points)
-    content: Config = {"embedding": embedding.describe(), "auc": auc}
-    through = inputs.Through(embedding)
-    if data is not None:
-        embedded = through("data", data)
-        dropped |= inputs.dropped_rows(data=data)
-        content |= {"n": len(embedded), **through.facts()}
-    shown = points if data is None else points | {"the data": embedded}
+    class_rows = _class_rows(embedding, points, auc)
+    if data:
+        points[DATA] = through("data", data.features)
+        dropped |= inputs.dropped_rows(data=data.features)
+
     folder = inputs.still_free(folder)
-    with whole_run(folder, content | {"dropped_rows": dropped, "config": config}) as draft:
+    with whole_run(folder, through.facts() | {"auc": auc, "dropped_rows": dropped, "config": config}) as draft:
         embedding.save(draft / EMBEDDING_FILE)
-        if data is not None:
-            write_events(draft / events_file, embedded.join(kept))
-            np.save(draft / ROWS_FILE, np.flatnonzero(inputs.with_dropped_rows(~embedding.seen(data), data)))
-        if any(map(len, shown.values())):
-            save_figure(plot_classes(shown), draft / PLOT)
-    rows = [*through.rows(), *_class_rows(embedding, points, auc)]
-    if not saved and config["classes"] is None and config["train"] is None:
-        rows.insert(0, ("Input", "the built-in jets, as no labelled file was given"))
-    rows += [*inputs.invalid_rows(dropped), ("Saved", str(folder / EMBEDDING_FILE))]
-    return rows if data is None else [*rows, ("", f"{len(embedded):,} events in {folder / events_file}")]
+        if data:
+            write_events(draft / events_file, pd.concat([points[DATA], data.kept], axis="columns", join="inner"))
+            unseen = inputs.with_dropped_rows(~embedding.seen(data.features), data.features)
+            np.save(draft / ROWS_FILE, np.flatnonzero(unseen))
+        if any(map(len, points.values())):
+            save_figure(plot_classes(points), draft / PLOT)
+    is_built_in = all(config[key] is None for key in ("classes", "train", "embedding_file"))
+    return [
+        *([("Input", "the built-in jets, as no labelled file was given")] if is_built_in else []),
+        *through.rows(),
+        *inputs.invalid_rows(dropped),
+        *class_rows,
+        ("Saved", str(folder / EMBEDDING_FILE)),
+        *([("", f"{len(points[DATA]):,} events in {folder / events_file}")] if data else []),
+    ]
+
+
+def _refuse_contradictions(config: Config) -> None:
+    given = {key for key, value in config.items() if value is not None}
+    if given & {"classes", "train", "label"} not in (set(), {"classes"}, {"train", "label"}):
+        raise InputError("give either classes=[a.csv,b.csv], or train=FILE together with label=COLUMN")
+    if "keep" in given and "data" not in given:
+        raise InputError("keep= names columns of the data; give data=FILE")
+    if "embedding_file" in given and not given & {"data", "classes", "train"}:
+        raise InputError("give data=FILE, the events to which embedding_file= is applied")
+    if "embedding_file" in given and any(value is not None for value in config["embedding"].values()):
+        raise InputError("embedding_file= gives an encoder that is already trained, so its options cannot apply")
 
 
 def _trained(config: Config, classes: dict[str, pd.DataFrame]) -> Embedding:
@@ -75,8 +93,6 @@ def _trained(config: Config, classes: dict[str, pd.DataFrame]) -> Embedding:
 
 def _classes(config: Config, saved: Embedding | None) -> tuple[dict[str, pd.DataFrame], dict[str, int]]:
     """The labelled events, and the counts of their files' invalid rows."""
-    if (config["train"] is None) != (config["label"] is None) or None not in (config["train"], config["classes"]):
-        raise InputError("give either classes=[a.csv,b.csv], or train=FILE together with label=COLUMN")
     columns = saved.columns if saved else None
     if config["train"] is not None:
         chosen = _listed(config["columns"]) or columns
@@ -87,8 +103,6 @@ def _classes(config: Config, saved: Embedding | None) -> tuple[dict[str, pd.Data
         files = _class_files(config["classes"])
         tables = {name: inputs.read(config | {"file": file}, "file", columns) for name, file in files.items()}
         return tables, inputs.dropped_rows(**tables)
-    if saved and config["data"] is None:
-        raise InputError("give data=FILE, the events to which embedding_file= is applied")
     return ({} if saved else {name: _built_in(name, config["columns"]) for name in jets.CLASSES}), {}
 
 
@@ -112,15 +126,14 @@ def _class_files(given: Any) -> dict[str, str]:
     return files
 
 
-def _data(config: Config, columns: Any) -> tuple[pd.DataFrame | None, pd.DataFrame | None]:
-    """Its features, and the columns to copy beside the embedding."""
+def _data(config: Config, columns: Any) -> Data | None:
     if config["data"] is None:
-        return None, None
+        return None
     keep, chosen = _listed(config["keep"]), _listed(config["columns"]) or columns
     table = inputs.read(config | {"columns": chosen and list(dict.fromkeys([*chosen, *keep]))}, "data")
     if missing := [str(name) for name in keep if name not in table]:
         raise InputError(f"{config['data']} has no column {listed(missing)} to keep")
-    return table.drop(columns=[name for name in keep if name not in (chosen or ())]), table[keep]
+    return Data(table.drop(columns=[name for name in keep if name not in (chosen or ())]), table[keep])
 
 
 def _named(table: pd.DataFrame) -> list[str] | None:

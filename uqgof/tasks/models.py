@@ -8,7 +8,7 @@ import pandas as pd
 
 from uqgof.data.files import check_writable, write_events
 from uqgof.report import terminal
-from uqgof.report.folder import MODEL_FILE, refuse_taken, write_result
+from uqgof.report.folder import MODEL_FILE, refuse_taken, whole_run
 from uqgof.report.validation import EMBEDDING_FILE
 from uqgof.studies.marginals import marginals as find_marginals
 from uqgof.tasks import inputs, weighted
@@ -26,11 +26,11 @@ def fit(config: Config, folder: Path) -> terminal.Rows:
     likelihood = float(np.average(model.log_prob(train).cpu().numpy(), weights=weights))
     dropped = inputs.dropped_rows(train=train)
     folder = inputs.still_free(folder)
-    model.save(folder / MODEL_FILE)
-    if through.embedding:
-        through.embedding.save(folder / EMBEDDING_FILE)
     content = {"model": model.describe(), "mean_log_likelihood": likelihood, "dropped_rows": dropped, "config": config}
-    write_result(folder, content | through.facts())
+    with whole_run(folder, content | through.facts()) as draft:
+        model.save(draft / MODEL_FILE)
+        if through.embedding:
+            through.embedding.save(draft / EMBEDDING_FILE)
     rows = [("Likelihood", f"{likelihood:.5f} nats per training event"), ("Saved", str(folder / MODEL_FILE))]
     return [*inputs.input_rows(config, dropped), *through.rows(), *terminal.model_rows(model), *rows]
 
@@ -42,8 +42,8 @@ def sample(config: Config, folder: Path) -> terminal.Rows:
     model = inputs.saved_model(config)
     events = pd.DataFrame(model.sample(config["n"], config["seed"]).cpu().numpy(), columns=model.columns)
     folder = inputs.still_free(folder)
-    write_events(folder / name, events)
-    write_result(folder, {"model": model.describe(), "n": len(events), "config": config})
+    with whole_run(folder, {"model": model.describe(), "n": len(events), "config": config}) as draft:
+        write_events(draft / name, events)
     saved = ("Saved", f"{len(events):,} events in {folder / name}")
     return [*inputs.input_rows(config, {}), *terminal.model_rows(model), saved]
 
@@ -62,9 +62,9 @@ def marginals(config: Config, folder: Path) -> terminal.Rows:
     with terminal.progress_bar("Refits", config["progress"]) as advance:
         found = find_marginals(model, data, progress=advance, **options)
     folder, dropped = inputs.still_free(folder), inputs.dropped_rows(data=data)
-    save_figure(draw_marginals(found), folder / "marginals")
     content = {"model": model.describe(), "marginals": [*map(asdict, found)], "dropped_rows": dropped, "config": config}
-    write_result(folder, content | through.facts())
+    with whole_run(folder, content | through.facts()) as draft:
+        save_figure(draw_marginals(found), draft / "marginals")
     failed = [("Warning", f"{count} refit(s) failed.") for count in [found[0].n_failed_toys] if count]
     return [
         *inputs.input_rows(config, dropped),

@@ -9,7 +9,7 @@ from uqgof.engine.null_distribution import NullDistribution
 from uqgof.engine.options import Options
 from uqgof.errors import InputError
 from uqgof.report import terminal
-from uqgof.report.folder import NULL_FILE, PAGE_FILE, refuse_taken, write_result
+from uqgof.report.folder import NULL_FILE, PAGE_FILE, refuse_taken, whole_run
 from uqgof.report.validation import report_files
 from uqgof.tasks import inputs, weighted
 from uqgof.tasks.inputs import Config
@@ -50,8 +50,9 @@ def toys(config: Config, folder: Path) -> terminal.Rows:
     with terminal.progress_bar("Pseudo-experiments", config["progress"]) as advance:
         null = test.simulate(n_test, shard=config["shard"], n_shards=config["n_shards"], progress=advance)
     folder = inputs.still_free(folder)
-    null.save(folder / NULL_FILE)
     counts = {"n_toys": len(null), "n_failed_toys": len(null.errors)}
-    write_result(folder, {"model": model.describe(), "conditions": null.conditions, **counts, "config": config})
+    content = {"model": model.describe(), "conditions": null.conditions, **counts, "config": config}
+    with whole_run(folder, content) as draft:
+        null.save(draft / NULL_FILE)
     rows = [*terminal.model_rows(model), *terminal.null_rows(null), ("Saved", str(folder / NULL_FILE))]
     return [*inputs.input_rows(config, {}), *rows]
