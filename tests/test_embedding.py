@@ -277,16 +277,16 @@ def result(folder):
 
 
 def test_the_command_trains_what_python_trains(run, qcd, top):
-    classes = {"0": qcd[:200], "1": top[:200]}
+    classes = {"qcd": qcd[:200], "top": top[:200]}
     for name, table in classes.items():
         table.to_csv(f"{name}.csv", index=False)
-    pd.concat([table.assign(y=int(name)) for name, table in classes.items()]).to_csv("both.csv", index=False)
+    pd.concat([table.assign(y=name) for name, table in classes.items()]).to_csv("both.csv", index=False)
     expected = Embedding(2, n_steps=10, seed=3).fit(classes).transform(qcd)
-    for given in (["classes=[0.csv,1.csv]"], ["+classes.0=0.csv", "+classes.1=1.csv"], ["train=both.csv", "label=y"]):
-        out = run("embed", *given, "embedding.dimension=2", "embedding.n_steps=10", "seed=3")
+    for given in ("classes=[qcd.csv,top.csv]", "+classes.qcd=qcd.csv +classes.top=top.csv", "train=both.csv label=y"):
+        out = run("embed", *given.split(), "embedding.dimension=2", "embedding.n_steps=10", "seed=3")
         np.testing.assert_allclose(uqgof.load(out / "embedding.safetensors").transform(qcd), expected, atol=1e-4)
-        assert result(out)["auc"]["1"] > 0.8
-        assert (out / "embedding.png").read_text() == "0,1"
+        assert result(out)["auc"]["top"] > 0.8
+        assert (out / "embedding.png").read_text() == "qcd,top"
     assert "together with label=COLUMN" in run("embed", "train=both.csv")
     assert list(result(run("embed", "embedding.n_steps=10"))["auc"]) == ["w", "z", "higgs", "top"]
 

@@ -46,7 +46,8 @@ def scores(found: Assessment) -> Figure:
     """Each pair of columns, or the only one. Of many columns, those that the regions cut most."""
     names, values = found.model.training_sample.names, found.anomaly_scores[~np.isnan(found.anomaly_scores)]
     spaced = np.arange(0, len(values), math.ceil(len(values) / MOST_POINTS))
-    shown = np.union1d(spaced, values.argsort()[-MOST_POINTS // 20 :])
+    cut = max(len(values) - MOST_POINTS // 20, 0)
+    shown = np.union1d(spaced, values.argpartition(cut)[cut:])
     shown = shown[np.abs(values[shown]).argsort()]  # the strongest on top
     events, values = found.data.events.cpu().numpy()[shown], values[shown]
     by_cut = sorted(range(len(names)), key=lambda index: _share_kept(found, names[index], events[:, index]))

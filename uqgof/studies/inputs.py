@@ -25,6 +25,8 @@ class Table(NamedTuple):
     @classmethod
     def of(cls, given: EventsLike, weights: EventsLike | None, role: str, weight_role: str) -> Self:
         events = as_events(given, role)
+        if weights is None:
+            return cls(events, events.values.new_ones(1).expand(len(events.values)))  # takes no memory
         return cls(events, as_weights(weights, len(events.values), weight_role).to(events.values))
 
     def rows(self, chosen: NDArray[np.bool_]) -> "Table":

@@ -95,10 +95,8 @@ def _classes(config: Config, saved: Embedding | None) -> tuple[dict[str, pd.Data
     """The labelled events, and the counts of their files' invalid rows."""
     columns = saved.columns if saved else None
     if config["train"] is not None:
-        chosen = _listed(config["columns"]) or columns
-        wanted = chosen and list(dict.fromkeys([*chosen, config["label"]]))
-        table = inputs.read(config | {"columns": wanted}, "train")
-        return by_class(table, str(config["label"])), inputs.dropped_rows(train=table)
+        table = inputs.read(config, "train", columns, config["label"])
+        return by_class(table.iloc[:, :-1], table.iloc[:, -1]), inputs.dropped_rows(train=table)
     if config["classes"] is not None:
         files = _class_files(config["classes"])
         tables = {name: inputs.read(config | {"file": file}, "file", columns) for name, file in files.items()}

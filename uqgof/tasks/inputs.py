@@ -105,11 +105,11 @@ def users_object(name: str, role: str) -> Any:
         raise InputError(f"cannot import the {role} {name!r}: {error}") from error
 
 
-def read(config: Config, role: str, columns: Any = None) -> pd.DataFrame:
+def read(config: Config, role: str, columns: Any = None, label: Any = None) -> pd.DataFrame:
     """The file named by `role`. `columns` are read unless the config names its own."""
     key, chosen = config.get(f"{role}_key") or config["key"], config.get("columns")
     return read_events(
-        config[role], columns if chosen is None else chosen, key=key, drop_invalid=config["drop_invalid"]
+        config[role], columns if chosen is None else chosen, key=key, drop_invalid=config["drop_invalid"], label=label
     )
 
 
