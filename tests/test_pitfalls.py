@@ -39,6 +39,10 @@ def validate(train, data):
     return uqgof.validate(train, data, GaussianMixture(2), calibration="asymptotic", **QUICK).result.statistic
 
 
+def embedded(train, data):
+    return uqgof.Embedding(2, n_steps=10).fit({"a": train, "b": data}).transform(train)
+
+
 # Each gives one figure from two samples.
 TESTS = {name: partial(statistic, fit) for name, fit in MODELS.items()} | {
     "validate": validate,
@@ -46,6 +50,7 @@ TESTS = {name: partial(statistic, fit) for name, fit in MODELS.items()} | {
 }
 JOBS = TESTS | {
     "closure": lambda train, _: uqgof.closure(train, GaussianMixture(2), **STUDY).table["median_p"].sum(),
+    "embedding": lambda *both: embedded(*both).std().sum(),
     "power": lambda *both: uqgof.power(*both, GaussianMixture(2), shares=0.1, **STUDY).table["median_p"].sum(),
 }
 
@@ -74,7 +79,7 @@ def test_a_bad_training_sample_is_refused_by_name(job):
         (np.ones((2, 20_000)), "must be rows"),
     ]:
         with pytest.raises(InputError, match=message):
-            job(train, DATA)
+            job(train, DATA.assign(b=1) if "constant" in message else DATA)
 
 
 @each(TESTS)
@@ -97,7 +102,7 @@ DISCRETE = [
 ]
 
 
-@each({name: job for name, job in JOBS.items() if name not in ("subclass", "generated", "compare_samples")})
+@each({name: JOBS[name] for name in ("mixture", "flows", "validate", "closure", "power")})
 def test_a_column_on_which_a_density_would_collapse_is_refused(job):
     for change, message in DISCRETE:
         with pytest.raises(InputError, match=message):
@@ -167,11 +172,13 @@ def files_in(folder):
 @pytest.mark.parametrize("suffix", ["npy", "npz", "csv", "parquet", "h5", "root", "safetensors"])
 def test_a_full_disk_keeps_the_earlier_file(suffix, tmp_path):
     path = tmp_path / f"a.{suffix}"
-    path.write_text("earlier")
     save = Gauss().fit(TRAIN).save if suffix == "safetensors" else partial(write_events, frame=TRAIN)
-    with full_disk(1000), pytest.raises((InputError, OSError), match=path.name):
-        save(path)
-    assert (files_in(tmp_path), path.read_text()) == ([path.name], "earlier")
+    save(path)
+    earlier = path.read_bytes()
+    for room in (1000, len(earlier) - 10):
+        with full_disk(room), pytest.raises((InputError, OSError), match=path.name):
+            save(path)
+    assert (files_in(tmp_path), path.read_bytes()) == ([path.name], earlier)
 
 
 def test_a_full_disk_leaves_no_report_and_it_can_be_saved_again(tmp_path, monkeypatch):

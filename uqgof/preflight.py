@@ -13,7 +13,7 @@ from uqgof.errors import InputError
 
 PACKAGE = Path(__file__).resolve().parent
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # installed, or a checkout
-FILE_KEYS = ("train", "data", "signal", "model_file", "null_file", "covariance")
+FILE_KEYS = ("train", "data", "signal", "model_file", "null_file", "covariance", "embedding_file")
 
 
 def check(config: dict[str, Any], unresolved: str, job: Any) -> None:

@@ -198,9 +198,12 @@ def _is_unnamed(frame: pd.DataFrame) -> bool:
     return list(frame.columns) == numbered(frame.shape[1])
 
 
-def write_npy(path: Path, frame: pd.DataFrame) -> None:
-    with path.open("wb") as stream:  # given a name, NumPy would append ".npy" to "a.NPY"
-        np.save(stream, np.ascontiguousarray(frame))
+def write_npy(path: Path, values: Any) -> None:
+    """Not np.save, which does not notice a full disk within a file's last block."""
+    array = np.ascontiguousarray(values)
+    with path.open("wb") as stream:
+        np.lib.format.write_array_header_1_0(stream, np.lib.format.header_data_from_array_1_0(array))
+        stream.write(array.data)
 
 
 def write_npz(path: Path, frame: pd.DataFrame) -> None:
