@@ -4,6 +4,8 @@ import copy
 import inspect
 import json
 from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -140,6 +142,13 @@ class DensityModel(nn.Module, NullModel):
 
     def fit(self, train: EventsLike, sample_weight: EventsLike | None = None) -> Self:
         """Fit to the training events and return the model."""
+        with self._fitting(train, sample_weight) as (events, weights):
+            self._fit(events) if weights is None else self._fit_weighted(events, weights)
+        return self
+
+    @contextmanager
+    def _fitting(self, train: EventsLike, sample_weight: EventsLike | None) -> Iterator[tuple[Tensor, Tensor | None]]:
+        """All that surrounds a fit. It yields the checked events and their weights."""
         events = as_events(train, "the training sample")
         values, weights, law, _ = Sample.of(events.values.to(self.device, copy=True), sample_weight)
         training = TrainingSample.of(Events(values, events.columns), law, weights)
@@ -148,12 +157,12 @@ class DensityModel(nn.Module, NullModel):
             with seeded(derive_seed(self.seed, "fit"), self.device), double_by_default(), torch.enable_grad():
                 self._create_layers(training.dimension)
                 self.to(self.device)
-                self._fit(values) if weights is None else self._fit_weighted(values, weights)
+                yield values, weights
             self._detach_leftovers()
         except BaseException:
             self._training_sample = None
             raise
-        return self.to(self.device, torch.float64).eval()
+        self.to(self.device, torch.float64).eval()
 
     def _begin_fit(self, training: TrainingSample) -> None:
         if self._unfitted:  # a second fit starts as cold as the first, and as the bootstrap's
@@ -175,16 +184,22 @@ class DensityModel(nn.Module, NullModel):
                 )
 
     def cold_refit(self, seed: int) -> Self:
-        events, weights = draw_like(self.sample, self.n_train, self.training_sample.law, derive_seed(seed, "train"))
-        return self.refit(events, derive_seed(seed, "refit"), weights)
+        clone, events, weights = self._before_refit(seed)
+        return clone.fit(events, weights)
 
     def refit(self, events: EventsLike, seed: int, sample_weight: EventsLike | None = None) -> Self:
         """A new model: the very same estimator, fitted to `events` from a cold start."""
-        values = self.training_sample.align(events)
+        return self._cold_clone(seed).fit(Events(self.training_sample.align(events), self.columns), sample_weight)
+
+    def _before_refit(self, seed: int) -> tuple[Self, Events, Tensor | None]:
+        events, weights = draw_like(self.sample, self.n_train, self.training_sample.law, derive_seed(seed, "train"))
+        return self._cold_clone(derive_seed(seed, "refit")), Events(events, self.columns), weights
+
+    def _cold_clone(self, seed: int) -> Self:
         clone = copy.deepcopy(self._unfitted[0]).to(self.device)  # a warm start would narrow the null
         clone.seed = seed
         self._freeze_choices(clone)
-        return clone.fit(Events(values, self.columns), sample_weight)
+        return clone
 
     def log_prob(self, events: EventsLike) -> Tensor:
         """The log-density of each event, shape (N,). It carries gradients only in training mode, as within `_fit`."""

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import Any, NamedTuple, Self
 
@@ -117,6 +117,15 @@ class NullModel(ABC):
     @abstractmethod
     def cold_refit(self, seed: int) -> Self:
         """A new model: the very same estimator, fitted from a cold start to training data drawn from this one."""
+
+    @property
+    def refits_at_once(self) -> int:
+        """How many seeds to give to `cold_refits`."""
+        return 1
+
+    def cold_refits(self, seeds: Sequence[int]) -> list[Self]:
+        """A `cold_refit` for each seed. Override it if they can be fitted as one batch, as suits a GPU."""
+        return [*map(self.cold_refit, seeds)]
 
     # The reference sample
 

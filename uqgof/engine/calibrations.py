@@ -1,7 +1,7 @@
 """The four null distributions: three ways to make a pseudo-experiment, and one that needs none."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from uqgof.data.weights import Sample, WeightLaw
 from uqgof.engine.settings import Settings
 from uqgof.engine.statistic import Statistic
 from uqgof.engine.workers import Workers, first_line
+from uqgof.errors import InputError
 from uqgof.null_model import NullModel, draw_like
 from uqgof.numerics.seeds import derive_seed
 
@@ -34,6 +35,9 @@ class Experiment:
     law: WeightLaw | None = field(default=None, compare=False)  # of the data's weights, if they have any
     unit: float = 1.0  # Σw² / Σw of those
     identity: UUID = field(default_factory=uuid4)
+
+    def toy_seed(self, number: int) -> int:
+        return derive_seed(self.seed, "toy", number)
 
     def workers(self, n_jobs: int) -> Workers:
         n_features = self.settings.kernels.n + self.settings.profiled * self.model.n_parameters
@@ -59,14 +63,15 @@ def statistics_at_fit(experiment: Experiment) -> dict[int, Statistic]:
     return statistics_for(experiment, experiment.model, experiment.seed)
 
 
-def point_toy(experiment: Experiment, seed: int) -> list[Toy]:
+def point_toy(experiment: Experiment, number: int) -> list[Toy]:
     """Test events from the fit itself."""
+    seed = experiment.toy_seed(number)
     return [_evaluate(experiment, each, experiment.model, n, seed) for n, each in statistics_at_fit(experiment).items()]
 
 
-def gaussian_toy(experiment: Experiment, seed: int) -> list[Toy]:
+def gaussian_toy(experiment: Experiment, number: int) -> list[Toy]:
     """Test events from the model at θ̂ + Wz, with a standard normal z."""
-    model, toys = experiment.model, []
+    model, seed, toys = experiment.model, experiment.toy_seed(number), []
     for n, statistic in statistics_at_fit(experiment).items():
         generator = torch.Generator().manual_seed(derive_seed(seed, "parameters"))
         z = torch.randn(statistic.features.n_steps, generator=generator, dtype=torch.float64, device="cpu")
@@ -75,10 +80,22 @@ def gaussian_toy(experiment: Experiment, seed: int) -> list[Toy]:
     return toys
 
 
-def bootstrap_toy(experiment: Experiment, seed: int) -> list[Toy]:
+def bootstrap_toy(experiment: Experiment, number: int) -> list[Toy]:
     """The whole analysis again with the fit as the truth: new training events, a cold refit, new test events."""
-    statistics = statistics_for(experiment, experiment.model.cold_refit(seed), seed)
+    seed, (batch, place) = experiment.toy_seed(number), divmod(number, experiment.model.refits_at_once)
+    refits = _refits_of(experiment, batch) if experiment.model.refits_at_once > 1 else []
+    statistics = statistics_for(experiment, refits[place] if refits else experiment.model.cold_refit(seed), seed)
     return [_evaluate(experiment, each, experiment.model, n, seed) for n, each in statistics.items()]
+
+
+@lru_cache(maxsize=1)
+def _refits_of(experiment: Experiment, batch: int) -> Sequence[NullModel]:
+    """None at all if one is refused, so that each toy then succeeds or fails by itself."""
+    size = experiment.model.refits_at_once
+    try:
+        return experiment.model.cold_refits([experiment.toy_seed(batch * size + place) for place in range(size)])
+    except InputError:
+        return []
 
 
 def _evaluate(experiment: Experiment, statistic: Statistic, source: NullModel, n_test: int, seed: int) -> Toy:
@@ -97,9 +114,9 @@ def _evaluate(experiment: Experiment, statistic: Statistic, source: NullModel, n
 MakeToy = Callable[[Experiment, int], list[Toy]]
 
 
-def run_toy(make: MakeToy, experiment: Experiment, index: int) -> list[Toy]:
+def run_toy(make: MakeToy, experiment: Experiment, number: int) -> list[Toy]:
     try:
-        return make(experiment, derive_seed(experiment.seed, "toy", index))
+        return make(experiment, number)
     except Exception as error:  # a user's fit can fail in any way, and one bad toy must not end a long run
         return [Toy(math.nan, False, first_line(error))] * len(experiment.sizes)
 

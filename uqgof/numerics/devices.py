@@ -19,6 +19,11 @@ def choose_device(device: str | torch.device) -> torch.device:
     return torch.empty(0, device=device).device  # with its index filled in
 
 
+def passes_between_reads(device: torch.device) -> int:
+    """How often a loop should ask whether it is done. Each answer makes a GPU wait for the host."""
+    return 1 if device.type == "cpu" else 16
+
+
 @contextmanager
 def double_by_default() -> Iterator[None]:
     """Layers and tensors made in this block match the float64 events."""

@@ -19,7 +19,7 @@ def refuse_degenerate_columns(standard: Tensor, columns: Columns, model: str = M
     if standard.shape[1] > MAX_DIMENSION:
         raise InputError(
             f"{model} takes at most {MAX_DIMENSION} columns, not {standard.shape[1]:,}; "
-            "choose fewer, and check that the events are rows"
+            "choose fewer or reduce them with `uqgof embed`, and check that the events are rows"
         )
     probe = standard[:: max(1, len(standard) // PROBE_EVENTS)]
     for index, column in enumerate(probe.T):

@@ -1,123 +1,125 @@
-"""Maximum likelihood for a Gaussian mixture of standardised events: EM with momentum, from several cheap starts."""
+"""Maximum likelihood for Gaussian mixtures of standardised events: EM with momentum, for a batch of fits at once."""
 
-from collections import deque
-from dataclasses import dataclass
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from uqgof.models.mixture.components import Components, lower_triangle, monomials
-from uqgof.numerics import kmeans
+from uqgof.models.mixture.components import LOG2_E, Components, lower_triangle, unnormalized_shares
+from uqgof.numerics.blocks import blocks
+from uqgof.numerics.devices import passes_between_reads
 
 MAX_MOMENTUM = 0.97
 WINDOW = 8  # passes over which the gain is averaged, as momentum makes a single one erratic
-START_EVENTS = 4096
-START_PASSES = 40
-CELLS_PER_AXIS = {1: [1024], 2: [96, 48]}  # in more dimensions, cells small enough to be harmless hold one event each
+SINGLE_EPSILON = 2.0**-23
+LEAST_SINGLE_GAIN = 1e-7  # a smaller one drowns in the rounding of single precision
+LARGEST_SINGLE_MONOMIAL = 1e8
+HARMLESS = 0.1  # a rounding error, in units of the statistical one
 
 
 class Sample(NamedTuple):
-    q: Tensor  # (Q, N) monomials
-    weights: Tensor  # (N,), summing to 1
+    """Like all else in this module, it has a first axis of B fits, or of 1 if they share it."""
+
+    q: Tensor  # (B, Q, N) monomials
+    weights: Tensor  # (B, N), summing to 1
+
+    @classmethod
+    def joined(cls, samples: Sequence[Self]) -> Self:
+        """Shorter ones are filled up with events of no weight."""
+        if len(samples) == 1:
+            return samples[0]
+        q = pad_sequence([each.q[0].T for each in samples], batch_first=True).mT.contiguous()
+        return cls(q, pad_sequence([each.weights[0] for each in samples], batch_first=True))
+
+    def expectation(self, components: Components) -> tuple[Tensor, Tensor]:
+        """The E step: Σ weight·log p, (B,), and the moments Σ weight·responsibility·q, (B, K, Q)."""
+        exact = LOG2_E * components.log_joint
+        rounded = exact.to(self.q)
+        likelihood, moments = exact.new_zeros(len(exact)), torch.zeros_like(exact.mT)
+        for rows in blocks(self.weights[0], exact[..., 0].numel() * self.q.itemsize // 8):
+            q, weights = self.q[..., rows], self.weights[:, rows]
+            shares, total, log2_prob = unnormalized_shares(rounded, q)
+            likelihood += (weights * log2_prob).sum(1, dtype=likelihood.dtype)
+            moments += (q * (weights / total)[:, None]) @ shares.mT
+        likelihood += ((exact - rounded) * moments.mT).sum((1, 2))  # what the rounding changed, to first order
+        return likelihood / LOG2_E, moments.mT
 
 
 class Fit(NamedTuple):
     components: Components
-    log_likelihood: float  # per event
-    converged: bool
-    passes: int
+    log_likelihood: Tensor  # (B,), per event
+    converged: Tensor  # (B,)
 
 
-@dataclass(frozen=True)
-class EM:
-    floor: Tensor  # (D,), added to every variance
+class EM(NamedTuple):
+    floor: Tensor  # (B, 1, D), added to every variance
+    n_events: Tensor  # (B, 1), effective
+    keep_wide: bool  # the light components
     tol: float  # on the gain in log-likelihood per event and pass
     max_passes: int
-    n_events: float  # with which light components are recognised and kept wide; infinite to leave them be
-
-    def fit(self, events: Tensor, weights: Tensor, k: int, n_starts: int) -> Fit:
-        everything = Sample(monomials(events), weights)
-        if k == 1:
-            return self.climb(self.maximization((everything.q @ weights)[None]), everything, self.max_passes)
-        order = torch.randperm(len(events), device=events.device)
-        few = order[: max(START_EVENTS, 20 * k)]
-        merged = (merge_neighbours(events, everything, each) for each in CELLS_PER_AXIS.get(events.shape[1], ()))
-        cells = next(filter(None, merged), None)
-        starts = [self.start(events[few], k) for _ in range(n_starts)]
-        best = starts[0]
-        if n_starts > 1:
-            some = order[: 4 * START_EVENTS]
-            arena = cells or Sample(everything.q[:, some], weights[some] / weights[some].sum())
-            trials = (self.climb(start, arena, START_PASSES) for start in starts)
-            best = max(trials, key=lambda trial: trial.log_likelihood).components
-        if cells:
-            best = self.climb(best, cells, self.max_passes).components
-        return self.climb(best, everything, self.max_passes)
-
-    def start(self, events: Tensor, k: int) -> Components:
-        """k-means clusters, widened so that none begins as a spike."""
-        centers = kmeans.lloyd(events, kmeans.spread_out(events, k, trials=5), steps=2)
-        owner = kmeans.nearest(events, centers)
-        moments = monomials(centers).T.index_add(0, owner, monomials(events).T)
-        typical_variance = (events - centers[owner]).square().mean(1).median()
-        return self.maximization(moments / moments[:, 0].sum(), extra_variance=typical_variance / 2)
 
     def maximization(self, moments: Tensor, extra_variance: Tensor | float = 0.0) -> Components:
         """The M step."""
-        size = len(self.floor) + 1
+        size = self.floor.shape[-1] + 1
         row, column = lower_triangle(size, moments.device)
-        matrices = moments.new_zeros(len(moments), size, size)
-        matrices[:, row, column] = matrices[:, column, row] = moments / moments[:, :1]
+        matrices = moments.new_zeros(*moments.shape[:2], size, size)
+        matrices[..., row, column] = moments / moments[..., :1]  # the factorisation reads only this triangle
         # A component on a handful of tail events would shrink to a spike, and leave no density for the next such
         # event. It gets a width that grows with its distance from the centre, and that is gone by 50 events.
         # The constant covers the rounding error of E[x²] − E[x]² far from the origin.
-        widening = torch.exp(moments[:, :1] * self.n_events / -3) / 4 + 1e-11
-        squares = matrices.diagonal(dim1=1, dim2=2)[:, 1:]
-        squares += widening * (1 + squares) + self.floor + extra_variance
-        return Components(moments[:, 0].log(), torch.linalg.cholesky(matrices))
+        widening = torch.exp(moments[..., 0] * self.n_events / -3) * (self.keep_wide / 4) + 1e-11
+        squares = matrices.diagonal(dim1=2, dim2=3)[..., 1:]
+        squares += widening[..., None] * (1 + squares) + self.floor + extra_variance
+        return Components(moments[..., 0].log(), torch.linalg.cholesky_ex(matrices).L)
 
-    def climb(self, components: Components, sample: Sample, max_passes: int) -> Fit:
-        """EM steps with Nesterov's momentum, which is dropped whenever the likelihood falls."""
-        trial, streak, converged = components, 0, False
-        history: deque[float] = deque(maxlen=WINDOW + 1)
-        for passes in range(1, max_passes + 1):  # noqa: B007
-            likelihood, moments = trial.expectation(*sample)
-            if streak > 1 and not likelihood >= history[-1]:
-                trial, streak = components, 0
-                continue
-            history.append(float(likelihood))
-            previous, components = components, self.maximization(moments)
-            if converged := len(history) > WINDOW and history[-1] - history[0] < WINDOW * self.tol:
-                break
-            trial = extrapolate(previous, components, min(streak / (streak + 3), MAX_MOMENTUM))
-            streak += 1
-        return Fit(components, history[-1], converged, passes)
+    def climb(self, start: Components, sample: Sample, window: int = WINDOW) -> Fit:
+        """In single precision, which is much faster, as far as that is harmless; and from there on in double."""
+        unknown = torch.full_like(start.log_weights[:, 0], -math.inf)
+        fit, passes = Fit(start, unknown, unknown > 0), 0
+        if sample.q.amax() < LARGEST_SINGLE_MONOMIAL:
+            rough = self._replace(tol=max(self.tol, LEAST_SINGLE_GAIN))
+            fit, passes = rough._climb(fit, Sample(sample.q.float(), sample.weights.float()), window)
+            fit = fit._replace(converged=fit.converged & (rough.tol == self.tol))
+        return self._replace(max_passes=self.max_passes - passes)._climb(fit, sample, window)[0]
+
+    def _climb(self, start: Fit, sample: Sample, window: int) -> tuple[Fit, int]:
+        """EM steps with Nesterov's momentum, which is dropped whenever the likelihood falls.
+
+        Each fit goes its own way by masks, so that a GPU need not wait for the host.
+        """
+        best, likelihood, converged = start
+        trial, streak, stopped = best, torch.zeros_like(likelihood), converged
+        history = likelihood.new_full((len(likelihood), window + 1), -math.inf)
+        for passes in range(self.max_passes):
+            if sample.q.dtype == torch.float32:
+                stopped = stopped | ~self._suits_single_precision(trial)
+            if passes % passes_between_reads(streak.device) == 0 and stopped.all():
+                return Fit(best, likelihood, converged), passes
+            found, moments = sample.expectation(trial)
+            accepted = ~stopped & ((streak <= 1) | (found >= likelihood))
+            likelihood = found.where(accepted, likelihood)
+            history = torch.cat([history[:, 1:], found[:, None]], 1).where(accepted[:, None], history)
+            converged = converged | (likelihood - history[:, 0] < window * self.tol)
+            stopped = stopped | converged
+            previous, best = best, self.maximization(moments).where(accepted, best)
+            trial = extrapolate(previous, best, (streak / (streak + 3)).clamp(max=MAX_MOMENTUM))
+            streak = (streak + 1) * accepted
+        return Fit(best, likelihood, converged), self.max_passes
+
+    def _suits_single_precision(self, components: Components) -> Tensor:
+        """A variance is a difference of moments, which loses digits for a narrow component far from the origin."""
+        frames, counts = components.frames, components.log_weights.exp() * self.n_events
+        rounding = SINGLE_EPSILON * frames.square().sum((2, 3)) / frames.diagonal(dim1=2, dim2=3).amin(2).square()
+        return (rounding * counts.clamp(min=100).sqrt()).amax(1) < HARMLESS
 
 
-def extrapolate(old: Components, new: Components, momentum: float) -> Components:
+def extrapolate(old: Components, new: Components, momentum: Tensor) -> Components:
     """Carry on past `new`, in logarithms where a value must stay positive."""
-    frames = new.frames.lerp(old.frames, -momentum)
-    before, after, ahead = (each.diagonal(dim1=1, dim2=2) for each in (old.frames, new.frames, frames))
-    ahead.copy_(after * (after / before) ** momentum)
-    return Components(new.log_weights.lerp(old.log_weights, -momentum).log_softmax(0), frames)
-
-
-def merge_neighbours(events: Tensor, sample: Sample, per_axis: int) -> Sample | None:
-    """The events pooled in small cells, or None where that would save little.
-
-    A cell keeps its events' mean monomials, so EM on cells only assumes that they share their responsibilities.
-    """
-    if len(events) < 2 * START_EVENTS:
-        return None
-    key = events.new_zeros(len(events))
-    for column in events.T.contiguous():
-        # Edges at quantiles resolve narrow peaks, and evenly spaced ones resolve the tails.
-        quantiles = column[:: len(column) // START_EVENTS].sort().values
-        index = torch.bucketize(column, quantiles[:: len(quantiles) // per_axis].contiguous())
-        key = key * 2**24 + index + (column * per_axis / 6).floor().clamp(-(2**22), 2**22)
-    cells, owner = key.long().unique(return_inverse=True)
-    if 2 * len(cells) > len(events):
-        return None
-    sums = sample.q.new_zeros(len(sample.q), len(cells)).index_add_(1, owner, sample.q * sample.weights)
-    return Sample(sums / sums[0], sums[0])
+    back = -momentum[:, None]
+    frames = new.frames.lerp(old.frames, back[..., None, None])
+    before, after, ahead = (each.diagonal(dim1=2, dim2=3) for each in (old.frames, new.frames, frames))
+    ahead.copy_(after * (before / after) ** back[..., None])
+    return Components(new.log_weights.lerp(old.log_weights, back).log_softmax(1), frames)

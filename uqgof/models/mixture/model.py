@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import torch
@@ -13,6 +14,7 @@ from uqgof.density import DensityModel
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.fisher import MAX_PARAMETERS
 from uqgof.models.mixture import checks
+from uqgof.models.mixture.ascent import Ascent, climb_together
 from uqgof.models.mixture.components import Components, lower_triangle, monomials
 from uqgof.models.mixture.em import EM, Fit
 from uqgof.models.mixture.scores import FactoredScores
@@ -24,6 +26,8 @@ from uqgof.numerics.seeds import derive_seed
 
 LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 RELATIVE_FLOOR = 1e-8
+MOST_REFITS_AT_ONCE = 16
+BATCH_NUMBERS = 2**27  # the most monomials in a batch of refits
 GROWTH = 0.3  # K grows as this power of 1 + N_test / N_train
 
 
@@ -126,23 +130,44 @@ class GaussianMixture(DensityModel):
         return tuned
 
     def _fit(self, events: Tensor) -> None:
-        self._fit_weighted(events, events.new_full((len(events),), 1 / len(events)))
+        self._fit_weighted(events, None)
 
     @torch.no_grad()
-    def _fit_weighted(self, events: Tensor, weights: Tensor) -> None:
+    def _fit_weighted(self, events: Tensor, weights: Tensor | None) -> None:
+        standard, k = self._standardized(events), self.requested_components
+        fit = climb_together([self._ascent(standard, weights, k)]) if k else self._climb_ladder(standard, weights)
+        self._accept(fit, 0, standard)
+
+    @property
+    def refits_at_once(self) -> int:
+        fitting = BATCH_NUMBERS // (self.n_train * (self._size(1) + 1))
+        return 1 if self.device.type == "cpu" else min(max(fitting, 1), MOST_REFITS_AT_ONCE)
+
+    def cold_refits(self, seeds: Sequence[int]) -> list[Self]:
+        refits, samples, ascents = [], [], []
+        for refit, *training in map(self._before_refit, seeds):
+            with refit._fitting(*training) as (events, weights):
+                refits.append(refit)
+                samples.append(refit._standardized(events))
+                ascents.append(refit._ascent(samples[-1], weights, len(self.locations)))
+        fits = climb_together(ascents)
+        for index, refit in enumerate(refits):
+            refit._accept(fits, index, samples[index])
+        return refits
+
+    def _standardized(self, events: Tensor) -> Tensor:
+        """The training events as EM sees them: checked, warped and scaled."""
         checks.refuse_degenerate_columns(self.training_sample.standardize(events), self.columns)
         self._refuse_too_few(events)
         if self.warp_table is None and (self.bounds or self.transform):
             edges = edges_of(events, self.columns, self.bounds, infer=bool(self.transform))
             self.warp_table = Warp.table_for(events, edges, tame_tails=bool(self.transform))
-        standard = self.training_sample.standardize(self.kernel_coordinates(events))
-        if self.requested_components:
-            fit = self._run_em(standard, weights, self.requested_components)
-        else:
-            fit = self._climb_ladder(standard, weights)
-        checks.refuse_collapse(fit.components, self._floor(), standard, self.columns)
-        self._adopt(fit.components)
-        self.converged = fit.converged
+        return self.training_sample.standardize(self.kernel_coordinates(events))
+
+    def _accept(self, fits: Fit, index: int, standard: Tensor) -> None:
+        checks.refuse_collapse(fits.components[index], self._floor(), standard, self.columns)
+        self._adopt(fits.components[index])
+        self.converged = bool(fits.converged[index])
 
     def _refuse_too_few(self, events: Tensor) -> None:
         k = self.requested_components or 1
@@ -163,14 +188,15 @@ class GaussianMixture(DensityModel):
             self.covariance_floor / variances if self.covariance_floor else torch.full_like(variances, RELATIVE_FLOOR)
         )
 
-    def _run_em(self, standard: Tensor, weights: Tensor, k: int) -> Fit:
+    def _ascent(self, standard: Tensor, weights: Tensor | None, k: int) -> Ascent:
+        weights = torch.full_like(standard[:, 0], 1 / len(standard)) if weights is None else weights
         # A large mixture never stops gaining, by fitting noise. A small one has an optimum, and passes are cheap.
         size = self._size(k)
-        n_events = math.inf if self.covariance_floor or k == 1 else 1 / float(weights @ weights)
-        em = EM(self._floor(), self.tol or 1e-10 * size * min(size, 100), self.max_iter, n_events)
-        return em.fit(standard, weights, k, self.n_starts or min(8, max(1, 48 // k)))
+        tol, keep_wide = self.tol or 1e-10 * size * min(size, 100), k > 1 and not self.covariance_floor
+        em = EM(self._floor()[None, None], (1 / (weights @ weights))[None, None], keep_wide, tol, self.max_iter)
+        return Ascent.prepared(em, standard, weights, k, self.n_starts or min(8, max(1, 48 // k)))
 
-    def _climb_ladder(self, standard: Tensor, weights: Tensor) -> Fit:
+    def _climb_ladder(self, standard: Tensor, weights: Tensor | None) -> Fit:
         """The K with the best AIC, looking two rungs past it. BIC would leave a bias that the test notices."""
         effective_size = self.training_sample.effective_size
         most_parameters = min(effective_size / 5, 6 * math.sqrt(effective_size))  # past it, AIC rewards spikes
@@ -179,8 +205,8 @@ class GaussianMixture(DensityModel):
         for k in LADDER:
             if k > 1 and (self._size(k) > most_parameters or max(merits) not in merits[-2:]):
                 break
-            fits.append(self._run_em(standard, weights, k))
-            merits.append(effective_size * fits[-1].log_likelihood - self._size(k))
+            fits.append(climb_together([self._ascent(standard, weights, k)]))
+            merits.append(effective_size * float(fits[-1].log_likelihood) - self._size(k))
         return fits[merits.index(max(merits))]
 
     def _freeze_choices(self, clone: Self) -> None:
@@ -218,7 +244,7 @@ class GaussianMixture(DensityModel):
 
     def _log_prob(self, events: Tensor) -> Tensor:
         warped, log_jacobian = Warp(self.warp_table).forward(events)
-        *_, log_prob = self._components().unnormalized_shares(self._monomials(warped))
+        *_, log_prob = self._components().shares(self._monomials(warped))
         return log_prob + log_jacobian - self.training_sample.spread.log().sum().item()
 
     def _sample(self, n: int) -> Tensor:
@@ -291,7 +317,7 @@ class GaussianMixture(DensityModel):
         frames[k:, :, 1:] *= widening
         proposal = Components(frames.new_zeros(2 * k), frames)
         log_ratios = [
-            components.unnormalized_shares(q)[2] - proposal.unnormalized_shares(q)[2]
+            components.shares(q)[2] - proposal.shares(q)[2]
             for q in (self._monomials(events[rows]) for rows in blocks(events, k))
         ]
         return Reference(Warp(self.warp_table).inverse(events), torch.cat(log_ratios).softmax(0))

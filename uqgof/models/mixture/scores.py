@@ -13,7 +13,7 @@ class FactoredScores:
     """
 
     def __init__(self, components: Components, coefficients: tuple[Tensor, ...], q: Tensor) -> None:
-        shares, total, _ = components.unnormalized_shares(q)
+        shares, total, _ = components.shares(q)
         self._shares = torch.threshold_(shares.div_(total), 1e-16, 0)  # smaller ones would turn denormal
         self._weights, self._coefficients, self._q = components.log_weights.exp(), coefficients, q
 
