@@ -13,6 +13,7 @@ from uqgof.data.weights import WeightLaw
 from uqgof.errors import InputError
 
 FINGERPRINT_BITS = 14
+HASHED_AT_ONCE = 2**17
 PROBE_EVENTS = 4096
 NORMAL_90_PERCENT_RANGE = 3.2897
 
@@ -63,6 +64,11 @@ class TrainingSample:
         """Are these the training events, in any order?"""
         return torch.equal(self.fingerprint, fingerprint(self.align(events, "the training sample")))
 
+    def is_same_as(self, other: Self) -> bool:
+        """The same events with the same weights."""
+        alike = all(torch.equal(getattr(self, name), getattr(other, name)) for name in ("fingerprint", "center", "spread"))
+        return alike and math.isclose(self.effective_size, other.effective_size)
+
     def independent(self, events: EventsLike) -> Tensor:
         """As `align`, for data to be tested: too few are refused, and so are repeats of the training events.
 
@@ -99,10 +105,14 @@ def _resolution(values: Tensor) -> Tensor:
 
 def fingerprint(values: Tensor) -> Tensor:
     """A histogram of the rows' hashes: enough to count shared rows, too coarse to give any back."""
+    return torch.stack([*map(_hash_counts, values.split(HASHED_AT_ONCE))]).sum(0).int()
+
+
+def _hash_counts(values: Tensor) -> Tensor:
     hashes = np.zeros(len(values), np.uint64)
     for column in values.T:
         bits = column.float().cpu().numpy().view(np.uint32)  # single precision survives a change of file format
         hashes = (hashes ^ bits) * np.uint64(0x9E3779B97F4A7C15)
         hashes = (hashes ^ (hashes >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
     bins = (hashes >> np.uint64(64 - FINGERPRINT_BITS)).astype(np.int64)
-    return torch.from_numpy(np.bincount(bins, minlength=2**FINGERPRINT_BITS)).int()
+    return torch.from_numpy(np.bincount(bins, minlength=2**FINGERPRINT_BITS))

@@ -62,11 +62,16 @@ class Dictionary:
             return cls(model.kernel_coordinates(given), widths)
         # A fixed seed: the centres belong to the model, so that t does not change with the seed of the test.
         sample, _ = model.standardized(model.sample(EVENTS_PER_CENTER * kernels.n, derive_seed(0, "centers")), False)
-        origin = model.training_sample.center.to(model.device)
-        points = (model.kernel_coordinates(sample) - origin) / widths
-        points = points[points.abs().amax(1) < FARTHEST_CENTER]
         with seeded(0, model.device):
-            centers = kmeans.lloyd(points, kmeans.spread_out(points, kernels.n, trials=1), steps=3)
+            return cls.among(model.kernel_coordinates(sample), widths, kernels.n, model.training_sample.center)
+
+    @classmethod
+    def among(cls, points: Tensor, widths: Tensor, n: int, middle: Tensor) -> Self:
+        """n kernels by k-means, from torch's global generator."""
+        origin = middle.to(points)
+        scaled = (points - origin) / widths
+        scaled = scaled[scaled.abs().amax(1) < FARTHEST_CENTER]
+        centers = kmeans.lloyd(scaled, kmeans.spread_out(scaled, n, trials=1), steps=3)
         return cls(origin + widths * centers, widths)
 
     def __len__(self) -> int:

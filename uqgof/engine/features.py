@@ -18,6 +18,7 @@ from uqgof.numerics.score_table import DenseTable
 from uqgof.numerics.seeds import derive_seed
 
 STRAYS_EXPECTED = 0.05
+DATA_CHUNK = 2**19
 MEAN_CHUNK = 2**17
 MEAN_EVENTS_PER_TEST_EVENT = 8
 
@@ -43,6 +44,10 @@ class Sums(NamedTuple):
     def scaled_to(self, n_events: float) -> "Sums":
         factor = n_events / (self.n + self.n_strays)
         return Sums(factor * self.features, factor * self.kernels, factor * self.n, factor * self.n_strays)
+
+
+def padded(vector: Tensor, size: int) -> Tensor:
+    return torch.nn.functional.pad(vector, (0, size - len(vector)))
 
 
 class Features:
@@ -99,10 +104,11 @@ class Features:
 
     def sums(self, data: Sample) -> Sums:
         """Weighted events count as their effective number."""
-        inside = self.within_reach(data.events)
-        counts = None if data.shares is None else data.effective_size * data.shares[inside]
-        n = int(inside.sum()) if counts is None else float(counts.sum())
-        scores, kernels = self._raw_sums(data.events[inside], counts)
+        counts = None if data.shares is None else data.effective_size * data.shares
+        chunks = (slice(start, start + DATA_CHUNK) for start in range(0, len(data.events), DATA_CHUNK))
+        parts = [self._sums_within_reach(data.events[rows], counts if counts is None else counts[rows]) for rows in chunks]
+        count, scores, kernels = (torch.stack(each).sum(0) for each in zip(*parts, strict=True))
+        n = count.item()
         if not scores.isfinite().all():
             raise InputError(f"the scores of {type(self.model).__name__} are not finite on the data")
         scores = self._units * (scores - n * self.centering.scores)
@@ -111,12 +117,14 @@ class Features:
         return Sums(torch.cat([directions, standard]), kernels, n, max(0, data.effective_size - n), data.law)
 
     def log_partition(self, b: Tensor) -> tuple[Tensor, Tensor]:
-        """log Z(b) = log E exp(b·features), and its gradient.
+        """log Z(b) = log E exp(b·features), and its gradient. b may end before the kernels, which are then at 0.
 
         Centring the tilt on the reference set's own mean removes that set's first-order noise.
         """
         log_z, tilted = self._tilted_weights(b)
-        return log_z, self._expanded(self._compact_sums(tilted - self.weights))
+        if len(b) == self.n_steps:  # the kernels' table is the larger one
+            return log_z, (self._units * self._scores.summed(tilted - self.weights)) @ self._steps
+        return log_z, self._expanded(self._compact_sums(tilted - self.weights))[: len(b)]
 
     def tilted_covariance(self, b: Tensor) -> Tensor:
         """The Hessian of log Z at b."""
@@ -148,10 +156,11 @@ class Features:
         return torch.linalg.solve(covariance + torch.ones_like(covariance[0]).diag() / capacity, products)
 
     def _tilted_weights(self, b: Tensor) -> tuple[Tensor, Tensor]:
-        v, nu, alpha = b.tensor_split([self.n_steps, self.n_directions])
+        v, nu, alpha = padded(b, len(self.covariance)).tensor_split([self.n_steps, self.n_directions])
         by_score, by_kernel = (self._responses @ nu).tensor_split([self._n_scores])
         tilt = self._scores.times(self.parameter_step(v) + self._units * by_score)
-        tilt += self._kernels.times(alpha @ self._basis + by_kernel)
+        if len(b) > self.n_steps:
+            tilt += self._kernels.times(alpha @ self._basis + by_kernel)
         log_weights = tilt - tilt @ self.weights + self.weights.log()
         log_z = log_weights.logsumexp(0)
         return log_z, (log_weights - log_z).clamp(min=-60).exp()
@@ -179,6 +188,11 @@ class Features:
             centered = self.dictionary(events[rows]).sub_(self.centering.kernels[0, :, None])
             torch.mm(centered.float().T, projection, out=table.values[rows])
         return table
+
+    def _sums_within_reach(self, events: Tensor, counts: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        inside = self.within_reach(events)
+        counts = None if counts is None else counts[inside]
+        return (inside if counts is None else counts).sum(), *self._raw_sums(events[inside], counts)
 
     def _raw_sums(self, events: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
         model, points, scores = self.model, self.model.kernel_coordinates(events), events.new_zeros(self._n_scores)

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from uqgof.data.weights import Sample
 from uqgof.engine import chi2, scan, solver
-from uqgof.engine.features import STRAYS_EXPECTED, Features, Sums
+from uqgof.engine.features import STRAYS_EXPECTED, Features, Sums, padded
 from uqgof.engine.settings import Settings
 from uqgof.null_model import NullModel
 
@@ -83,7 +83,7 @@ class Statistic:
     def maxima(self, sums: Sums) -> tuple[solver.Minimum, solver.Minimum]:
         """−ℓ at its best over v, and over (v, α)."""
         null = self._maximize(sums.features, sums.n, sums.features.new_zeros(self.features.n_directions))
-        return null, self._maximize(sums.features, sums.n, _padded(null.point, len(sums.features)))
+        return null, self._maximize(sums.features, sums.n, padded(null.point, len(sums.features)))
 
     def _maximize(self, sums: Tensor, n: float, start: Tensor) -> solver.Minimum:
         """Minimise −ℓ over the leading entries of b = (v, α) that `start` holds, with the others at 0."""
@@ -91,8 +91,8 @@ class Statistic:
         precisions = self._precisions[free]
 
         def loss(b: Tensor) -> tuple[Tensor, Tensor]:
-            log_z, slope = self.features.log_partition(_padded(b, len(sums)))
-            return n * log_z + (precisions * b / 2 - sums[free]) @ b, n * slope[free] + precisions * b - sums[free]
+            log_z, slope = self.features.log_partition(b)
+            return n * log_z + (precisions * b / 2 - sums[free]) @ b, n * slope + precisions * b - sums[free]
 
         def hessian(covariance: Tensor) -> Tensor:
             curvature = n * covariance[free, free]
@@ -100,7 +100,7 @@ class Statistic:
             return curvature
 
         def hessian_at(b: Tensor) -> Tensor:
-            return hessian(self.features.tilted_covariance(_padded(b, len(sums))))
+            return hessian(self.features.tilted_covariance(b))
 
         return solver.minimize(loss, hessian(self.features.covariance), hessian_at, start, self._bounds[free])
 
@@ -141,7 +141,3 @@ class Statistic:
         nuisance = torch.linalg.cholesky(curvature[:m, :m] + precision * self._precisions[:m].diag())
         regression = torch.cholesky_solve(curvature[:m, m:], nuisance)
         return curvature[m:, m:] - curvature[m:, :m] @ regression, regression
-
-
-def _padded(vector: Tensor, size: int) -> Tensor:
-    return torch.nn.functional.pad(vector, (0, size - len(vector)))

@@ -253,11 +253,14 @@ class GaussianMixture(DensityModel):
         return Warp(self.warp_table).inverse(self._place(component, noise))
 
     def _place(self, component: Tensor, noise: Tensor) -> Tensor:
-        """μ + L·noise, for each row's component."""
-        events, factors = self.locations[component], self._cholesky()
-        for axis in range(noise.shape[1]):
-            events.addcmul_(factors[:, :, axis][component], noise[:, axis, None])
-        return events
+        """Turn the noise into events, in place: μ + L·noise for each row's component."""
+        factors = self._cholesky()
+        for rows in blocks(noise, noise.shape[1]):
+            events = self.locations[component[rows]]
+            for axis in range(noise.shape[1]):
+                events.addcmul_(factors[:, :, axis][component[rows]], noise[rows, axis, None])
+            noise[rows] = events
+        return noise
 
     def _shape_units(self, lengths: Tensor) -> Tensor:
         """The unit of each entry of `shapes`, given a length for each column. Logarithms have none."""

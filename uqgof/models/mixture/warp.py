@@ -15,6 +15,7 @@ from torch.special import log_ndtr, ndtri
 
 from uqgof.data.bounds import PADDING_EVENTS, Edges
 from uqgof.data.training import center_and_spread
+from uqgof.numerics.blocks import blocks
 
 HEAVY_BEYOND = 7.0  # spreads from the median, for at least three events
 KNEE = 1.5  # spreads within which asinh is nearly linear
@@ -123,10 +124,11 @@ class Warp:
         return warped, log_jacobian
 
     def inverse(self, warped: Tensor) -> Tensor:
-        events = warped.clone() if self._active else warped
+        """In place."""
         for index, column in self._active.items():
-            events[:, index] = column.inverse(warped[:, index])
-        return events
+            for rows in blocks(warped, 1):
+                warped[rows, index] = column.inverse(warped[rows, index])
+        return warped
 
     def describe(self) -> dict[int, dict[str, float | bool | None]]:
         """For each warped column, its edges and whether its tail is heavy."""

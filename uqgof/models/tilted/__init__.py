@@ -1,0 +1,1 @@
+"""Any density, corrected by a kernel tilt."""

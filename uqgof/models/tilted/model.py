@@ -1,0 +1,260 @@
+"""`Tilted`: any density times a smooth factor that removes its bias, and carries the uncertainty."""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from uqgof import checkpoint, fisher
+from uqgof.data.events import Events, EventsLike
+from uqgof.data.model_file import ModelFile
+from uqgof.density import DensityModel
+from uqgof.engine.dictionary import Dictionary, kernel_widths
+from uqgof.engine.kernels import Kernels
+from uqgof.errors import InputError, positive_number
+from uqgof.models import loading
+from uqgof.models.mixture.model import GaussianMixture
+from uqgof.models.tilted.tilt import Quadrature, Tilt, match, prior_modes, projected
+from uqgof.null_model import Reference
+from uqgof.numerics.blocks import blocks, weighted_covariance
+from uqgof.numerics.score_table import DenseTable
+from uqgof.numerics.seeds import derive_seed
+
+QUADRATURE_EVENTS = 2**15
+CENTER_CANDIDATES = 10  # events for each kernel
+BASE_EVENTS_PER_TRAINING_EVENT = 16  # for the kernels' means, where the base has no exact ones
+ROUND = 2**17  # the most events drawn from the base at once
+FITTED = ("centers", "widths", "modes", "variances", *Quadrature._fields)
+
+
+class Tilted(DensityModel):
+    """q(x) = p(x) · min(exp α·k(x), ceiling) / Z: a base density p, corrected by Gaussian kernels k.
+
+    The base is fitted first. The tilt then gives q the training sample's own mean of every kernel, which removes the
+    base's bias at the kernels' resolution. θ holds the tilt's independent modes, and carries all the uncertainty.
+
+    Args:
+        base: Any `DensityModel`; by default a Gaussian mixture. One that is fitted to the same events is kept as it is.
+        n_kernels: How many. They should outnumber the test's.
+        width: In the data's units: one number, or one per column. None: that of the test, √D / 2 spreads.
+        strength: The size of log(q / p) that is plausible before seeing any event. It tames the far tails.
+        ceiling: The largest q / p. Drawing an event takes this many of the base's.
+        seed: None: that of the base.
+
+    >>> from uqgof import datasets
+    >>> train = datasets.toy2d(5000, seed=0)
+    >>> model = Tilted(GaussianMixture(2), n_kernels=200).fit(train)
+    >>> bool(model.log_prob(train).mean() > model.base.log_prob(train).mean() + 0.05)
+    True
+    """
+
+    centers: Tensor  # (J, D)
+    widths: Tensor  # (D,)
+    modes: Tensor  # (J, P): α = modes·θ
+    variances: Tensor  # (P,), of θ̂
+
+    def __init__(
+        self,
+        base: DensityModel | None = None,
+        *,
+        n_kernels: int = 1000,
+        width: float | Sequence[float] | None = None,
+        strength: float = 3.0,
+        ceiling: float = 4.0,
+        seed: int | None = None,
+    ) -> None:
+        base = GaussianMixture() if base is None else base
+        if not isinstance(base, DensityModel):
+            raise InputError(f"the base of a tilt must be a uqgof.DensityModel, not {type(base).__name__}")
+        super().__init__(seed=base.seed if seed is None else seed, device=base.device)
+        self._given = ((), {})  # or every copy would carry the original base
+        self.base = copy.deepcopy(base)
+        self._kernels = Kernels(n_kernels, width)
+        self.strength, self.ceiling = positive_number("strength", strength), positive_number("ceiling", ceiling)
+        if not 2 <= self.ceiling <= 100:
+            raise InputError(f"ceiling must be from 2 to 100, not {ceiling!r}")
+        self.default_calibration = "bootstrap" if base.default_calibration == "bootstrap" else "gaussian"
+        self.theta = nn.Parameter(self._anchor.clone())
+        self._is_refit = False
+        self._normalized_at: tuple[Tensor, Tensor, Tensor] | None = None
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        width = None if self._kernels.width is None else torch.tensor(self._kernels.width, dtype=torch.float64, device="cpu").tolist()
+        return {"n_kernels": self._kernels.n, "width": width, "strength": self.strength, "ceiling": self.ceiling}
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        kind = type(self.base)
+        base = {"class_name": kind.__name__, "module": kind.__module__, "arguments": self.base.arguments}
+        return {"base": base, **self._options, "seed": self.seed}
+
+    def digest(self) -> str:
+        return checkpoint.digest(type(self).__name__, self.base.digest(), self._options, self.theta.detach())
+
+    @property
+    def label(self) -> str:
+        return f"{type(self).__name__}({self.base.label})"
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"base": self.base.describe(), "tilt_widths": self.widths.tolist()}
+
+    @classmethod
+    def from_file(cls, file: ModelFile, device: str | torch.device) -> Self:
+        parameters, buffers = (
+            {name.removeprefix("base."): each for name, each in tensors.items() if name.startswith("base.")}
+            for tensors in (file.parameters, file.buffers)
+        )
+        inner = replace(file, **file.arguments["base"], parameters=parameters, buffers=buffers)
+        base = loading._class_of(inner, "the tilt").from_file(inner, device)
+        return super().from_file(replace(file, arguments=file.arguments | {"base": base}), device)
+
+    # Fitting
+
+    def tuned_for(self, train: EventsLike, n_test: float, sample_weight: EventsLike | None = None) -> Self:
+        """The base needs no more detail for more data: that is the tilt's job."""
+        tuned = copy.deepcopy(self)
+        if not self.base.is_fitted:
+            tuned.base = self.base.tuned_for(train, 0, sample_weight)
+        return tuned
+
+    def _fit(self, events: Tensor) -> None:
+        self._fit_weighted(events, None)
+
+    @torch.no_grad()
+    def _fit_weighted(self, events: Tensor, weights: Tensor | None) -> None:
+        widths = kernel_widths(self._kernels, self).to(self.device)
+        self._fit_base(Events(events, self.columns), weights)
+        points, n = self.kernel_coordinates(events), self.training_sample.effective_size
+        candidates = points[torch.randperm(len(points), device=self.device)[: CENTER_CANDIDATES * self._kernels.n]]
+        kernels = Dictionary.among(candidates, widths, min(self._kernels.n, len(points)), self.training_sample.center)
+        reference = self.base.reference(QUADRATURE_EVENTS, derive_seed(self.seed, "quadrature"))
+        base = Quadrature(self.kernel_coordinates(reference.events), reference.weights, self._base_means(kernels))
+
+        modes = prior_modes(kernels, self.strength, n)
+        observed = kernels.sums(points, weights) / (len(points) if weights is None else 1)
+        best = match(kernels, modes, base, self.ceiling, observed, n)
+        tilted = Reference(reference.events, best.weights)
+        information = fisher.information(self, weighted_covariance(best.scores, best.weights), best.scores, tilted)
+        precisions, rotation = torch.linalg.eigh(information)
+
+        self.theta = nn.Parameter(best.theta @ rotation)
+        fitted = (kernels.centers, widths, modes @ rotation, 1 / (1 + precisions.clamp(min=0)), *base)
+        for name, value in zip(FITTED, fitted, strict=True):
+            self.register_buffer(name, value)
+        self.converged, self._normalized_at = best.converged and self.base.converged, None
+
+    def _fit_base(self, events: Events, weights: Tensor | None) -> None:
+        base, ours = self.base.eval(), self.training_sample
+        if self._is_refit:
+            self.base = base.refit(events, self.seed, weights)
+        elif not (base.is_fitted and base.training_sample.is_same_as(ours)):
+            base.seed = self.seed
+            base.fit(events, weights)
+
+    def _base_means(self, kernels: Dictionary) -> Tensor:
+        if (exact := self.base.kernel_means(kernels.centers, kernels.widths)) is not None:
+            return exact
+        rounds = math.ceil(BASE_EVENTS_PER_TRAINING_EVENT * self.training_sample.effective_size / ROUND)
+        samples = (self.base.sample(ROUND, derive_seed(self.seed, "base means", each)) for each in range(rounds))
+        return torch.stack([kernels.sums(self.kernel_coordinates(each)) for each in samples]).mean(0) / ROUND
+
+    def _freeze_choices(self, clone: Self) -> None:
+        clone.base, clone._is_refit = copy.deepcopy(self.base), True
+        clone._kernels = replace(self._kernels, width=self.widths.tolist())
+
+    def uncertain_parameters(self) -> list[nn.Parameter]:
+        return [self.theta]
+
+    def own_covariance(self) -> Tensor:
+        return self.variances.diag()
+
+    def parameter_units(self) -> Tensor:
+        return torch.ones_like(self.variances)
+
+    # The density, its scores and its events
+
+    @property
+    def _tilt(self) -> Tilt:
+        return Tilt(Dictionary(self.centers, self.widths), self.modes @ self.theta, self.ceiling)
+
+    @property
+    def _quadrature(self) -> Quadrature:
+        return Quadrature(*map(self.get_buffer, Quadrature._fields))
+
+    @torch.no_grad()
+    def _normalization(self) -> tuple[Tensor, Tensor]:
+        """log Z and ∂ log Z / ∂α, kept while θ stays where it is."""
+        known = self._normalized_at
+        if known is None or known[0].device != self.device or not torch.equal(known[0], self.theta):
+            known = self._normalized_at = (self.theta.clone(), *self._tilt.normalization(self._quadrature))
+        return known[1:]
+
+    def log_tilt(self, events: EventsLike) -> Tensor:
+        """log q − log p, shape (N,): where, and by how much, the base misses its training sample."""
+        with torch.no_grad():
+            return self._log_tilt(self._checked(events))
+
+    def _log_tilt(self, events: Tensor) -> Tensor:
+        tilt, (log_total, slope) = self._tilt, self._normalization()
+        log_total = log_total + slope @ (tilt.amplitudes - tilt.amplitudes.detach())  # with its gradient
+        return tilt.log_factor(self.kernel_coordinates(events)) - log_total
+
+    def _log_prob(self, events: Tensor) -> Tensor:
+        return self.base.log_prob(events).detach() + self._log_tilt(events)
+
+    @torch.no_grad()
+    def _centered_slopes(self, events: Tensor) -> Tensor:
+        return self._tilt.slopes(self.kernel_coordinates(events)).sub_(self._normalization()[1][:, None])
+
+    def _scores(self, events: Tensor) -> Tensor:
+        return self._centered_slopes(events).T @ self.modes
+
+    @torch.no_grad()
+    def _summed_scores(self, events: Tensor) -> Tensor:
+        tilt, points = self._tilt, self.kernel_coordinates(events)
+        parts = [tilt.slopes(points[rows]).sum(1) for rows in blocks(points, len(self.centers), least=128)]
+        return (torch.stack(parts).sum(0) - len(events) * self._normalization()[1]) @ self.modes
+
+    def score_table(self, events: Tensor) -> DenseTable:
+        table = DenseTable(events, self.n_parameters)
+        for rows in blocks(events, len(self.centers), least=2048):
+            table.values[rows] = projected(self._centered_slopes(events[rows]), self.modes)
+        return table
+
+    def _sample(self, n: int) -> Tensor:
+        """By rejection, which the ceiling makes exact."""
+        tilt, kept = self._tilt, []
+        while n:
+            wanted = min(math.ceil(self.ceiling * (n + 2 * math.sqrt(n))), ROUND)
+            events = self.base.sample(wanted, int(torch.randint(2**31, (), device="cpu")))
+            factors = tilt.log_factor(self.kernel_coordinates(events)).exp()
+            kept.append(events[self.ceiling * torch.rand_like(factors) < factors][:n])
+            n -= len(kept[-1])
+        return torch.cat(kept)
+
+    # Shortcuts for the engine
+
+    def kernel_coordinates(self, events: Tensor) -> Tensor:
+        return self.base.kernel_coordinates(events)
+
+    def plausibility(self, events: Tensor) -> Tensor:
+        return self.base.plausibility(events)
+
+    @torch.no_grad()
+    def reference(self, n: int, seed: int) -> Reference:
+        events, weights = self.base.reference(n, seed)
+        return Reference(events, (weights.log() + self._tilt.log_factor(self.kernel_coordinates(events))).softmax(0))
+
+    @torch.no_grad()
+    def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor | None:
+        """The base's, corrected on the very events that normalise the tilt, so that they agree with the scores."""
+        if (exact := self.base.kernel_means(centers, widths)) is None:
+            return None
+        points, weights, _ = self._quadrature
+        tilted = (weights.log() + self._tilt.log_factor(points)).softmax(0)
+        return (exact + Dictionary(centers, widths).sums(points, tilted - weights)).maximum(exact / 100)
