@@ -183,3 +183,22 @@ def test_real_columns_with_atoms_and_outliers(public_data):
             GaussianMixture().fit(frame[[name, "eta2"]])
     model = GaussianMixture().fit(frame[["dxy2"]])
     assert stats.ks_2samp(model.sample(20_000, seed=0)[:, 0].cpu(), frame.dxy2).statistic < 0.02
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_refits_in_a_batch_are_those_made_one_by_one(weighted):
+    events = uqgof.datasets.toy2d(3000, seed=0)
+    model = uqgof.GaussianMixture(3, device="cpu").fit(events, 1 + events[:, 1] if weighted else None)
+    together, alone = model.cold_refits([0, 1, 2]), [*map(model.cold_refit, [0, 1, 2])]
+    assert len({each.n_train for each in together}) == (3 if weighted else 1)
+    for one, other in zip(together, alone, strict=True):
+        assert one.converged
+        assert one.log_prob(events).numpy() == pytest.approx(other.log_prob(events).numpy(), abs=0.02)
+    assert together[0].log_prob(events).numpy() != pytest.approx(alone[1].log_prob(events).numpy(), abs=0.1)
+
+
+def test_a_peak_too_narrow_for_single_precision_gets_its_width():
+    rng = np.random.default_rng(0)
+    peak = rng.normal(2, 3e-3, 5000)
+    model = uqgof.GaussianMixture(2, tol=1e-6, device="cpu").fit(np.r_[rng.normal(0, 0.3, 20_000), peak])
+    assert float(model.covariances.min().sqrt()) == pytest.approx(peak.std(), rel=1e-3)

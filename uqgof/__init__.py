@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from uqgof.models.likelihood.model import LikelihoodMixture
     from uqgof.models.loading import load
     from uqgof.models.mixture.model import GaussianMixture
+    from uqgof.models.tilted.model import Tilted
     from uqgof.report.embedding_plots import plot_classes
     from uqgof.report.marginal_plots import plot_marginals
     from uqgof.report.sweep import gather
@@ -43,6 +44,7 @@ __all__ = [
     "Measurements",
     "NullDistribution",
     "Systematic",
+    "Tilted",
     "closure",
     "compare_samples",
     "datasets",
@@ -76,6 +78,7 @@ _HOMES = {
     "Measurements": "data.measurements",
     "NullDistribution": "engine.null_distribution",
     "Systematic": "systematic",
+    "Tilted": "models.tilted.model",
     "closure": "study",
     "compare_samples": "two_sample.permutation",
     "gather": "report.sweep",

@@ -18,7 +18,7 @@ from uqgof.data.events import Columns, Events, EventsLike, as_events
 from uqgof.data.model_file import ModelFile
 from uqgof.data.training import TrainingSample
 from uqgof.data.weights import Sample
-from uqgof.errors import InputError, whole_number
+from uqgof.errors import InputError, sample_size, whole_number
 from uqgof.null_model import NullModel, draw_like
 from uqgof.numerics import autograd
 from uqgof.numerics.blocks import blocks
@@ -99,14 +99,17 @@ class DensityModel(nn.Module, NullModel):
 
     @property
     def is_fitted(self) -> bool:
+        """Whether `fit` has run, or the model was loaded."""
         return self._training_sample is not None
 
     @property
     def n_train(self) -> int:
+        """The number of training events."""
         return self.training_sample.size
 
     @property
     def columns(self) -> Columns:
+        """Their column names, if they had any."""
         return self.training_sample.columns
 
     @property
@@ -115,6 +118,7 @@ class DensityModel(nn.Module, NullModel):
 
     @property
     def n_parameters(self) -> int:
+        """P, the number of uncertain parameters."""
         return sum(parameter.numel() for parameter in self.uncertain_parameters())
 
     @property
@@ -223,7 +227,7 @@ class DensityModel(nn.Module, NullModel):
     @torch.no_grad()
     def sample(self, n: int, seed: int | None = None) -> Tensor:
         """n independent events, shape (n, D). Without a seed, each call gives new ones."""
-        shape = (whole_number("n", n, least=0), self.training_sample.dimension)
+        shape = (sample_size(n, self.training_sample.dimension), self.training_sample.dimension)
         if shape[0] == 0:
             return self._anchor.new_empty(shape)
         with seeded(derive_seed(seed, "sample"), self.device):
@@ -266,7 +270,8 @@ class DensityModel(nn.Module, NullModel):
             arguments = json.loads(json.dumps(self.arguments, default=lambda value: value.item()))
             converged, module = bool(self.converged), type(self).__module__
             file = ModelFile(name, arguments, converged, self.training_sample, {**parameters}, buffers, module)
-            torch.testing.assert_close(self.from_file(file, self.device).log_prob(probe), self.log_prob(probe))
+            if not self.from_file(file, self.device).log_prob(probe).allclose(self.log_prob(probe), 1e-7, 1e-7):
+                raise ValueError("the density has changed")
         except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(
                 f"{name} would not load as it is: its constructor must take plain values, "

@@ -35,6 +35,11 @@ def check_uncertainty(model: NullModel) -> None:
             f"{name} has {model.n_parameters:,} parameters, and a Fisher matrix at most {MAX_PARAMETERS:,}; "
             "use a smaller model, or override uncertain_parameters() to name a subset"
         )
+    if model.n_parameters >= (size := model.training_sample.size) and model.own_covariance() is None:
+        raise InputError(
+            f"the {model.n_parameters:,} uncertain parameters of {name} need more than {size:,} training events; "
+            "use more events, or a smaller model"
+        )
 
 
 def reference_size(n_parameters: int, leverage: float = 1.0, least: int = 2**15) -> int:

@@ -15,6 +15,8 @@ from uqgof.errors import InputError
 FINGERPRINT_BITS = 14
 HASHED_AT_ONCE = 2**17
 PROBE_EVENTS = 4096
+WIDEST_FOR_FEW_EVENTS = 32
+LEAST_TELLING_BINS = 20  # fewer can hold the same counts by chance
 NORMAL_90_PERCENT_RANGE = 3.2897
 
 
@@ -34,6 +36,11 @@ class TrainingSample:
         values = events.values
         if len(values) < 2:
             raise InputError(f"a fit needs at least 2 training events, not {len(values)}")
+        if values.shape[1] > max(WIDEST_FOR_FEW_EVENTS, len(values)):
+            raise InputError(
+                f"the training sample has {len(values):,} events of {values.shape[1]:,} columns; "
+                "check that the events are rows"
+            )
         if constant := (values.amin(0) == values.amax(0)).nonzero().flatten().tolist():
             labels = ", ".join(column_label(events.columns, index) for index in constant)
             raise InputError(f"column {labels} of the training sample is constant; leave it out")
@@ -66,7 +73,9 @@ class TrainingSample:
 
     def is_same_as(self, other: Self) -> bool:
         """The same events with the same weights."""
-        alike = all(torch.equal(getattr(self, name), getattr(other, name)) for name in ("fingerprint", "center", "spread"))
+        alike = all(
+            torch.equal(getattr(self, name), getattr(other, name)) for name in ("fingerprint", "center", "spread")
+        )
         return alike and math.isclose(self.effective_size, other.effective_size)
 
     def independent(self, events: EventsLike) -> Tensor:
@@ -83,9 +92,10 @@ class TrainingSample:
         chance = float(ours @ (ours - 1) / (n * (n - 1)) + theirs @ (theirs - 1) / (m * (m - 1))) / 2
         shared = float(ours @ theirs) - chance * n * m
         noise = (n + m) * math.sqrt(chance / 2)
-        if shared > max(6 * noise, 0.1 * min(n, m), 8):
+        is_copy = torch.equal(ours, theirs) and int(ours.count_nonzero()) >= LEAST_TELLING_BINS
+        if is_copy or shared > max(6 * noise, 0.1 * min(n, m), 8):
             raise InputError(
-                f"about {min(shared / m, 1):.0%} of the data are events of the training sample; "
+                f"about {1 if is_copy else min(shared / m, 1):.0%} of the data are events of the training sample; "
                 "the test needs independent events"
             )
         return data

@@ -106,7 +106,9 @@ class Features:
         """Weighted events count as their effective number."""
         counts = None if data.shares is None else data.effective_size * data.shares
         chunks = (slice(start, start + DATA_CHUNK) for start in range(0, len(data.events), DATA_CHUNK))
-        parts = [self._sums_within_reach(data.events[rows], counts if counts is None else counts[rows]) for rows in chunks]
+        parts = [
+            self._sums_within_reach(data.events[rows], counts if counts is None else counts[rows]) for rows in chunks
+        ]
         count, scores, kernels = (torch.stack(each).sum(0) for each in zip(*parts, strict=True))
         n = count.item()
         if not scores.isfinite().all():

@@ -18,6 +18,7 @@ from uqgof.errors import InputError, positive_number
 from uqgof.systematic import Systematic, Weighted
 
 MOST_SYSTEMATICS = 100
+MOST_EXPECTED = 1e15
 LARGEST_RATE = 0.5  # a larger change of the log-yield is taken for a wrong normalisation
 
 
@@ -30,8 +31,8 @@ class Yield(NamedTuple):
         pair = list(given) if isinstance(given, tuple | list) else [given, 0]
         if len(pair) != 2:
             raise InputError(f"expected must be a number of events, or a pair (number, error), not {given!r}")
-        error = 0.0 if pair[1] == 0 else positive_number("the error of the expected number", pair[1])
-        return cls(positive_number("the expected number of events", pair[0]), error)
+        error = 0.0 if pair[1] == 0 else positive_number("the error of the expected number", pair[1], MOST_EXPECTED)
+        return cls(positive_number("the expected number of events", pair[0], MOST_EXPECTED), error)
 
     def significance(self, observed: ArrayLike, weight: float = 1.0) -> NDArray[np.float64]:
         """The signed root of the likelihood ratio for a Poisson count, whose mean has a Gaussian constraint.
@@ -92,7 +93,7 @@ class Nuisances:
 
     def directions(self, events: Tensor) -> Tensor:
         """Each systematic's g, shape (N, S)."""
-        return torch.stack([*(each(events) for each in self.responses.values()), events[:, 0]], 1)[:, :-1]
+        return torch.stack([each(events) for each in self.responses.values()], 1) if self.responses else events[:, :0]
 
     def drawn(self, events: Tensor, n: int, seed: int) -> Tensor:
         """The change of the log-density in n toys, shape (N, n)."""

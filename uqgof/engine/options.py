@@ -15,6 +15,7 @@ from uqgof.engine.kernels import Kernels
 from uqgof.engine.nuisances import Nuisances, Yield, checked_systematics
 from uqgof.engine.null_distribution import NullDistribution
 from uqgof.engine.settings import Settings
+from uqgof.engine.workers import checked_jobs
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.null_model import NullModel
 from uqgof.numerics.seeds import derive_seed
@@ -79,7 +80,7 @@ class Options:
         self.systematics = checked_systematics(self.systematics)
         self.expected = None if self.expected is None else Yield.checked(self.expected)
         self.seed = whole_number("seed", self.seed, least=0)
-        self.n_jobs = -1 if self.n_jobs == -1 else whole_number("n_jobs (or -1 for all cores)", self.n_jobs)
+        self.n_jobs = checked_jobs(self.n_jobs)
 
     @property
     def most_toys(self) -> int:

@@ -88,7 +88,7 @@ def _coordinates(events: Tensor, training: TrainingSample) -> Tensor:
 
 def _signal_shares(found: Tensor, variances: Tensor, spectrum: Tensor) -> Tensor:
     """Wiener's factors, for the prior variances size · spectrum^power that make the found components most likely."""
-    sizes = torch.logspace(-9, 1, 81).to(found)[:, None, None]
+    sizes = torch.logspace(-9, 1, 81, device="cpu").to(found)[:, None, None]
     priors = (sizes * spectrum ** found.new_tensor([0.25, 0.5, 0.75, 1, 1.5, 2, 4])[:, None]).flatten(0, 1)
     totals = variances + torch.cat([priors, 0 * priors[:1]])
     deviances = (found.square() / totals + totals.log()).sum(1)

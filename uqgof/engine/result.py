@@ -11,6 +11,8 @@ from uqgof.engine.null_distribution import NullDistribution
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
+    """The statistic of one test, its p-value, and all that went into them."""
+
     statistic: float
     pvalue: float  # never 0
     significance: float  # one-sided, in standard deviations; negative for p > 0.5

@@ -12,10 +12,12 @@ import torch
 from joblib import Parallel, cpu_count, delayed
 from joblib.parallel import get_active_backend
 
+from uqgof.errors import whole_number
 from uqgof.null_model import NullModel
 from uqgof.numerics.devices import one_thread
 
 WORKER_STARTUP_SECONDS = 2.0
+MOST_JOBS = 4096
 QUICK_PARAMETERS = 200  # a model with fewer may need no workers
 
 Progress = Callable[[int, int], None]  # pieces done, and the most that may be needed
@@ -24,6 +26,10 @@ T = TypeVar("T")
 
 def silent(done: int, most: int) -> None:
     """Progress that nobody watches."""
+
+
+def checked_jobs(n_jobs: object) -> int:
+    return -1 if n_jobs == -1 else whole_number("n_jobs (or -1 for all cores)", n_jobs, most=MOST_JOBS)
 
 
 def first_line(error: Exception) -> str:

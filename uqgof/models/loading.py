@@ -25,6 +25,7 @@ BUILT_IN = {  # imported only when a file needs them, since the flows' libraries
     "FlowEnsemble": "uqgof.models.flows.model",
     "GaussianMixture": "uqgof.models.mixture.model",
     "GeneratedSample": "uqgof.models.generated.model",
+    "Tilted": "uqgof.models.tilted.model",
 }
 
 
@@ -34,14 +35,14 @@ def load(path: str | PathLike[str], device: str | torch.device = "auto") -> "Mod
     Its class must be built in, already imported, or an installed package's entry point in the group "uqgof.models".
     """
     file = ModelFile.read(Path(path).expanduser())
-    cls = _class_of(file, path)
+    cls = class_of(file, path)
     try:
         return cls.from_file(file, device)
     except (AttributeError, KeyError, RuntimeError, TypeError) as error:
         raise InputError(f"{path} does not match the class {file.class_name}: {error}".splitlines()[0]) from error
 
 
-def _class_of(file: ModelFile, path: str | PathLike[str]) -> Any:
+def class_of(file: ModelFile, path: str | PathLike[str]) -> Any:
     name = file.class_name
     if name in BUILT_IN and (file.module is None or file.module.startswith("uqgof.")):
         return pkgutil.resolve_name(f"{BUILT_IN[name]}:{name}")

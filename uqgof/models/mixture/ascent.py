@@ -46,6 +46,9 @@ def climb_together(ascents: Sequence[Ascent]) -> Fit:
     ems, starts, cells, events = zip(*ascents, strict=True)
     em = ems[0]._replace(floor=torch.cat([e.floor for e in ems]), n_events=torch.cat([e.n_events for e in ems]))
     start = Components.joined(starts)
+    if start.frames.shape[1] == 1:  # the start is the optimum
+        likelihood = Sample.joined(events).expectation(start)[0]
+        return Fit(start, likelihood, likelihood.isfinite())
     if any(cells):
         start = em.climb(start, Sample.joined([each.cells or each.events for each in ascents])).components
     return em.climb(start, Sample.joined(events))

@@ -94,17 +94,18 @@ class EM(NamedTuple):
         trial, streak, stopped = best, torch.zeros_like(likelihood), converged
         history = likelihood.new_full((len(likelihood), window + 1), -math.inf)
         for passes in range(self.max_passes):
-            if sample.q.dtype == torch.float32:
-                stopped = stopped | ~self._suits_single_precision(trial)
             if passes % passes_between_reads(streak.device) == 0 and stopped.all():
                 return Fit(best, likelihood, converged), passes
             found, moments = sample.expectation(trial)
+            following = self.maximization(moments)
+            if sample.q.dtype == torch.float32:
+                stopped = stopped | ~self._suits_single_precision(following)
             accepted = ~stopped & ((streak <= 1) | (found >= likelihood))
             likelihood = found.where(accepted, likelihood)
             history = torch.cat([history[:, 1:], found[:, None]], 1).where(accepted[:, None], history)
             converged = converged | (likelihood - history[:, 0] < window * self.tol)
             stopped = stopped | converged
-            previous, best = best, self.maximization(moments).where(accepted, best)
+            previous, best = best, following.where(accepted, best)
             trial = extrapolate(previous, best, (streak / (streak + 3)).clamp(max=MAX_MOMENTUM))
             streak = (streak + 1) * accepted
         return Fit(best, likelihood, converged), self.max_passes
@@ -112,7 +113,8 @@ class EM(NamedTuple):
     def _suits_single_precision(self, components: Components) -> Tensor:
         """A variance is a difference of moments, which loses digits for a narrow component far from the origin."""
         frames, counts = components.frames, components.log_weights.exp() * self.n_events
-        rounding = SINGLE_EPSILON * frames.square().sum((2, 3)) / frames.diagonal(dim1=2, dim2=3).amin(2).square()
+        narrowest = frames.diagonal(dim1=2, dim2=3).amin(2).clamp(min=0)  # negative if the factorisation failed
+        rounding = SINGLE_EPSILON * frames.square().sum((2, 3)) / narrowest.square()
         return (rounding * counts.clamp(min=100).sqrt()).amax(1) < HARMLESS
 
 

@@ -28,6 +28,8 @@ LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 RELATIVE_FLOOR = 1e-8
 MOST_REFITS_AT_ONCE = 16
 BATCH_NUMBERS = 2**27  # the most monomials in a batch of refits
+MOST_COMPONENTS = 4096
+MOST_STARTS = 1000
 GROWTH = 0.3  # K grows as this power of 1 + N_test / N_train
 
 
@@ -69,13 +71,15 @@ class GaussianMixture(DensityModel):
         device: str | torch.device = "auto",
     ) -> None:
         super().__init__(seed=seed, device=device)
-        self.requested_components = None if n_components == "auto" else whole_number("n_components", n_components)
+        self.requested_components = (
+            None if n_components == "auto" else whole_number("n_components", n_components, most=MOST_COMPONENTS)
+        )
         self.bounds = None if bounds is None else as_bounds(bounds)
         if not isinstance(transform, bool | None):
             raise InputError(f"transform must be true or false, not {transform!r}")
         self.transform = transform
         self.register_buffer("warp_table", None)
-        self.n_starts = None if n_starts is None else whole_number("n_starts", n_starts)
+        self.n_starts = None if n_starts is None else whole_number("n_starts", n_starts, most=MOST_STARTS)
         self.tol = None if tol is None else positive_number("tol", tol)
         self.max_iter = whole_number("max_iter", max_iter)
         self.covariance_floor = (
@@ -102,17 +106,17 @@ class GaussianMixture(DensityModel):
 
     @property
     def weights(self) -> Tensor:
-        """(K,)"""
+        """Of the components, shape (K,)."""
         return self._components().log_weights.detach().exp()
 
     @property
     def means(self) -> Tensor:
-        """(K, D)"""
+        """Of the components, shape (K, D)."""
         return self.locations.detach().clone().view(-1, self.training_sample.dimension)
 
     @property
     def covariances(self) -> Tensor:
-        """(K, D, D)"""
+        """Of the components, shape (K, D, D)."""
         factors = self._cholesky().detach()
         return factors @ factors.mT
 
@@ -167,6 +171,8 @@ class GaussianMixture(DensityModel):
     def _accept(self, fits: Fit, index: int, standard: Tensor) -> None:
         checks.refuse_collapse(fits.components[index], self._floor(), standard, self.columns)
         self._adopt(fits.components[index])
+        if not self.shapes.isfinite().all():
+            raise InputError("a component of the mixture has collapsed; use fewer, or set covariance_floor")
         self.converged = bool(fits.converged[index])
 
     def _refuse_too_few(self, events: Tensor) -> None:

@@ -18,17 +18,17 @@ from uqgof.engine.kernels import Kernels
 from uqgof.errors import InputError, positive_number
 from uqgof.models import loading
 from uqgof.models.mixture.model import GaussianMixture
-from uqgof.models.tilted.tilt import Quadrature, Tilt, match, prior_modes, projected
+from uqgof.models.tilted.tilt import LEAST_CEILING, Quadrature, Tilt, match, prior_modes, projected
 from uqgof.null_model import Reference
 from uqgof.numerics.blocks import blocks, weighted_covariance
 from uqgof.numerics.score_table import DenseTable
 from uqgof.numerics.seeds import derive_seed
 
 QUADRATURE_EVENTS = 2**15
-CENTER_CANDIDATES = 10  # events for each kernel
+CENTER_CANDIDATES = 2**15  # training events; so many that the kernels reach into the tails
 BASE_EVENTS_PER_TRAINING_EVENT = 16  # for the kernels' means, where the base has no exact ones
 ROUND = 2**17  # the most events drawn from the base at once
-FITTED = ("centers", "widths", "modes", "variances", *Quadrature._fields)
+FITTED = ("centers", "widths", "modes", "variances", "bound", *Quadrature._fields)
 
 
 class Tilted(DensityModel):
@@ -42,7 +42,8 @@ class Tilted(DensityModel):
         n_kernels: How many. They should outnumber the test's.
         width: In the data's units: one number, or one per column. None: that of the test, √D / 2 spreads.
         strength: The size of log(q / p) that is plausible before seeing any event. It tames the far tails.
-        ceiling: The largest q / p. Drawing an event takes this many of the base's.
+        ceiling: The most that q / p may be. The fit lowers it to what it needs, `bound`: drawing an event takes
+            that many of the base's.
         seed: None: that of the base.
 
     >>> from uqgof import datasets
@@ -56,6 +57,7 @@ class Tilted(DensityModel):
     widths: Tensor  # (D,)
     modes: Tensor  # (J, P): α = modes·θ
     variances: Tensor  # (P,), of θ̂
+    bound: Tensor
 
     def __init__(
         self,
@@ -64,7 +66,7 @@ class Tilted(DensityModel):
         n_kernels: int = 1000,
         width: float | Sequence[float] | None = None,
         strength: float = 3.0,
-        ceiling: float = 4.0,
+        ceiling: float = 50.0,
         seed: int | None = None,
     ) -> None:
         base = GaussianMixture() if base is None else base
@@ -75,8 +77,8 @@ class Tilted(DensityModel):
         self.base = copy.deepcopy(base)
         self._kernels = Kernels(n_kernels, width)
         self.strength, self.ceiling = positive_number("strength", strength), positive_number("ceiling", ceiling)
-        if not 2 <= self.ceiling <= 100:
-            raise InputError(f"ceiling must be from 2 to 100, not {ceiling!r}")
+        if not LEAST_CEILING <= self.ceiling <= 1000:
+            raise InputError(f"ceiling must be from 2 to 1,000, not {ceiling!r}")
         self.default_calibration = "bootstrap" if base.default_calibration == "bootstrap" else "gaussian"
         self.theta = nn.Parameter(self._anchor.clone())
         self._is_refit = False
@@ -84,7 +86,11 @@ class Tilted(DensityModel):
 
     @property
     def _options(self) -> dict[str, Any]:
-        width = None if self._kernels.width is None else torch.tensor(self._kernels.width, dtype=torch.float64, device="cpu").tolist()
+        width = (
+            None
+            if self._kernels.width is None
+            else torch.tensor(self._kernels.width, dtype=torch.float64, device="cpu").tolist()
+        )
         return {"n_kernels": self._kernels.n, "width": width, "strength": self.strength, "ceiling": self.ceiling}
 
     @property
@@ -101,7 +107,8 @@ class Tilted(DensityModel):
         return f"{type(self).__name__}({self.base.label})"
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {"base": self.base.describe(), "tilt_widths": self.widths.tolist()}
+        tilt = {"widths": self.widths.tolist(), "bound": float(self.bound)}
+        return super().describe() | {"base": self.base.describe(), "tilt": tilt}
 
     @classmethod
     def from_file(cls, file: ModelFile, device: str | torch.device) -> Self:
@@ -110,7 +117,7 @@ class Tilted(DensityModel):
             for tensors in (file.parameters, file.buffers)
         )
         inner = replace(file, **file.arguments["base"], parameters=parameters, buffers=buffers)
-        base = loading._class_of(inner, "the tilt").from_file(inner, device)
+        base = loading.class_of(inner, "the file of this tilt").from_file(inner, device)
         return super().from_file(replace(file, arguments=file.arguments | {"base": base}), device)
 
     # Fitting
@@ -130,7 +137,7 @@ class Tilted(DensityModel):
         widths = kernel_widths(self._kernels, self).to(self.device)
         self._fit_base(Events(events, self.columns), weights)
         points, n = self.kernel_coordinates(events), self.training_sample.effective_size
-        candidates = points[torch.randperm(len(points), device=self.device)[: CENTER_CANDIDATES * self._kernels.n]]
+        candidates = points[torch.randperm(len(points), device=self.device)[:CENTER_CANDIDATES]]
         kernels = Dictionary.among(candidates, widths, min(self._kernels.n, len(points)), self.training_sample.center)
         reference = self.base.reference(QUADRATURE_EVENTS, derive_seed(self.seed, "quadrature"))
         base = Quadrature(self.kernel_coordinates(reference.events), reference.weights, self._base_means(kernels))
@@ -143,7 +150,7 @@ class Tilted(DensityModel):
         precisions, rotation = torch.linalg.eigh(information)
 
         self.theta = nn.Parameter(best.theta @ rotation)
-        fitted = (kernels.centers, widths, modes @ rotation, 1 / (1 + precisions.clamp(min=0)), *base)
+        fitted = (kernels.centers, widths, modes @ rotation, 1 / (1 + precisions.clamp(min=0)), best.ceiling, *base)
         for name, value in zip(FITTED, fitted, strict=True):
             self.register_buffer(name, value)
         self.converged, self._normalized_at = best.converged and self.base.converged, None
@@ -180,7 +187,7 @@ class Tilted(DensityModel):
 
     @property
     def _tilt(self) -> Tilt:
-        return Tilt(Dictionary(self.centers, self.widths), self.modes @ self.theta, self.ceiling)
+        return Tilt(Dictionary(self.centers, self.widths), self.modes @ self.theta, float(self.bound))
 
     @property
     def _quadrature(self) -> Quadrature:
@@ -230,10 +237,10 @@ class Tilted(DensityModel):
         """By rejection, which the ceiling makes exact."""
         tilt, kept = self._tilt, []
         while n:
-            wanted = min(math.ceil(self.ceiling * (n + 2 * math.sqrt(n))), ROUND)
+            wanted = min(math.ceil(tilt.ceiling * (n + 2 * math.sqrt(n))), ROUND)
             events = self.base.sample(wanted, int(torch.randint(2**31, (), device="cpu")))
             factors = tilt.log_factor(self.kernel_coordinates(events)).exp()
-            kept.append(events[self.ceiling * torch.rand_like(factors) < factors][:n])
+            kept.append(events[tilt.ceiling * torch.rand_like(factors) < factors][:n])
             n -= len(kept[-1])
         return torch.cat(kept)
 

@@ -16,6 +16,8 @@ from uqgof.engine.dictionary import Dictionary
 from uqgof.numerics.blocks import blocks, weighted_covariance
 from uqgof.numerics.score_table import DenseTable
 
+LEAST_CEILING = 2.0
+EVENTS_CUT_OFF = 0.3
 FAINTEST = 0.01  # a mode on which the training sample says less than this share of the prior is left out
 
 
@@ -66,6 +68,7 @@ def projected(values: Tensor, modes: Tensor) -> Tensor:
 class Match(NamedTuple):
     theta: Tensor  # (R,)
     converged: bool
+    ceiling: Tensor  # as low as this tilt allows
     weights: Tensor  # (S,), of the quadrature's points under the tilt
     scores: Callable[[slice], Tensor]  # the modes at those points, less their means
 
@@ -94,6 +97,14 @@ def match(kernels: Dictionary, modes: Tensor, base: Quadrature, ceiling: float, 
 
     start = torch.zeros_like(missing)
     best = solver.minimize(loss, hessian(start), hessian, start, start + math.inf)
-    weights = (base.weights.log() + table.times(best.point).clamp(max=top)).softmax(0)
-    means = table.summed(weights).float()
-    return Match(best.point, best.converged, weights, lambda rows: table.rows(rows) - means)
+    log_factors = table.times(best.point).clamp(max=top)
+    weights = (base.weights.log() + log_factors).softmax(0)
+    lowered, means = _least_ceiling(log_factors.exp(), n * base.weights), table.summed(weights).float()
+    return Match(best.point, best.converged, lowered, weights, lambda rows: table.rows(rows) - means)
+
+
+def _least_ceiling(factors: Tensor, counts: Tensor) -> Tensor:
+    """The one that costs the tilted density only a fraction of a training event."""
+    levels, order = factors.sort(descending=True)
+    cut_off = (counts * factors)[order].cumsum(0) - levels * counts[order].cumsum(0)
+    return levels[(cut_off < EVENTS_CUT_OFF).sum() - 1].clamp(min=LEAST_CEILING)

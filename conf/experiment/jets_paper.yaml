@@ -1,0 +1,15 @@
+# @package _global_
+# The same at the paper's size, and with its kernel width in the embedding's units.
+defaults:
+  - jets
+  - _self_
+
+model:
+  n_components: 256
+n_train: 100000
+n_test: [2000, 10000, 20000, 50000, 100000]
+n_fits: 20
+test:
+  n_toys: 1
+  kernels:
+    width: 0.53
