@@ -58,6 +58,7 @@ class Tilted(DensityModel):
     modes: Tensor  # (J, P): α = modes·θ
     variances: Tensor  # (P,), of θ̂
     bound: Tensor
+    simulated: Tensor | None  # events of a base that has no exact kernel means
 
     def __init__(
         self,
@@ -81,6 +82,7 @@ class Tilted(DensityModel):
             raise InputError(f"ceiling must be from 2 to 1,000, not {ceiling!r}")
         self.default_calibration = "bootstrap" if base.default_calibration == "bootstrap" else "gaussian"
         self.theta = nn.Parameter(self._anchor.clone())
+        self.register_buffer("simulated", None)
         self._is_refit = False
         self._normalized_at: tuple[Tensor, Tensor, Tensor] | None = None
 
@@ -136,6 +138,7 @@ class Tilted(DensityModel):
     def _fit_weighted(self, events: Tensor, weights: Tensor | None) -> None:
         widths = kernel_widths(self._kernels, self).to(self.device)
         self._fit_base(Events(events, self.columns), weights)
+        self.simulated = None
         points, n = self.kernel_coordinates(events), self.training_sample.effective_size
         candidates = points[torch.randperm(len(points), device=self.device)[:CENTER_CANDIDATES]]
         kernels = Dictionary.among(candidates, widths, min(self._kernels.n, len(points)), self.training_sample.center)
@@ -166,9 +169,10 @@ class Tilted(DensityModel):
     def _base_means(self, kernels: Dictionary) -> Tensor:
         if (exact := self.base.kernel_means(kernels.centers, kernels.widths)) is not None:
             return exact
-        rounds = math.ceil(BASE_EVENTS_PER_TRAINING_EVENT * self.training_sample.effective_size / ROUND)
-        samples = (self.base.sample(ROUND, derive_seed(self.seed, "base means", each)) for each in range(rounds))
-        return torch.stack([kernels.sums(self.kernel_coordinates(each)) for each in samples]).mean(0) / ROUND
+        if self.simulated is None:  # kept, since its noise cancels only if all means share it
+            n = max(ROUND, round(BASE_EVENTS_PER_TRAINING_EVENT * self.training_sample.effective_size))
+            self.simulated = self.kernel_coordinates(self.base.sample(n, derive_seed(self.seed, "base means")))
+        return kernels.sums(self.simulated) / len(self.simulated)
 
     def _freeze_choices(self, clone: Self) -> None:
         clone.base, clone._is_refit = copy.deepcopy(self.base), True
@@ -258,10 +262,9 @@ class Tilted(DensityModel):
         return Reference(events, (weights.log() + self._tilt.log_factor(self.kernel_coordinates(events))).softmax(0))
 
     @torch.no_grad()
-    def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor | None:
+    def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor:
         """The base's, corrected on the very events that normalise the tilt, so that they agree with the scores."""
-        if (exact := self.base.kernel_means(centers, widths)) is None:
-            return None
-        points, weights, _ = self._quadrature
+        kernels, (points, weights, _) = Dictionary(centers, widths), self._quadrature
+        means = self._base_means(kernels)
         tilted = (weights.log() + self._tilt.log_factor(points)).softmax(0)
-        return (exact + Dictionary(centers, widths).sums(points, tilted - weights)).maximum(exact / 100)
+        return (means + kernels.sums(points, tilted - weights)).maximum(means / 100)
