@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from matplotlib.figure import Figure
 from scipy.stats import mannwhitneyu, norm
 
 import uqgof
@@ -327,6 +328,36 @@ def test_every_task_drops_the_encoders_events_from_its_files(run, embedding, qcd
 
     assert "holds an encoder, not a model" in run("sample", "model_file=encoder.safetensors")
     assert "holds a GaussianMixture, not an encoder" in run("fit", f"embedding_file={fit}/model.safetensors")
+
+
+def run_page(name, monkeypatch):
+    """Its Python blocks, with a tenth of the events and a short training."""
+    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / name).read_text(encoding="utf-8"), re.DOTALL))
+    monkeypatch.setattr(uqgof, "Embedding", partial(Embedding, n_per_class=500, n_steps=60))
+    monkeypatch.setattr(uqgof.datasets, "jets", partial(jets, n=5000))
+    monkeypatch.setattr(uqgof, "plot_classes", lambda _: Figure((0.1, 0.1)))
+    names = {}
+    exec(re.sub(r"(\d)(_\d\d)0\b", r"\1\2", code), names)
+    return names
+
+
+@pytest.mark.usefixtures("run")
+def test_the_page_runs(monkeypatch):
+    assert run_page("docs/embedding.md", monkeypatch)["points"].shape == (4500, 4)
+
+
+@pytest.mark.usefixtures("run")
+def test_the_tutorial_locates_its_excess(monkeypatch):
+    def quick(train, data, model=None, validate=uqgof.validate, **options):
+        options |= QUICK | {"calibration": "gaussian", "n_toys": 1, "n_jobs": 1, "scan": False}
+        return validate(train, data, model or uqgof.GaussianMixture(3, n_starts=1), **options)
+
+    monkeypatch.setattr(uqgof, "validate", quick)
+    names = run_page("docs/tutorials/search.md", monkeypatch)
+    assert names["report"].verdict == "data_differ"
+    assert (names["excess"].index >= len(names["background"])).mean() > 0.5
+    assert np.exp(names["excess"]["log_mass"].median()) == pytest.approx(173, abs=15)
+    assert Path("search/embedding.safetensors").exists()
 
 
 def test_the_built_in_jets_are_small_continuous_and_distinct():

@@ -97,7 +97,7 @@ class Embedding:
         return labelled.rows_of(events, ~self.seen(events))
 
     def features(self, events: EventsLike, role: str = "the events") -> Tensor:
-        """The checked values of the encoder's columns, in its order."""
+        """The checked values of the encoder's columns, in its order, as a tensor."""
         ours, width = self.columns, self._fitted.training.dimension
         if ours and isinstance(events, pd.DataFrame):
             wanted = [isinstance(name, str) and name.strip() in ours for name in events.columns]
