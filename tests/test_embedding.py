@@ -1,5 +1,6 @@
 import json
 import math
+import re
 import sys
 from functools import partial
 from importlib import import_module
@@ -277,7 +278,7 @@ def result(folder):
     return json.loads((folder / "result.json").read_text())
 
 
-def test_the_command_trains_what_python_trains(run, qcd, top):
+def test_the_command_trains_what_python_trains(run, qcd, top, monkeypatch):
     classes = {"qcd": qcd[:200], "top": top[:200]}
     for name, table in classes.items():
         table.to_csv(f"{name}.csv", index=False)
@@ -289,6 +290,7 @@ def test_the_command_trains_what_python_trains(run, qcd, top):
         assert result(out)["auc"]["top"] > 0.8
         assert (out / "embedding.png").read_text() == "qcd,top"
     assert "together with label=COLUMN" in run("embed", "train=both.csv")
+    monkeypatch.setattr(jet_sample, "jets", partial(jets, n=200))
     assert list(result(run("embed", "embedding.n_steps=10"))["auc"]) == ["w", "z", "higgs", "top"]
 
 

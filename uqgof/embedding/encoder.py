@@ -47,7 +47,7 @@ def discriminant_axes(classes: list[Tensor]) -> tuple[Tensor, Tensor]:
     telling = torch.linalg.eigh(apart.T @ apart).eigenvectors.flip(1)[:, : len(classes) - 1]
     telling = telling * torch.where(apart[0] @ telling > 0, -1, 1)  # the first class lies low
     # The means span no more axes. As eigenvectors, the others would be set by rounding.
-    basis = torch.linalg.qr(torch.cat([telling, torch.eye(len(white)).to(white)], 1)).Q
+    basis = torch.linalg.qr(torch.cat([telling, torch.ones_like(white[0]).diag()], 1)).Q
     return offset, white @ torch.cat([telling, basis[:, telling.shape[1] :]], 1)
 
 
@@ -57,6 +57,6 @@ def soften(standardized: Tensor) -> Tensor:
 
 def whitening(covariance: Tensor) -> Tensor:
     """W such that x W has unit covariance."""
-    identity = torch.eye(len(covariance)).to(covariance)
-    root = torch.linalg.cholesky(covariance + 1e-6 * covariance.trace() * identity)
+    identity = torch.ones_like(covariance[0]).diag()
+    root = torch.linalg.cholesky_ex(covariance + 1e-6 * covariance.trace() * identity).L  # a GPU need not wait
     return torch.linalg.solve_triangular(root.T, identity, upper=True)

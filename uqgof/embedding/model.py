@@ -58,7 +58,7 @@ class Embedding:
     ) -> None:
         self.dimension = whole_number("dimension", dimension, most=WIDTH)
         self.n_per_class = None if n_per_class is None else whole_number("n_per_class", n_per_class)
-        self.n_steps = None if n_steps is None else whole_number("n_steps", n_steps, least=10)
+        self.n_steps = None if n_steps is None else whole_number("n_steps", n_steps, 10, 10**7)
         self.seed, self.device = whole_number("seed", seed, least=0), choose_device(device)
         self._fit: Fit | None = None
 

@@ -1,5 +1,6 @@
 """Training the encoder on batches that hold as many events of each class."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ class Training(LightningModule):
         self.classes, self.n_steps = classes, n_steps
         self.per_class = max(BATCH_SIZE // len(classes), LEAST_PER_CLASS_IN_BATCH)
         self.labels = torch.arange(len(classes)).repeat_interleave(self.per_class).to(classes[0].device)
-        self.generator = torch.Generator().manual_seed(derive_seed(seed, "batches"))
+        self.generator = torch.Generator(classes[0].device).manual_seed(derive_seed(seed, "batches"))
         self.encoder = Encoder(n_features, dimension)
         self.head = nn.Sequential(nn.Linear(dimension, WIDTH), nn.SiLU(), nn.Linear(WIDTH, PROJECTION_DIMENSION))
         self.decoder = nn.Linear(dimension, n_features)
@@ -82,13 +83,11 @@ class Training(LightningModule):
         points = self.encoder(features)
         points = points - points.mean(0)
         points = points @ whitening(points.T @ points / len(points))
-        blur = BLUR * torch.randn(points.shape, generator=self.generator, dtype=points.dtype, device="cpu")
-        contrast = supervised_contrastive(self.head(points + blur.to(points)), self.labels, TEMPERATURE)
+        blur = BLUR * torch.randn(points.shape, generator=self.generator, dtype=points.dtype, device=points.device)
+        contrast = supervised_contrastive(self.head(points + blur), self.labels, TEMPERATURE)
         return contrast + RECONSTRUCTION_WEIGHT * (self.decoder(points) - soften(features)).square().mean()
 
     def batch(self) -> Tensor:
         """Events in the order of `labels`."""
-        rows = (
-            torch.randint(len(each), (self.per_class,), generator=self.generator, device="cpu") for each in self.classes
-        )
-        return torch.cat([each[chosen] for each, chosen in zip(self.classes, rows, strict=True)])
+        draw = partial(torch.randint, size=(self.per_class,), generator=self.generator, device=self.labels.device)
+        return torch.cat([each[draw(len(each))] for each in self.classes])

@@ -5,9 +5,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from uqgof.checkpoint import Location
+from uqgof.data.binary import write_npy
 from uqgof.errors import InputError
 from uqgof.report import terminal, verdict_summary
 from uqgof.report.folder import MODEL_FILE, NULL_FILE, PAGE_FILE, refuse_taken, whole_run
@@ -57,5 +56,5 @@ class Report(Assessment):
                 warnings.warn(f"the model was not saved: {error}", stacklevel=2)
             if self.embedded:
                 self.embedded.embedding.save(draft / EMBEDDING_FILE)
-            np.save(draft / SCORE_FILE, self.anomaly_scores)
+            write_npy(draft / SCORE_FILE, self.anomaly_scores)
             verdict_page.write(draft / PAGE_FILE, self, content)

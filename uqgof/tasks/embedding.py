@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from uqgof.data import jets
+from uqgof.data.binary import write_npy
 from uqgof.data.files import check_writable, write_events
 from uqgof.data.table import listed
 from uqgof.embedding.classes import by_class
@@ -56,7 +57,7 @@ def embed(config: Config, folder: Path) -> terminal.Rows:
         if data:
             write_events(draft / events_file, pd.concat([points[DATA], data.kept], axis="columns", join="inner"))
             unseen = inputs.with_dropped_rows(~embedding.seen(data.features), data.features)
-            np.save(draft / ROWS_FILE, np.flatnonzero(unseen))
+            write_npy(draft / ROWS_FILE, np.flatnonzero(unseen))
         if any(map(len, points.values())):
             save_figure(plot_classes(points), draft / PLOT)
     is_built_in = all(config[key] is None for key in ("classes", "train", "embedding_file"))
