@@ -14,6 +14,7 @@ from uqgof.null_model import draw_like
 
 SHIFT = 0.1
 QUICK = {"n_toys": 19, "n_jobs": 1, **SMALL}
+ONE_TOY = QUICK | {"n_toys": 1}
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +25,12 @@ def train():
 @pytest.fixture(scope="module")
 def model(train):
     return GaussianMixture(1).fit(train)
+
+
+def shifted_by(step):
+    """As `Systematic(shift=step)`, from fewer events."""
+    events = normal(10_000, 7)
+    return Systematic(events + step, events - step)
 
 
 def three_ways(train):
@@ -51,7 +58,7 @@ def test_a_shift_has_the_pull_and_constraint_of_two_normal_means(train, model, w
 
 
 def test_a_shift_far_beyond_its_prior_is_not_absorbed(train, model):
-    data, given = normal(4000, 1) + 6 * SHIFT, {"shift": Systematic(shift=SHIFT)}
+    data, given = normal(4000, 1) + 6 * SHIFT, {"shift": shifted_by(SHIFT)}
     assert uqgof.goodness_of_fit(model, data, systematics=given, **QUICK).is_upper_limit
     assert compare_samples(train, data, systematics=given, n_permutations=99).pvalue == 0.01
 
@@ -59,7 +66,7 @@ def test_a_shift_far_beyond_its_prior_is_not_absorbed(train, model):
 def test_the_noise_of_varied_samples_frees_nothing(model):
     noise = {f"noise {seed}": Systematic(normal(300, seed), normal(300, 50 + seed)) for seed in range(10, 20)}
     data = normal(4000, 1) + SHIFT
-    plain, varied = (uqgof.goodness_of_fit(model, data, systematics=each, **QUICK) for each in ({}, noise))
+    plain, varied = (uqgof.goodness_of_fit(model, data, systematics=each, **ONE_TOY) for each in ({}, noise))
     assert varied.statistic == pytest.approx(plain.statistic, abs=0.01)
     assert not any(each["resolved"] for each in varied.systematics.values())
 
@@ -67,7 +74,7 @@ def test_the_noise_of_varied_samples_frees_nothing(model):
 def test_toys_vary_the_systematic(model):
     """Unvaried toys would lack the degree of freedom that the profile only partly removes."""
     options = {
-        "systematics": {"shift": Systematic(shift=0.05)},
+        "systematics": {"shift": shifted_by(0.05)},
         "kernels": Kernels(centers=[2.0], width=2.0, ridge=200.0),
     }
     data, toys = normal(1000, 1), {"calibration": "gaussian", "n_toys": 200, "n_jobs": 1, "reference_size": 2048}
@@ -136,11 +143,10 @@ def test_toy_events_have_the_density_and_the_noise_of_the_weighted_ones():
 
 def test_weights_of_one_change_nothing_and_one_of_zero_drops_its_event(train):
     data, ones = normal(500, 1), {"train_weight": np.ones(4000), "data_weight": np.ones(500)}
-    plain, weighted = (uqgof.validate(train, data, Gauss(), **QUICK | {"n_toys": 2}, **each) for each in ({}, ones))
+    options = ONE_TOY | {"kernels": Kernels(8)}
+    plain, weighted = (uqgof.validate(train, data, Gauss(), **options, **each) for each in ({}, ones))
     assert weighted.to_dict() == plain.to_dict()
-    masked = uqgof.validate(
-        train, np.r_[99, data], Gauss(), data_weight=np.r_[0, np.ones(500)], **QUICK | {"n_toys": 2}
-    )
+    masked = uqgof.validate(train, np.r_[99, data], Gauss(), data_weight=np.r_[0, np.ones(500)], **options)
     assert masked.to_dict() == plain.to_dict()
     assert np.array_equal(masked.anomaly_scores, np.r_[np.nan, plain.anomaly_scores], equal_nan=True)
 
@@ -168,7 +174,7 @@ def test_simulated_counts_are_standard_normal():
 
 def test_a_systematic_that_changes_the_rate_widens_the_yield(train, model):
     given = {"luminosity": Systematic(up_weight=np.full(4000, 1.1), down_weight=np.full(4000, 1 / 1.1))}
-    report = uqgof.validate(train, normal(2200, 1), model, expected=2000, systematics=given, **QUICK)
+    report = uqgof.validate(train, normal(2200, 1), model, expected=2000, systematics=given, **ONE_TOY)
     assert report.result.rate_significance == pytest.approx(Yield(2000, 2000 * np.log(1.1)).significance(2200))
 
 

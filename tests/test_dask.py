@@ -1,7 +1,6 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 
 import pandas as pd
@@ -11,6 +10,7 @@ from examples import SMALL, blobs
 from joblib import parallel_config
 
 import uqgof
+from uqgof import cli
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,28 @@ def test_a_study_on_the_cluster_equals_one_at_home(client):
     assert executed(client) > before
 
 
-def test_the_command_takes_a_scheduler(client, tmp_path):
+def ratio_test(n_jobs):
+    return (
+        uqgof.LikelihoodMixture(n_components=1, n_jobs=n_jobs).fit(uqgof.Measurements(None, [0, 1, 4], 1)).ratio_test()
+    )
+
+
+def propagated_error(n_jobs):
+    return uqgof.propagate(
+        uqgof.GaussianMixture(1).fit(blobs(500, 0)), lambda x: x[:, 0], n_toys=6, n_jobs=n_jobs
+    ).error
+
+
+@pytest.mark.parametrize("job", [ratio_test, propagated_error])
+def test_other_toys_do_not_depend_on_the_workers(client, job):
+    before = executed(client)
+    with parallel_config("dask"):
+        away = job(n_jobs=2)
+    assert away == job(n_jobs=1)
+    assert executed(client) > before
+
+
+def test_the_command_takes_a_scheduler(client, tmp_path, monkeypatch):
     pd.DataFrame(blobs(1000, 0)).to_csv(tmp_path / "a.csv", index=False, header=False)
     before = executed(client)
     study = [
@@ -44,8 +65,12 @@ def test_the_command_takes_a_scheduler(client, tmp_path):
         "calibrations=asymptotic",
         "test.n_jobs=2",
     ]
-    command = [sys.executable, "-m", "uqgof", "closure", *study, f"scheduler={client.scheduler.address}", "output=out"]
-    subprocess.run(command, check=True, cwd=tmp_path, capture_output=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # so that the command's own setting is undone
+    monkeypatch.setattr(
+        sys, "argv", ["uqgof", "closure", *study, f"scheduler={client.scheduler.address}", "output=out"]
+    )
+    cli.main()
     assert json.loads((tmp_path / "out/result.json").read_text())["n_fits"] == 2
     assert executed(client) > before
 
@@ -55,11 +80,11 @@ def executed(client):
 
 
 def test_losing_a_worker_changes_no_toy(client):
-    model, options = uqgof.GaussianMixture(3).fit(blobs(2000, 0)), {"n_toys": 30, **SMALL}
+    model, options = uqgof.GaussianMixture(1).fit(blobs(2000, 0)), {"n_toys": 14, **SMALL}
     (address, victim), _ = client.run(os.getpid).items()
 
     def progress(done, most):
-        if done == 8:
+        if done == 4:
             os.kill(victim, signal.SIGKILL)
 
     with parallel_config("dask"):

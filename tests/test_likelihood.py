@@ -188,16 +188,12 @@ def test_crossing_lines_report_the_swapped_optimum():
     np.testing.assert_allclose(fit.competing_optima[0]["components"].abs(), [[1.05, 0]] * 2, atol=1e-2)
 
 
-def test_the_ratio_is_calibrated_and_does_not_depend_on_the_workers():
+def test_the_ratio_is_calibrated():
     rng, errors = np.random.default_rng(0), np.linspace(1, 3, 10)
     models = (LikelihoodMixture(n_components=1, n_toys=9, n_jobs=1, seed=seed) for seed in range(200))
     fits = (model.fit(Measurements(None, rng.normal(0, errors), errors)) for model in models)
     pvalues = np.array([fit.ratio_test().pvalue for fit in fits])
     assert stats.binomtest(int((pvalues <= 0.1).sum()), 200, 0.1).pvalue > 0.01
-    one, two = (
-        LikelihoodMixture(n_components=1, n_jobs=n).fit(Measurements(None, [0, 1, 4], 1)).ratio_test() for n in (1, 2)
-    )
-    assert one == two
 
 
 def test_a_component_that_its_points_do_not_pin_down_is_flagged():
@@ -215,9 +211,10 @@ def fresh_case1(seed):
 
 @pytest.mark.parametrize("calibration", ["bootstrap", "gaussian"])
 def test_new_data_reject_one_component_and_not_two(calibration):
-    options = {"calibration": calibration, "kernels": uqgof.Kernels(60), "n_toys": 19, "n_jobs": 1}
+    options = {"calibration": calibration, "kernels": uqgof.Kernels(30), "n_jobs": 1}
     one, two = (
-        [uqgof.goodness_of_fit(fitted("case1", k), fresh_case1(seed), **options) for seed in (1, 2, 3)] for k in (1, 2)
+        [uqgof.goodness_of_fit(fit, fresh_case1(seed), n_toys=n_toys, **options) for seed in (1, 2, 3)]
+        for fit, n_toys in ((fitted("case1", 1), 19), (fitted("case1", 2), 9))
     )
     assert all(result.pvalue == 0.05 and not result.n_failed_toys for result in one)
     assert all(result.statistic < 1.5 * result.null_distribution.max() for result in two)

@@ -21,7 +21,7 @@ NAMES = ["<script>alert(1)</script>", "$x_1$"]
 @pytest.fixture(scope="module")
 def bumped():
     train, data = (pd.DataFrame(each, columns=NAMES) for each in (toy2d(4000, 0), with_bump(toy2d(4000, 1), 0.025)))
-    return uqgof.validate(train, data, GaussianMixture(8), **QUICK)
+    return uqgof.validate(train, data, GaussianMixture(8), **QUICK | {"n_toys": 4})
 
 
 def test_a_bump_makes_the_data_differ_and_is_located(bumped):

@@ -25,10 +25,12 @@ class RatioTest(NamedTuple):
     null_distribution: list[float]
 
 
-def toy_ratios(problem: Problem, truth: Tensor, start: Tensor, size: int, seed: int, batch: int) -> list[float]:
+def toy_ratios(
+    problem: Problem, truth: Tensor, start: Tensor, size: int, n_toys: int, seed: int, batch: int
+) -> list[float]:
     """The ratio on data simulated from a mixture, each set refitted by the same search as the real one."""
     with seeded(derive_seed(seed, f"ratio {len(truth)}", batch), truth.device):
-        data = problem.simulate(truth, size)
+        data = problem.simulate(truth, size).pick(slice(n_toys - batch * size))
     _, nll = search.climb(problem, start, data, len(truth) + 1)
     return (2 * (nll[:, -2] - nll[:, -1])).tolist()
 
@@ -39,7 +41,7 @@ def ratio_test(ladder: Ladder, k: int, n_toys: int, seed: int, n_jobs: int, prog
     if (ratio := 2 * (smaller.nll - larger.nll)) < LEAST_GAIN:
         return RatioTest(0.0, 1.0, [])
     size = max(1, min(MOST_TOYS_AT_ONCE, 2**16 // (len(problem.stack.y) * len(problem.units))))
-    work = partial(toy_ratios, problem, smaller.mixture, ladder[1].mixture, size, seed)
+    work = partial(toy_ratios, problem, smaller.mixture, ladder[1].mixture, size, n_toys, seed)
     workers = Workers.of(n_jobs, problem.units.device, seconds_alone=WORKER_STARTUP_SECONDS)
     toys: list[float] = []
     exceedances = 0
