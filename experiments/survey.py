@@ -48,17 +48,20 @@ class Case:
     def __init__(self, n, dimension, folder):
         self.n, self.dimension, self.folder = n, dimension, folder / f"{n}-{dimension}"
         self.folder.mkdir(exist_ok=True)
-        self.source = partial(target, dimension=dimension)
-        self.train, self.data = (self.source(n, seed=seed) for seed in (0, 1))
+        self.train, self.data = self.draw(n, seed=0), self.draw(n, seed=1)
 
     def draw(self, n, seed):
-        return self.source(n, seed=seed)
+        return target(n, self.dimension, seed)
+
+    @cached_property
+    def model_file(self):
+        if not (path := self.folder / "model.safetensors").exists():
+            uqgof.GaussianMixture(16).fit(self.train).save(path)
+        return path
 
     @cached_property
     def model(self):
-        if not (path := self.folder / "model.safetensors").exists():
-            uqgof.GaussianMixture(16).fit(self.train).save(path)
-        return uqgof.load(path)
+        return uqgof.load(self.model_file)
 
     @cached_property
     def files(self):
@@ -83,7 +86,23 @@ def one_toy(case, calibration):
 
 
 def saved_report(case):
-    return partial(uqgof.validate(case.train, case.data, case.model, **FEW).save, "report")
+    report = uqgof.validate(None, case.data, case.model, calibration="asymptotic")
+    return partial(report.save, "report")
+
+
+def study(case, function, *signal, **options):
+    sizes = {"n_train": case.n, "n_test": case.n}
+    return partial(function, case.draw, *signal, uqgof.GaussianMixture(16), **sizes, **STUDY, **options)
+
+
+def embedding(case, **options):
+    return partial(uqgof.Embedding(1, **options).fit, {"a": case.train, "b": 1.5 * case.data})
+
+
+def lhapdf_set(case):
+    sets, arguments = uqgof.datasets.tension_example("case1")
+    replicas = uqgof.LikelihoodMixture(n_components=2, **arguments).fit(sets).sample(100, seed=0)
+    return partial(uqgof.write_lhapdf, "Set", lambda flavour, x, q, theta: uqgof.theories.toy_pdf(x, theta), replicas)
 
 
 def with_weights(case):
@@ -93,10 +112,8 @@ def with_weights(case):
 
 def command(arguments):
     def prepare(case):
-        names = case.files | {"n": case.n, "model": case.folder / "model.safetensors"}
-        if "{model}" in arguments:
-            case.model.sample(0)  # writes the file
-        return arguments.format(**names).split()
+        model = case.model_file if "{model}" in arguments else None
+        return arguments.format(**case.files, n=case.n, model=model).split()
 
     return prepare
 
@@ -120,6 +137,7 @@ ROWS = {
     "log_prob": (EVERY_CELL, lambda c: partial(c.model.log_prob, c.data)),
     "sample": (EVERY_CELL, lambda c: partial(c.model.sample, c.n)),
     "save": (ONCE, lambda c: partial(c.model.save, "model")),
+    "load": (ONCE, lambda c: partial(uqgof.load, c.model_file)),
     "goodness_of_fit, asymptotic": (EVERY_CELL, asymptotic),
     "one toy, bootstrap": (EVERY_CELL, partial(one_toy, calibration="bootstrap")),
     "one toy, gaussian, with its set-up": (CROSS, partial(one_toy, calibration="gaussian")),
@@ -129,12 +147,12 @@ ROWS = {
     "validate, fitted model": (CROSS, lambda c: partial(uqgof.validate, c.train, c.data, c.model, **FEW)),
     "validate, auto": (BY_SIZE[:2], lambda c: partial(uqgof.validate, c.train, c.data, **FEW)),
     "Report.save": (CROSS, saved_report),
-    "propagate, gaussian": (EVERY_CELL, lambda c: partial(uqgof.propagate, c.model, np.asarray, method="gaussian")),
+    "propagate, gaussian": (CROSS, lambda c: partial(uqgof.propagate, c.model, np.asarray, method="gaussian")),
     "plot_marginals, gaussian": (CROSS, lambda c: partial(uqgof.plot_marginals, c.model, c.data, bands="gaussian")),
-    "closure, 2 fits": (
-        BY_SIZE[:2],
-        lambda c: partial(uqgof.closure, c.draw, uqgof.GaussianMixture(16), n_train=c.n, n_test=c.n, **STUDY),
-    ),
+    "closure, 2 fits": (BY_SIZE[:2], lambda c: study(c, uqgof.closure)),
+    "power, 2 fits": (ONCE, lambda c: study(c, uqgof.power, c.draw, shares=0.1)),
+    "Embedding.fit": ([(2_000, 8), (20_000, 8)], embedding),
+    "Embedding.transform": ([(n, 8) for n in SIZES], lambda c: partial(embedding(c, n_steps=10)().transform, c.data)),
     "FlowEnsemble(4).fit": (CROSS, lambda c: partial(uqgof.FlowEnsemble(4).fit, c.train)),
     "GeneratedSample": (EVERY_CELL, lambda c: partial(generated, c)),
     "GeneratedSample, test": (CROSS, lambda c: partial(uqgof.goodness_of_fit, generated(c), c.data, **FEW)),
@@ -143,6 +161,7 @@ ROWS = {
         EVERY_CELL,
         lambda c: partial(uqgof.tension, c.sets, uqgof.theories.polynomial, [0] * c.dimension, "bic"),
     ),
+    "write_lhapdf, 100 replicas": (ONCE, lhapdf_set),
     "uqgof --help": (ONCE, command("--help")),
     "uqgof fit": (BY_SIZE, command("fit train={train} model.n_components=16")),
     "uqgof sample": (BY_SIZE, command("sample model_file={model} n={n}")),
@@ -152,6 +171,7 @@ ROWS = {
     "uqgof closure": (ONCE, command("closure n_test=5000 " + STUDIED)),
     "uqgof power": (ONCE, command("power signal={data} shares=0.1 n_test=5000 " + STUDIED)),
     "uqgof tension": (ONCE, command("tension")),
+    "uqgof embed": (ONCE, command("embed")),
 }
 
 

@@ -365,6 +365,8 @@ def test_ensembles_are_gathered_and_drawn_from(model, tmp_path):
     [
         ({"n_members": 0}, TRAIN, "n_members must be"),
         ({"schedule": "linear"}, TRAIN, "one_cycle, cosine"),
+        ({"width": 10**9}, TRAIN, "width must be"),
+        ({"width": 4096}, TRAIN, "fewer members"),
         ({"dropout": 1}, TRAIN, "dropout must be"),
         ({"toy_pool": 2}, TRAIN, "toy_pool"),
         ({"checkpoint": 3}, TRAIN, "must name a folder"),

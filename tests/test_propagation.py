@@ -74,6 +74,7 @@ def test_named_columns_arrive_by_name():
         ((np.mean,), {}, "for each event"),
         ((lambda x: np.where(x > 0, x, np.nan),), {}, "NaN"),
         ((lambda x: np.hstack([x, x]), 5), {}, "one value"),
+        ((lambda x: np.tile(x, 10**5),), {}, "not 100,000"),
         ((first, [1, 0]), {}, "rising order"),
         ((first, 10**6), {}, "bins"),
         ((first,), {"method": "point"}, "gaussian, bootstrap"),

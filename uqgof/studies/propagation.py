@@ -30,6 +30,7 @@ Array = NDArray[np.float64]
 METHODS = ("gaussian", "bootstrap")
 MAX_VALUES = 2000
 CHUNK = 2**16
+PROBE_EVENTS = 16
 LEAST_CHUNKS = 4
 MOST_EVENTS_PER_TRAINING_EVENT = 32
 NOISE_SHARE = 0.03  # of the fit's variance, that the integration may add
@@ -45,8 +46,7 @@ class Quantity:
 
     def __call__(self, model: NullModel, events: Tensor) -> Tensor:
         """Shape (N,) or (N, M)."""
-        array, columns = events.cpu().numpy().copy(), model.training_sample.columns
-        output = self.function(pd.DataFrame(array, columns=columns) if columns else array)
+        output = self._output(model, events)
         flags = isinstance(output, np.ndarray) and output.dtype == bool  # kept as they are: bins make many
         values = (torch.tensor(output, device="cpu") if flags else as_numbers(output, "the function's values")).to(
             events.device
@@ -63,6 +63,18 @@ class Quantity:
         if values[0].numel() != 1:
             raise InputError("with bins, the function must give one value for each event")
         return torch.from_numpy(in_bins(values.cpu().numpy().ravel(), self.edges)).to(events.device)
+
+    def refuse_wide(self, model: NullModel) -> None:
+        """Tried on a few events, since too long a row for each of many would fill the memory."""
+        output = self._output(model, model.sample(PROBE_EVENTS, seed=0))
+        if (size := math.prod(getattr(output, "shape", ()))) > PROBE_EVENTS * MAX_VALUES:
+            raise InputError(
+                f"the function may give up to {MAX_VALUES:,} values for each event, not {size // PROBE_EVENTS:,}"
+            )
+
+    def _output(self, model: NullModel, events: Tensor) -> Any:
+        array, columns = events.cpu().numpy().copy(), model.training_sample.columns
+        return self.function(pd.DataFrame(array, columns=columns) if columns else array)
 
 
 def in_bins(values: Array, edges: Array) -> NDArray[np.bool_]:
@@ -125,6 +137,7 @@ def estimates(
         whole_number("n_toys", n_toys, 4, MAX_REPEATS),
         Workers.suited_to(model, Options(n_jobs=n_jobs).n_jobs),
     )
+    Quantity(function).refuse_wide(model)
     reference = model.reference(max(CHUNK, fisher.reference_size(model.n_parameters)), derive_seed(seed, "reference"))
     quantity = Quantity(function, None if bins is None else _edges(bins, model, Quantity(function), seed))
     values = quantity(model, reference.events)

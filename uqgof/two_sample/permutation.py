@@ -23,6 +23,7 @@ from uqgof.two_sample.pool import Pool, thinned
 
 PERMUTATIONS = 399
 MOST_PERMUTATIONS = 20_000
+LARGEST_RATIO = 16  # of the samples' sizes: all further events would lower the variance by 6%
 TIE = 1e-3  # statistics closer than this differ by rounding alone
 
 
@@ -80,7 +81,8 @@ def compare(train: Sample, data: Sample, nuisances: Nuisances, n_draws: int, see
 
     All that enters it treats the true labels and the drawn ones alike, which makes a permutation test exact.
     """
-    ours, theirs = thinned(train, data.effective_size, seed), thinned(data, train.effective_size, seed)
+    enough = LARGEST_RATIO * min(train.effective_size, data.effective_size)
+    ours, theirs = thinned(train, enough, seed), thinned(data, enough, seed)
     pool = Pool(ours.events, theirs.events, seed)
     plain = not (train.law or data.law or nuisances.responses)
     labels = Permutations(pool, n_draws, seed) if plain else Multipliers(pool, ours, theirs, nuisances, n_draws, seed)

@@ -22,7 +22,6 @@ FEWEST_CENTERS, MOST_CENTERS = 128, 1024
 CANDIDATES = 2**14  # cells among which the centres are chosen
 CELLS_PER_WIDTH = 2.5
 AXIS_STEP = 1e-4
-LARGEST_RATIO = 16  # of the samples' sizes: all further events would lower the variance by 6%
 ALWAYS_KEPT = 2**18  # events
 HASH_FACTOR = 0x1E3779B97F4A7C15
 
@@ -102,9 +101,9 @@ class Pool:
         return float(values[first]), float(values[max(first, last - 1)])
 
 
-def thinned(sample: Sample, other_size: float, seed: int) -> Sample:
+def thinned(sample: Sample, enough: float, seed: int) -> Sample:
     """A random part of an unweighted sample that dwarfs the other, whose noise is then nearly all that counts."""
-    size = max(ALWAYS_KEPT, math.ceil(LARGEST_RATIO * other_size))
+    size = max(ALWAYS_KEPT, math.ceil(enough))
     if sample.law or len(sample.events) <= size:
         return sample
     rows = np.random.default_rng(derive_seed(seed, "thinning")).choice(len(sample.events), size, replace=False)

@@ -16,6 +16,7 @@ from uqgof.two_sample.pool import Family, Pool, thinned
 MOST_REGIONS = 3
 HALF_WIDTH = 1.5  # in kernel widths: about the box that best counts a peak of that width
 CANDIDATES = 500
+LARGEST_RATIO = 8  # of a sample's size to the least; no p-value hangs on the events beyond it
 
 
 class Box(NamedTuple):
@@ -34,8 +35,8 @@ class Box(NamedTuple):
 
 def find_boxes(baseline: Sample, data: Sample, nuisances: Nuisances, seed: int, worth: float = 0) -> list[Box]:
     """In falling order of local significance. A simulated baseline can be `worth` fewer events than it holds."""
-    size = min(baseline.effective_size, worth or math.inf)
-    baseline, data = thinned(baseline, min(data.effective_size, size), seed), thinned(data, size, seed)
+    least = min(baseline.effective_size, data.effective_size, worth or math.inf)
+    baseline, data = (thinned(each, LARGEST_RATIO * least, seed) for each in (baseline, data))
     pool = Pool(baseline.events, data.events, seed)
     found = differences(pool, Multipliers(pool, baseline, data, nuisances, 0, seed, worth))
     kernels = [(each.family, center) for each in found for center in each.family.kernels.centers.tolist()]

@@ -218,6 +218,7 @@ class FlowEnsemble(DensityModel):
             )
 
     def _train(self, events: Tensor, weights: Tensor) -> SplineMembers:
+        self.recipe.refuse_oversized(self.n_members, events.shape[1])
         refuse_degenerate_columns(self.training_sample.standardize(events), self.columns, "a flow")
         from uqgof.models.flows import training  # late: Lightning and nflows take seconds to import
 

@@ -17,7 +17,7 @@ from uqgof.data.model_file import ModelFile
 from uqgof.data.training import TrainingSample
 from uqgof.engine.goodness_of_fit import goodness_of_fit
 from uqgof.engine.result import Result
-from uqgof.errors import InputError, positive_number, whole_number
+from uqgof.errors import InputError, positive_number, sample_size, whole_number
 from uqgof.models.generated.pool import Pool
 from uqgof.models.generated.stand_in import StandIn
 from uqgof.models.generated.worth import LEAST_EVENTS, MOST_EVENTS, Worth, find_worth
@@ -141,7 +141,7 @@ class GeneratedSample(NullModel):
     def sample(self, n: int, seed: int | None = None) -> Tensor:
         """n of the generated events, drawn with replacement: they are no new output of the generator."""
         with seeded(derive_seed(seed, "sample"), self.device):
-            return self._pool.draw(whole_number("n", n, least=0))
+            return self._pool.draw(sample_size(n, self.training_sample.dimension))
 
     def pseudo_data(self, n: int, seed: int) -> Tensor:
         with seeded(derive_seed(seed, "sample"), self.device):
