@@ -113,7 +113,7 @@ def with_weights(case):
 def command(arguments):
     def prepare(case):
         model = case.model_file if "{model}" in arguments else None
-        return arguments.format(**case.files, n=case.n, model=model).split()
+        return arguments.format(**case.files, n=case.n, quarter=case.n // 4, model=model).split()
 
     return prepare
 
@@ -168,8 +168,8 @@ ROWS = {
     "uqgof validate": (BY_SIZE, command("validate train={train} data={data} model.n_components=16 " + TEST)),
     "uqgof toys": (ONCE, command("toys model_file={model} " + TEST)),
     "uqgof marginals": (ONCE, command("marginals model_file={model} data={data} n_toys=4 n_jobs=1")),
-    "uqgof closure": (ONCE, command("closure n_test=5000 " + STUDIED)),
-    "uqgof power": (ONCE, command("power signal={data} shares=0.1 n_test=5000 " + STUDIED)),
+    "uqgof closure": (ONCE, command("closure n_test={quarter} " + STUDIED)),
+    "uqgof power": (ONCE, command("power signal={data} shares=0.1 n_test={quarter} " + STUDIED)),
     "uqgof tension": (ONCE, command("tension")),
     "uqgof embed": (ONCE, command("embed")),
 }
@@ -205,7 +205,7 @@ def measure(context, name, cell, folder, limit):
         return f"over {limit:g} s" if process.exitcode == -signal.SIGPROF else "failed"
     found = ours.recv()
     found = run_command(found, folder) if isinstance(found, list) else found
-    return f"{found[0]:.2f} s, {found[1] / 1e6:.1f} GB" if found else "failed"
+    return f"{found[0]:.2f} s, {found[1] / 1e6:.2f} GB" if found else "failed"
 
 
 def main():

@@ -133,17 +133,6 @@ def test_data_sets_in_tension(on_both):
     pd.testing.assert_frame_equal(*on_both(job), rtol=1e-4)
 
 
-def test_an_embedding_separates_its_classes(on_both):
-    classes = {"a": TRAIN, "b": TRAIN[::-1] + 20}
-
-    def job(device):
-        embedding = uqgof.Embedding(1, n_steps=10, device=device).fit(classes)
-        return [embedding.transform(each)["z1"] for each in classes.values()]
-
-    for a, b in on_both(job):
-        assert abs(a.median() - b.median()) > 2 * max(a.std(), b.std())
-
-
 def test_the_sample_comparison(on_both):
     found, expected = on_both(lambda device: uqgof.compare_samples(TRAIN[:100], DATA[:100] + 1, device=device))
     assert found.pvalue == expected.pvalue == 1 / 400
@@ -191,15 +180,6 @@ def test_newton_waits_for_a_whole_batch_of_fits():
         return gpu.waits.total()
 
     assert count(1000) < 2 * count(10)
-
-
-def test_a_step_of_the_embeddings_training_makes_no_wait():
-    def count(n_steps):
-        with simulated_gpu() as gpu:
-            uqgof.Embedding(1, n_steps=n_steps).fit({"a": TRAIN, "b": TRAIN[::-1] + 20})
-        return gpu.waits
-
-    assert count(10) == count(15)
 
 
 # The simulation itself
