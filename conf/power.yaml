@@ -2,6 +2,7 @@ defaults:
   - study
   - _self_
   - preset: null
+  - experiment: null
 
 task: power
 signal: null

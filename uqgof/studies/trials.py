@@ -97,20 +97,20 @@ class Trials:
 
     def attempt(self, number: int) -> Record:
         try:
-            return {"number": number, "error": None, **self._trial(self._seed(number))}
+            return {"number": number, "error": None, **self._trial(self.seed_of(number))}
         except Exception as error:  # as for a toy: one bad fit must not end a long run
             return {"number": number, "error": first_line(error)}
 
-    def _seed(self, number: int) -> int:
+    def seed_of(self, number: int) -> int:
         return derive_seed(self.options.seed, "trial", number)
 
     def _rehearse(self) -> Workers:
         """Start a trial here, so that a mistake shows at once, and the size of the model is known."""
         errors = []
-        for seed in map(self._seed, range(REHEARSALS)):
+        for seed in map(self.seed_of, range(REHEARSALS)):
             try:
                 with one_thread():
-                    model, _, rest = self._fit(seed)
+                    model, _, rest = self.fit(seed)
             except Exception as error:
                 errors.append(str(error) if isinstance(error, InputError) else first_line(error))
                 continue
@@ -119,7 +119,8 @@ class Trials:
             return largest.workers(self.options.n_jobs)
         raise InputError(f"the first {REHEARSALS} fits failed: {errors[0]}")
 
-    def _fit(self, seed: int) -> tuple[DensityModel, Events, Source]:
+    def fit(self, seed: int) -> tuple[DensityModel, Events, Source]:
+        """The model of one trial, its training events, and the source of the others."""
         train, rest = self.background.split(self.n_train, derive_seed(seed, "train"))
         model = copy.deepcopy(self.model)
         model.seed = derive_seed(seed, "model", self.model.seed)
@@ -153,7 +154,7 @@ class Trials:
 
     def _trial(self, seed: int) -> Record:
         """For each calibration and point: t of each data set, with the toys' t or else the p-values."""
-        model, train, rest = self._fit(seed)
+        model, train, rest = self.fit(seed)
         results = {PERMUTATION: self._compare(model, train, rest, seed)} if self.n_permutations else {}
         unconverged = 0
         for experiment, calibrations in self._experiments(model, seed).items():

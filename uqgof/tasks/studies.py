@@ -55,6 +55,10 @@ def gather(config: Config, folder: Path) -> terminal.Rows:
 
 def _options(config: Config, folder: Path) -> Config:
     refuse_taken(folder, *study.STUDY_FILES)
+    return study_options(config, folder)
+
+
+def study_options(config: Config, folder: Path) -> Config:
     chosen = {name: config[name] for name in STUDY_KEYS}
     return {"model": inputs.new_model(config), **chosen, **inputs.engine_options(config, folder)}
 
