@@ -16,7 +16,7 @@ from uqgof.engine.calibrations import CALIBRATIONS
 from uqgof.engine.options import MAX_EVENTS, MAX_REPEATS, Options
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.models.mixture.model import GaussianMixture
-from uqgof.report import terminal
+from uqgof.report import study_summary, terminal
 from uqgof.report.folder import TABLE_FILE, refuse_taken, whole_run, write_table
 from uqgof.studies.findings import Findings
 from uqgof.studies.sources import Source, as_source
@@ -31,13 +31,14 @@ SAMPLED_TRAINING_EVENTS = 10_000
 LADDER = (0.01, 0.1, 0.3, 1, 2)  # N_test / N_train
 SIGNAL_LADDER = (0.125, 0.25, 0.5, 1, 2, 4)  # in units of √N_test events
 TOYS_PER_FALSE_ALARM = 5
+MOST_SIZES = 100
 
 
 class Study(Findings):
     """What `closure` and `power` give. Print it for a summary."""
 
     def __repr__(self) -> str:
-        return terminal.as_text(terminal.study_rows(self))
+        return terminal.as_text(study_summary.study_rows(self))
 
     def plot(self) -> "Figure":
         """Closure: the median p-value and the false-alarm rate against N_test. Power: the detection rate."""
@@ -177,6 +178,8 @@ def _toys_per_fit(
     if not calibrations or not all(name in list(CALIBRATIONS) for name in calibrations):
         raise InputError(f"calibrations must be from {', '.join(CALIBRATIONS)}, not {calibrations}")
     usual = n_toys or math.ceil(TOYS_PER_FALSE_ALARM / alpha / fits_per_null)
+    if usual > MAX_REPEATS and any(CALIBRATIONS[name].toy for name in calibrations):
+        raise InputError(f"alpha={alpha:g} needs more than {MAX_REPEATS:,} toys for each fit; raise it")
     special = {"bootstrap": usual if n_refits is None else whole_number("n_refits", n_refits, most=MAX_REPEATS)}
     counts = {name: special.get(name, usual) if CALIBRATIONS[name].toy else 0 for name in calibrations}
     for name, count in counts.items():
@@ -199,7 +202,10 @@ def _training_size(source: Source, n_train: int | None) -> int:
 
 
 def _sizes(n_test: object) -> list[int]:
-    return sorted({whole_number("n_test", n, 2, MAX_EVENTS) for n in _listed(n_test) or [n_test]})
+    sizes = sorted({whole_number("n_test", n, 2, MAX_EVENTS) for n in _listed(n_test) or [n_test]})
+    if len(sizes) > MOST_SIZES:
+        raise InputError(f"a study takes at most {MOST_SIZES} sizes as n_test, not {len(sizes):,}")
+    return sizes
 
 
 def _listed(given: object) -> list[Any]:

@@ -1,5 +1,6 @@
 """The look that all plots share, and their files."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,5 +59,8 @@ def shared_legend(figure: Figure, columns: int) -> None:
 def save_figure(figure: Figure, stem: Path, suffixes: tuple[str, ...] = (".pdf", ".png")) -> None:
     """A PDF with embedded TrueType fonts, as journals ask, and a PNG."""
     for suffix in suffixes:
-        with matplotlib.rc_context(STYLE | {"pdf.fonttype": 42}), whole_file(stem.with_suffix(suffix)) as draft:
-            figure.savefig(draft, dpi=160)
+        image = io.BytesIO()  # on a full disk, matplotlib's own writer fails with an error of zlib's
+        with matplotlib.rc_context(STYLE | {"pdf.fonttype": 42}):
+            figure.savefig(image, format=suffix.lstrip("."), dpi=160)
+        with whole_file(stem.with_suffix(suffix)) as draft:
+            draft.write_bytes(image.getvalue())

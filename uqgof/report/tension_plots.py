@@ -93,7 +93,7 @@ def _curve(
 
 
 def _numbers(values: Any) -> np.ndarray:
-    return torch.as_tensor(values).numpy(force=True)
+    return torch.as_tensor(values, device="cpu").numpy(force=True)
 
 
 def _groups(names: list[str], spans: list[slice]) -> list[tuple[str, slice, dict[str, Any]]]:

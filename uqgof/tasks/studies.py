@@ -5,7 +5,7 @@ from typing import Any
 
 from uqgof import datasets, study
 from uqgof.errors import InputError
-from uqgof.report import terminal
+from uqgof.report import study_summary, terminal
 from uqgof.report.folder import refuse_taken
 from uqgof.tasks import inputs
 from uqgof.tasks.inputs import Config, Through
@@ -50,7 +50,7 @@ def gather(config: Config, folder: Path) -> terminal.Rows:
 
     folder = Path(str(config["sweep"]))
     table = sweep.gather(folder)
-    return [*terminal.sweep_rows(table), ("Saved", str(folder / "sweep.csv"))]
+    return [*study_summary.sweep_rows(table), ("Saved", str(folder / "sweep.csv"))]
 
 
 def _options(config: Config, folder: Path) -> Config:
@@ -78,4 +78,4 @@ def _finish(found: study.Study, config: Config, folder: Path, through: Through, 
     folder, dropped = inputs.still_free(folder), inputs.dropped_rows(**sources)
     found.save(folder, dropped_rows=dropped, config=config, **through.facts())
     saved = ("Saved", str(folder / "rates.pdf"))
-    return [*inputs.input_rows(config, dropped), *through.rows(), *terminal.study_rows(found), saved]
+    return [*inputs.input_rows(config, dropped), *through.rows(), *study_summary.study_rows(found), saved]

@@ -29,7 +29,7 @@ EVENTS_ONE_BY_ONE = 5000
 
 
 def next_seed() -> int:
-    return int(torch.randint(2**31, ()))
+    return int(torch.randint(2**31, (), device="cpu"))
 
 
 def log_prob_or_outside(model: DensityModel, events: Tensor) -> Tensor:

@@ -20,8 +20,8 @@ class Proposal:
 
     def __init__(self, events: Tensor) -> None:
         n, dimension = events.shape
-        reach = -float(torch.special.ndtri(torch.tensor(0.5 / n)))
-        levels = torch.linspace(-reach, reach, KNOTS).to(events)
+        reach = -float(torch.special.ndtri(torch.tensor(0.5 / n, device="cpu")))
+        levels = torch.linspace(-reach, reach, KNOTS, device="cpu").to(events)
         ranks = (torch.special.ndtr(levels) * n).long().clamp(0, n - 1)
         self._knots = [_strictly_rising(column[ranks], levels) for column in events.sort(0).values.T]
         z = self.normal_scores(events)
