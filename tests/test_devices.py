@@ -15,7 +15,8 @@ from examples import Gauss, blobs, normal
 from simulated_gpu import simulated_gpu
 
 import uqgof
-from uqgof import FlowEnsemble, GaussianMixture, Kernels, LikelihoodMixture, Measurements, theories
+from uqgof import FlowEnsemble, GaussianMixture, Kernels, LikelihoodMixture, Measurements, Systematic, theories
+from uqgof.models.mixture.em import EM
 from uqgof.studies.least_squares import LeastSquares
 
 TRAIN, DATA = blobs(600, 0), blobs(300, 1) + np.array([0.5, 0])
@@ -32,11 +33,13 @@ def measured(seed, slopes):
 
 
 def mixture(device):
-    return GaussianMixture(3, device=device).fit(TRAIN)
+    return GaussianMixture(3, n_starts=1, device=device).fit(TRAIN)
 
 
 def warped_and_weighted(device):
-    return GaussianMixture(3, bounds=[(-30, 30), (-30, None)], transform=True, device=device).fit(TRAIN, WEIGHTS)
+    return GaussianMixture(3, n_starts=1, bounds=[(-30, 30), (-30, None)], transform=True, device=device).fit(
+        TRAIN, WEIGHTS
+    )
 
 
 def flows(device):
@@ -44,8 +47,12 @@ def flows(device):
 
 
 def own_members(device):
-    members = [GaussianMixture(k, device=each).fit(TRAIN[:300]) for k, each in ((1, "cpu"), (3, device))]
+    members = [GaussianMixture(k, n_starts=1, device=each).fit(TRAIN[:300]) for k, each in ((1, "cpu"), (3, device))]
     return FlowEnsemble(members=members, device=device).fit(TRAIN)
+
+
+def tilted(device):
+    return uqgof.Tilted(GaussianMixture(1, device=device), n_kernels=30).fit(TRAIN)
 
 
 def subclass(device):
@@ -57,7 +64,11 @@ def generated(device):
 
 
 @pytest.fixture
-def on_both(request):
+def on_both(request, monkeypatch):
+    monkeypatch.setattr("uqgof.models.mixture.model.MOST_REFITS_AT_ONCE", 2)  # all three only to save time
+    monkeypatch.setattr("uqgof.engine.features.MEAN_CHUNK", 2**15)
+    monkeypatch.setattr("uqgof.studies.localization.MODEL_EVENTS", (2**11, 2**11))
+
     def run(job):
         with torch.device("meta"):
             expected = job("cpu")
@@ -97,7 +108,7 @@ def test_the_other_calibrations(on_both, calibration):
     assert found.statistic == pytest.approx(expected.statistic, rel=REFERENCE_NOISE)
 
 
-@pytest.mark.parametrize("build", [warped_and_weighted, flows, subclass])
+@pytest.mark.parametrize("build", [warped_and_weighted, flows, tilted, subclass])
 def test_a_saved_fit_has_the_same_density_and_scores(on_both, build, tmp_path):
     def job(device):
         build(device).save(tmp_path / device)
@@ -106,6 +117,25 @@ def test_a_saved_fit_has_the_same_density_and_scores(on_both, build, tmp_path):
 
     for found, expected in zip(*on_both(job), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)  # flows work in single precision
+
+
+def test_a_tilt_is_tested(on_both, tmp_path):
+    """Its kernels lie at random, so both devices take one fit."""
+    tilted("cpu").save(tmp_path / "model")
+    found, expected = on_both(lambda on: uqgof.goodness_of_fit(uqgof.load(tmp_path / "model", on), DATA, **QUICK))
+    assert found.first_toy_error is expected.first_toy_error is None
+    assert found.statistic == pytest.approx(expected.statistic, rel=REFERENCE_NOISE)
+
+
+def test_a_batch_of_refits_gives_what_single_ones_do(on_both):
+    def job(device):
+        model = mixture(device)
+        assert (model.refits_at_once > 1) == (device != "cpu")
+        for seed, refit in enumerate(model.cold_refits([0, 1])):
+            alone = model.cold_refit(seed)
+            np.testing.assert_allclose(*(host(each.log_prob(DATA), device) for each in (refit, alone)), atol=0.01)
+
+    on_both(job)
 
 
 def test_flows_are_gathered_and_tested(on_both):
@@ -133,9 +163,36 @@ def test_data_sets_in_tension(on_both):
     pd.testing.assert_frame_equal(*on_both(job), rtol=1e-4)
 
 
+def test_an_embedding_separates_its_classes(on_both):
+    classes = {"a": TRAIN, "b": TRAIN[::-1] + 20}
+
+    def job(device):
+        embedding = uqgof.Embedding(1, n_steps=10, device=device).fit(classes)
+        return [embedding.transform(each)["z1"] for each in classes.values()]
+
+    for a, b in on_both(job):
+        assert abs(a.median() - b.median()) > 2 * max(a.std(), b.std())
+
+
 def test_the_sample_comparison(on_both):
     found, expected = on_both(lambda device: uqgof.compare_samples(TRAIN[:100], DATA[:100] + 1, device=device))
     assert found.pvalue == expected.pvalue == 1 / 400
+
+
+def test_validate_with_weights_a_systematic_and_a_yield(on_both):
+    def job(device):
+        shift = Systematic(TRAIN[:, 1] + 1, TRAIN[:, 1] - 1)
+        options = {"systematics": {"shift": shift}, "expected": 200, "data_weight": WEIGHTS[:300], "scan": True}
+        model, kernels = GaussianMixture(1, device=device), Kernels(centers=DATA[:12, 1], width=1.5)
+        report = uqgof.validate(TRAIN[:, 1], DATA[:, 1], model, **QUICK | {"kernels": kernels}, **options)
+        assert report.result.first_toy_error is None
+        assert report.regions[0].observed >= 0
+        return report, report.anomaly_scores
+
+    (found, scores), (expected, theirs) = on_both(job)
+    assert (found.verdict, found.blames_model) == (expected.verdict, expected.blames_model)
+    assert found.result.parts["t"] == pytest.approx(expected.result.parts["t"], rel=REFERENCE_NOISE)
+    assert np.corrcoef(scores, theirs)[0, 1] > 0.9
 
 
 @pytest.mark.parametrize("method", ["gaussian", "bootstrap"])
@@ -180,6 +237,24 @@ def test_newton_waits_for_a_whole_batch_of_fits():
         return gpu.waits.total()
 
     assert count(1000) < 2 * count(10)
+
+
+def test_a_step_of_the_embeddings_training_makes_no_wait():
+    def count(n_steps):
+        with simulated_gpu() as gpu:
+            uqgof.Embedding(1, n_steps=n_steps).fit({"a": TRAIN, "b": TRAIN[::-1] + 20})
+        return gpu.waits
+
+    assert count(10) == count(15)
+
+
+def test_em_reads_back_seldom_and_for_a_whole_batch_of_refits(monkeypatch):
+    passes, step = [], EM.maximization
+    monkeypatch.setattr(EM, "maximization", lambda *given, **named: passes.append(1) or step(*given, **named))
+    with simulated_gpu() as gpu:
+        GaussianMixture(2, n_starts=1).fit(TRAIN).cold_refits(range(4))
+    in_the_loop = sum(n for name, n in gpu.waits.items() if name.endswith(("_climb", "maximization", "expectation")))
+    assert 0 < in_the_loop < len(passes) / 3
 
 
 # The simulation itself

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,10 @@ from torch import Tensor
 from uqgof import fisher
 from uqgof.data.events import as_numbers
 from uqgof.density import DensityModel
-from uqgof.engine.options import MAX_REPEATS, Options
+from uqgof.engine.options import MAX_REPEATS
 from uqgof.engine.tangent import whitening
 from uqgof.engine.toys import refuse_mostly_failed
-from uqgof.engine.workers import Progress, Workers, first_line, silent
+from uqgof.engine.workers import Progress, Workers, checked_jobs, first_line, silent
 from uqgof.errors import InputError, whole_number
 from uqgof.estimate import Estimate
 from uqgof.null_model import NullModel, Reference
@@ -135,7 +136,7 @@ def estimates(
     fisher.check_uncertainty(model)
     n_toys, workers = (
         whole_number("n_toys", n_toys, 4, MAX_REPEATS),
-        Workers.suited_to(model, Options(n_jobs=n_jobs).n_jobs),
+        Workers.suited_to(model, checked_jobs(n_jobs)),
     )
     Quantity(function).refuse_wide(model)
     reference = model.reference(max(CHUNK, fisher.reference_size(model.n_parameters)), derive_seed(seed, "reference"))
@@ -148,7 +149,8 @@ def estimates(
     for method in methods:
         covariance, failed = first_order, 0
         if method == "bootstrap":
-            refits = workers.in_order(partial(_refitted_weights, model, reference, seed), n_toys)
+            work = partial(_refitted_weights, model, reference, seed, n_toys)
+            refits = chain.from_iterable(workers.in_order(work, math.ceil(n_toys / model.refits_at_once)))
             covariance, failed = _scatter(values, refits, n_toys, progress)
         found.append(Estimate.of(value, covariance + noise, method, edges=quantity.edges, n_failed_toys=failed))
     return found
@@ -197,14 +199,23 @@ def _integrate(model: NullModel, quantity: Quantity, variance: Tensor, seed: int
     return chunks
 
 
-def _refitted_weights(model: DensityModel, reference: Reference, seed: int, number: int) -> Tensor | str:
-    """The reference set, reweighted to a cold refit: its own noise is then common to all refits, and cancels."""
+def _refitted_weights(
+    model: DensityModel, reference: Reference, seed: int, n_toys: int, batch: int
+) -> list[Tensor | str]:
+    """The reference set, reweighted to each cold refit of a batch: its own noise is common to all, and cancels."""
+    numbers = range(n_toys)[batch * model.refits_at_once :][: model.refits_at_once]
+    return _reweighted(model, reference, [derive_seed(seed, "toy", number) for number in numbers])
+
+
+def _reweighted(model: DensityModel, reference: Reference, seeds: list[int]) -> list[Tensor | str]:
     try:
-        refit = model.cold_refit(derive_seed(seed, "toy", number))
-        log_ratios = refit.log_prob(reference.events) - model.log_prob(reference.events)
+        refits = model.cold_refits(seeds) if len(seeds) > 1 else [model.cold_refit(seeds[0])]
+        base = reference.weights.log() - model.log_prob(reference.events)
+        return [(base + each.log_prob(reference.events)).nan_to_num(-math.inf).softmax(0) for each in refits]
     except Exception as error:  # a user's fit can fail in any way
-        return first_line(error)
-    return (reference.weights.log() + log_ratios).nan_to_num(-math.inf).softmax(0)
+        if len(seeds) == 1:
+            return [first_line(error)]
+        return [_reweighted(model, reference, [seed])[0] for seed in seeds]  # one bad refit must not cost the others
 
 
 def _scatter(values: Tensor, refits: Iterable[Tensor | str], n_toys: int, progress: Progress) -> tuple[Tensor, int]:

@@ -1,7 +1,6 @@
 """Members that are trained already, from which ensembles are drawn."""
 
 import copy
-import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -69,8 +68,4 @@ class Pool:
 
     def _was_trained_on(self, other: TrainingSample | None) -> bool:
         """The same events with the same weights, which also set the flows' coordinates."""
-        if self.training is None or other is None:
-            return False
-        same_weights = math.isclose(self.training.effective_size, other.effective_size)
-        scales = torch.equal(self.training.center, other.center) and torch.equal(self.training.spread, other.spread)
-        return torch.equal(self.training.fingerprint, other.fingerprint) and same_weights and scales
+        return self.training is not None and other is not None and self.training.is_same_as(other)

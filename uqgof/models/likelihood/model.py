@@ -14,8 +14,8 @@ from uqgof import theories
 from uqgof.data.events import EventsLike
 from uqgof.data.training import TrainingSample
 from uqgof.density import DensityModel
-from uqgof.engine.options import MAX_REPEATS, MAX_TOYS, Options
-from uqgof.engine.workers import Progress, silent
+from uqgof.engine.options import MAX_REPEATS, MAX_TOYS
+from uqgof.engine.workers import Progress, checked_jobs, silent
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.estimate import Estimate
 from uqgof.models.likelihood.at_points import AtPoints
@@ -81,7 +81,7 @@ class LikelihoodMixture(DensityModel):
         )
         if self.criterion == "bootstrap" and self.alpha * (self.n_toys + 1) < 1:
             raise InputError(f"{self.n_toys} toys cannot reach alpha={self.alpha:g}; raise n_toys")
-        self.n_jobs, self._mixing, self._theory = Options(n_jobs=n_jobs).n_jobs, mixing, [theory]  # not a submodule
+        self.n_jobs, self._mixing, self._theory = checked_jobs(n_jobs), mixing, [theory]  # not a submodule
         self._layout = Parameters({"mean": 0} if start is None else start, fixed or (), constraints or {}, self.device)
 
     def fit(self, train: EventsLike, sample_weight: None = None, progress: Progress = silent) -> Self:
