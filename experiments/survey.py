@@ -154,6 +154,7 @@ ROWS = {
     "Embedding.fit": ([(2_000, 8), (20_000, 8)], embedding),
     "Embedding.transform": ([(n, 8) for n in SIZES], lambda c: partial(embedding(c, n_steps=10)().transform, c.data)),
     "FlowEnsemble(4).fit": (CROSS, lambda c: partial(uqgof.FlowEnsemble(4).fit, c.train)),
+    "Tilted.fit, fitted base": (CROSS, lambda c: partial(uqgof.Tilted(c.model).fit, c.train)),
     "GeneratedSample": (EVERY_CELL, lambda c: partial(generated, c)),
     "GeneratedSample, test": (CROSS, lambda c: partial(uqgof.goodness_of_fit, generated(c), c.data, **FEW)),
     "check_density_model": (ONCE, lambda c: partial(uqgof.testing.check_density_model, c.model, c.train)),
