@@ -1,15 +1,15 @@
-"""Speed against the paper's recipe and scikit-learn, with both sides on one thread.
+"""Speed against the paper's recipe, other mixture libraries and the machine itself, all on one thread.
 
-    python experiments/benchmark.py [--jets qcd.parquet]
-    python experiments/benchmark.py --jets qcd.parquet --memory
+    python experiments/benchmark.py [toys] [fits] [rates] [--jets qcd.parquet]
+    python experiments/benchmark.py paper_size --jets qcd.parquet
+    python experiments/benchmark.py large --dimension 4 --events 1e7
 
-The first takes 20 minutes, nearly all of them in the baseline. The second is a run of its own, as the baseline's
-memory would hide ours.
+The first takes 20 minutes, nearly all of them in the others' code; `fits` needs the packages torchgmm and pomegranate.
+The other two measure memory, so each is a run of its own.
 """
 
 import argparse
 import resource
-import sys
 import time
 
 import numpy as np
@@ -19,10 +19,15 @@ from threadpoolctl import threadpool_limits
 
 import uqgof
 from uqgof.engine.calibrations import Experiment, bootstrap_toy
+from uqgof.models.mixture.components import monomials
+from uqgof.models.mixture.em import Sample
+from uqgof.numerics.blocks import weighted_covariance
 
-SEEDS = (1, 2, 3)
+SEEDS = (4, 5)
+OUR_TOYS = 5  # for each of the baseline's
 K = 64
 JET_COLUMNS = ["log_mass", "tau21", "ptd", "log_mult"]
+MOST_PEER_SECONDS = 150
 
 
 def timed(function, *arguments):
@@ -31,62 +36,103 @@ def timed(function, *arguments):
     return time.perf_counter() - start, value
 
 
+def quickest(function, *arguments, repeats=5):
+    return min(timed(function, *arguments)[0] for _ in range(repeats))
+
+
+def peak_gigabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
 def standardised_jets(path, n):
     jets = uqgof.read_events(path, JET_COLUMNS).to_numpy()[:n]
     return (jets - jets.mean(0)) / jets.std(0)
+
+
+def cases(options):
+    """The name, the events and the kernels' width."""
+    yield "2-D", uqgof.datasets.toy2d(100_000, seed=2027), 0.4
+    if options.jets:
+        yield "4-D", standardised_jets(options.jets, 30_000), 1.0
 
 
 def fit(events, seed):
     return uqgof.GaussianMixture(K, seed=seed, device="cpu").fit(events)
 
 
-def compare_fits(events):
-    for seed in SEEDS:
-        slow, theirs = timed(paper_recipe.Mixture.fit, events, K, seed)
-        fast, ours = timed(fit, events, seed)
-        parts = [torch.from_numpy(part) for part in (theirs.weights, theirs.means, theirs.covariances)]
-        density = torch.distributions.MixtureSameFamily(
-            torch.distributions.Categorical(parts[0]), torch.distributions.MultivariateNormal(*parts[1:])
-        )
-        likelihoods = density.log_prob(torch.from_numpy(events)).mean(), ours.log_prob(events).mean()
-        row("2-D fit", seed, slow, fast, "log-likelihood {:.5f} and {:.5f}".format(*likelihoods))
+def toys(options):
+    for name, events, width in cases(options):
+        model = fit(events, 0)
+        truth = paper_recipe.Mixture(model.weights.numpy(), model.means.numpy(), model.covariances.numpy())
+        settings = uqgof.GoodnessOfFit(model, kernels=uqgof.Kernels(width=width)).settings
+        for seed in SEEDS:
+            slow, _ = timed(paper_recipe.bootstrap_toy, truth, len(events), width, seed)
+            experiment = Experiment(model, settings, (len(events),), seed)
+            fast = [timed(bootstrap_toy, experiment, number)[0] for number in range(OUR_TOYS)]
+            print(f"{name} toy: {slow:.0f} s / mean of {np.round(fast, 2)} s = {slow / np.mean(fast):.0f}", flush=True)
 
 
-def compare_toys(name, events, width):
-    model = fit(events, 0)
-    truth = paper_recipe.Mixture(model.weights.numpy(), model.means.numpy(), model.covariances.numpy())
-    for seed in SEEDS:
-        slow, _ = timed(paper_recipe.bootstrap_toy, truth, len(events), width, seed)
-        for rule, lambda_max in (("default", None), ("paper's cut", 0.008)):
-            settings = uqgof.GoodnessOfFit(model, kernels=uqgof.Kernels(width=width), lambda_max=lambda_max).settings
-            fast, _ = timed(bootstrap_toy, Experiment(model, settings, (len(events),), seed), seed)
-            row(f"{name} toy, {rule}", seed, slow, fast)
+def fits(options):
+    from mixture_peers import PEERS, race
+
+    for name, events, _ in cases(options):
+        fit(events[:2000], 0)  # no library's import is timed
+        for seed in SEEDS:
+            fast, model = timed(fit, events, seed)
+            target, best = float(model.log_prob(events).mean()), MOST_PEER_SECONDS
+            print(f"{name} fit: uqgof reaches {target:.5f} in {fast:.2f} s")
+            for peer, function in PEERS.items():
+                seconds, reached = race(function, events, K, seed, target, best)
+                spent = f"{seconds:.1f} s" if seconds else f"not within {best:.1f} s"
+                print(f"    {peer}: {spent}, at {reached:.5f}; ratio {(seconds or best) / fast:.0f}", flush=True)
+                best = seconds or best
 
 
-def row(name, seed, slow, fast, remark=""):
-    print(f"{name:22} seed {seed}: {slow:6.1f} s / {fast:4.2f} s = {slow / fast:4.0f}   {remark}", flush=True)
+def rates(options):
+    """The least time that the products and the exponentials alone would take at the machine's rates, and ours."""
+    square, exponents = torch.randn(2048, 2048), -torch.rand(2**16)
+    flops = 2 * 2048**3 / quickest(torch.mm, square, square)
+    exps = len(exponents) / quickest(exponents.exp2, repeats=500)
+    print(f"single precision: {flops / 1e9:.0f} GFLOP/s in a large product, {exps / 1e9:.1f} G exp2/s")
+    for name, events, _ in cases(options):
+        model = fit(events, 0)
+        q = monomials(model.training_sample.standardize(torch.tensor(events))).float()
+        sample, components = Sample(q[None], torch.ones(1, len(events))), model._components()[None]
+        floor, ours = K * len(events) * (4 * len(q) / flops + 1 / exps), quickest(sample.expectation, components)
+        print(f"{name} EM pass: {1e3 * ours:.1f} ms, {ours / floor:.1f} times the floor")
+        reference = model.reference(2**15, 0)
+        table = model.score_table(reference.events)
+        ours = quickest(weighted_covariance, lambda rows, table=table: table.rows(rows).float(), reference.weights)
+        floor = len(reference.events) * model.n_parameters**2 / flops  # one triangle
+        print(f"{name} Fisher matrix: {1e3 * ours:.0f} ms, {ours / floor:.1f} times the floor")
 
 
-def papers_size(path):
+def paper_size(options):
     """The observed statistic and one bootstrap toy at K = 256, with 100,000 + 100,000 events."""
-    train, data = np.split(standardised_jets(path, 200_000), 2)
+    train, data = np.split(standardised_jets(options.jets, 200_000), 2)
     model = uqgof.GaussianMixture(256, device="cpu")
     seconds, _ = timed(lambda: uqgof.goodness_of_fit(model.fit(train), data, n_toys=1, n_jobs=1))
-    print(f"K = 256: {seconds:.0f} s, peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
+    print(f"K = 256: {seconds:.0f} s, peak memory {peak_gigabytes():.2f} GB")
+
+
+def large(options):
+    """The same for many test events of two overlapping Gaussians, against a fit of K = 16 to 100,000."""
+    events = np.random.default_rng(0).standard_normal((int(options.events) + 100_000, options.dimension))
+    events[::2] += 1.5
+    before, model = peak_gigabytes(), uqgof.GaussianMixture(16, device="cpu").fit(events[:100_000])
+    seconds, _ = timed(lambda: uqgof.goodness_of_fit(model, events[100_000:], n_toys=1, n_jobs=1))
+    print(f"{options.events:,.0f} events: {seconds:.1f} s, {peak_gigabytes() - before:.2f} GB beyond the data")
 
 
 if __name__ == "__main__":
+    parts = {part.__name__: part for part in (toys, fits, rates, paper_size, large)}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["toys", "fits", "rates"], help=", ".join(parts))
     parser.add_argument("--jets", help=f"a table of 200,000 or more jets with the columns {JET_COLUMNS}")
-    parser.add_argument("--memory", action="store_true", help="only the memory at the paper's 4-D size")
+    parser.add_argument("--dimension", type=int, default=2)
+    parser.add_argument("--events", type=float, default=1e7)
     options = parser.parse_args()
     torch.set_num_threads(1)
     with threadpool_limits(1):
-        if options.memory:
-            papers_size(options.jets)
-            sys.exit()
-        toy = uqgof.datasets.toy2d(100_000, seed=2027)
-        compare_fits(toy)
-        compare_toys("2-D", toy, width=0.4)
-        if options.jets:
-            compare_toys("4-D", standardised_jets(options.jets, 30_000), width=1.0)
+        for part in options.parts:
+            parts[part](options)

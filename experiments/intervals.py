@@ -1,6 +1,6 @@
 """How often a propagated 68% interval holds the 2-D toy's truth, over fits to 20,000 events.
 
-python experiments/coverage.py [fits]
+python experiments/intervals.py [fits]
 """
 
 import sys
