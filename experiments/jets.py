@@ -1,6 +1,6 @@
 """Embed simulated jets for the jet ladders, and draw the embedding, the marginals and the finished ladders.
 
-    python experiments/jets.py embed FOLDER      FOLDER holds qcd.parquet, w.parquet, z.parquet, higgs.parquet, top.parquet
+    python experiments/jets.py embed FOLDER      it holds qcd.parquet, and likewise w, z, higgs and top
     python experiments/jets.py marginals
     python experiments/jets.py ladders RUN ...   the output folders of `uqgof closure experiment=jets...`
 

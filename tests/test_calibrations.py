@@ -9,7 +9,7 @@ from scipy import stats
 import uqgof
 from uqgof import GaussianMixture, GoodnessOfFit, InputError, Kernels
 from uqgof.datasets import toy2d
-from uqgof.engine import toys
+from uqgof.engine import features, toys
 from uqgof.engine.calibrations import Experiment
 
 CALIBRATIONS = ["bootstrap", "gaussian", "asymptotic", "point"]
@@ -138,3 +138,18 @@ def test_bad_kernels_are_refused(options):
 def test_gaussian_toys_are_refused_when_nothing_could_move():
     with pytest.raises(InputError, match="use the bootstrap"):
         uqgof.goodness_of_fit(GaussianMixture(1).fit(normal(30, 0)), normal(100, 1), calibration="gaussian")
+
+
+def test_large_data_sets_and_toys_come_in_parts(monkeypatch):
+    model, data = GaussianMixture(1).fit(normal(1000, 0)), 1.1 * normal(1000, 1)
+    whole = GoodnessOfFit(model, **SMALL).statistic(data)
+    monkeypatch.setattr(features, "DATA_CHUNK", 300)
+    assert GoodnessOfFit(model, **SMALL).statistic(data) == pytest.approx(whole)
+
+    drawn, model.largest_draw = [], 400
+    pseudo_data = GaussianMixture.pseudo_data
+    monkeypatch.setattr(GaussianMixture, "pseudo_data", lambda *given: drawn.append(pseudo_data(*given)) or drawn[-1])
+    test = GoodnessOfFit(model, calibration="point", n_toys=1, n_jobs=1, **SMALL)
+    (toy,), events = test.simulate(1000).statistics, np.concatenate(drawn)
+    assert (len(drawn), len(np.unique(events))) == (3, 1000)
+    assert toy == pytest.approx(test.statistic(events))

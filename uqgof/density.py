@@ -34,6 +34,8 @@ class DensityModel(nn.Module, NullModel):
     be valid: store the logarithm of a scale.
     """
 
+    largest_draw: float = 2**20
+
     _anchor: Tensor
     _given: tuple[tuple[Any, ...], dict[str, Any]]
 

@@ -57,6 +57,7 @@ class NullModel(ABC):
     has_independent_events: bool = True  # as the asymptotic calibration assumes
     has_trust_horizon: bool = True  # False where the fit can hide its errors from its own training sample
     mean_sample_size: float = math.inf  # `kernel_means` are as uncertain as means over this many events
+    largest_draw: float = math.inf  # of `pseudo_data`; a larger toy is put together from independent draws
 
     @property
     @abstractmethod

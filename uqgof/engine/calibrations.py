@@ -1,7 +1,7 @@
 """The four null distributions: three ways to make a pseudo-experiment, and one that needs none."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -100,15 +100,24 @@ def _refits_of(experiment: Experiment, batch: int) -> Sequence[NullModel]:
 
 def _evaluate(experiment: Experiment, statistic: Statistic, source: NullModel, n_test: int, seed: int) -> Toy:
     """Each toy draws its own systematics, which reweight its events, and its own count."""
-    nuisances = experiment.settings.nuisances
-    events, weights = draw_like(source.pseudo_data, n_test, experiment.law, derive_seed(seed, "test"))
-    data = Sample(events, None if weights is None else weights / weights.sum(), experiment.law)
-    if nuisances.responses:
-        log_change = nuisances.drawn(events, 1, derive_seed(seed, "systematics"))[:, 0]
-        data = data._replace(shares=(data.weights.log() + log_change).softmax(0))
-    rate = nuisances.rate.simulated(1, experiment.unit, derive_seed(seed, "rate"))[0] if nuisances.rate else 0.0
-    evaluation = statistic(data, float(rate))
+    expected = experiment.settings.nuisances.rate
+    rate = expected.simulated(1, experiment.unit, derive_seed(seed, "rate"))[0] if expected else 0.0
+    evaluation = statistic.of_parts(_pseudo_data(experiment, source, n_test, seed), float(rate))
     return Toy(evaluation.t, evaluation.converged and bool(statistic.features.model.converged))
+
+
+def _pseudo_data(experiment: Experiment, source: NullModel, n_test: int, seed: int) -> Iterator[Sample]:
+    nuisances, law = experiment.settings.nuisances, experiment.law
+    n_parts = max(1, math.ceil(n_test / source.largest_draw)) if law is None else 1
+    for part in range(n_parts):
+        events, weights = draw_like(
+            source.pseudo_data, (n_test + part) // n_parts, law, derive_seed(seed, "test", part)
+        )
+        data = Sample(events, None if weights is None else weights / weights.sum(), law)
+        if nuisances.responses:
+            log_change = nuisances.drawn(events, 1, derive_seed(seed, "systematics"))[:, 0]
+            data = data._replace(shares=(data.weights.log() + log_change).softmax(0))
+        yield data
 
 
 MakeToy = Callable[[Experiment, int], list[Toy]]

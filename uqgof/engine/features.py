@@ -41,6 +41,11 @@ class Sums(NamedTuple):
     n_strays: float
     law: WeightLaw | None = None
 
+    def joined(self, other: "Sums") -> "Sums":
+        """Of two parts of one data set."""
+        features, kernels = self.features + other.features, self.kernels + other.kernels
+        return Sums(features, kernels, self.n + other.n, self.n_strays + other.n_strays, self.law)
+
     def scaled_to(self, n_events: float) -> "Sums":
         factor = n_events / (self.n + self.n_strays)
         return Sums(factor * self.features, factor * self.kernels, factor * self.n, factor * self.n_strays)

@@ -8,6 +8,8 @@ the nominal p-values of t, of the single kernels at each width, of the strays an
 """
 
 import math
+from collections.abc import Iterable
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -48,13 +50,17 @@ class Statistic:
         self._bounds = torch.cat([math.inf * ones, settings.kernels.box / largest])
 
     def __call__(self, data: Sample, rate_significance: float = 0.0) -> Evaluation:
+        return self.of_parts([data], rate_significance)
+
+    def of_parts(self, parts: Iterable[Sample], rate_significance: float) -> Evaluation:
+        """For a data set that comes in parts, and so need not fit into memory."""
         features = self.features
-        events, own_term = features.model.standardized(data.events, self.settings.profiled)
-        sums = features.sums(data._replace(events=events))
-        found = self.likelihood_ratio(sums, own_term)
+        each_sums, own_terms = zip(*map(self._summarized, parts), strict=True)
+        sums = reduce(Sums.joined, each_sums)
+        found = self.likelihood_ratio(sums, sum(own_terms))
         if not self.settings.scan:
             return found._replace(t=found.t + rate_significance**2)  # the likelihood is that of rate times shape
-        n = data.effective_size
+        n = sums.n + sums.n_strays
         leverage = n / features.model.training_sample.effective_size if features.n_steps else 0
         log_pvalues = {
             "t": chi2.log_tail(self.chi2_weights(n).cpu().numpy(), found.t / (1 + INFLATION * leverage)),
@@ -64,6 +70,10 @@ class Statistic:
         }
         parts = {"t": found.t} | {f"log_pvalue_of_{name}": value for name, value in log_pvalues.items()}
         return found._replace(t=-2 * min(log_pvalues.values()), parts=parts)
+
+    def _summarized(self, data: Sample) -> tuple[Sums, float]:
+        events, own_term = self.features.model.standardized(data.events, self.settings.profiled)
+        return self.features.sums(data._replace(events=events)), own_term
 
     def likelihood_ratio(self, sums: Sums, own_term: float = 0.0) -> Evaluation:
         null, full = self.maxima(sums)

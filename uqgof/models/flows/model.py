@@ -1,6 +1,7 @@
 """`FlowEnsemble`: frozen flows, mixed with signed weights that carry the uncertainty."""
 
 import copy
+import math
 import os
 from collections.abc import Callable
 from dataclasses import asdict
@@ -63,6 +64,7 @@ class FlowEnsemble(DensityModel):
     """
 
     has_trust_horizon = False  # the flows follow their training sample, so it cannot show their error
+    largest_draw = math.inf  # parts of one toy would be picked from the same pool
 
     members: Members
     _covariance: Tensor
