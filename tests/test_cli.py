@@ -173,6 +173,7 @@ def test_what_is_mistyped_is_answered_without_torch():
         "validate model.n_component=3": "did you mean model.n_components?",
         "validate +colums=[x]": "did you mean columns?",
         "fit +model.tols=1": "did you mean model.tol?",
+        "fit model=tilted model.n_components=3": "did you mean model.base.n_components?",
         "fit --train a.csv": "without dashes",
         "validate train=a.csv data=c.csv": "c.csv: no such file",
         "validate model=flow_ensemble preset=paper": "preset=paper is for another model",

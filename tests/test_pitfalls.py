@@ -25,6 +25,7 @@ STUDY = {"n_fits": 2, "n_datasets": 1, "n_test": 100, "calibrations": "asymptoti
 DENSITIES = {
     "mixture": partial(GaussianMixture, 2),
     "flows": partial(FlowEnsemble, 2, n_layers=1, n_bins=4, width=4, max_epochs=1),
+    "tilted": partial(uqgof.Tilted, GaussianMixture(2), n_kernels=10),
     "subclass": Gauss,
 }
 MODELS = {name: lambda train, new=new: new().fit(train) for name, new in DENSITIES.items()}
@@ -102,7 +103,7 @@ DISCRETE = [
 ]
 
 
-@each({name: JOBS[name] for name in ("mixture", "flows", "validate", "closure", "power")})
+@each({name: JOBS[name] for name in ("mixture", "flows", "tilted", "validate", "closure", "power")})
 def test_a_column_on_which_a_density_would_collapse_is_refused(job):
     for change, message in DISCRETE:
         with pytest.raises(InputError, match=message):
@@ -145,6 +146,32 @@ def test_weights(job):
     torch.testing.assert_close(density(TRAIN, weights), density(TRAIN, 1000 * weights), atol=1e-4, rtol=0)
     with pytest.raises(InputError, match="each of the 400 events"):
         density(TRAIN, weights[1:])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: Gauss().fit(TRAIN).sample(1e12), "at most 500,000,000 events"),
+        (lambda: GeneratedSample(TRAIN, 300).sample(1e12), "at most 500,000,000 events"),
+        (lambda: GaussianMixture(1e9), "n_components"),
+        (lambda: GaussianMixture(n_starts=1e9), "n_starts"),
+        (lambda: FlowEnsemble(width=1e9), "width"),
+        (lambda: FlowEnsemble(n_layers=1e9), "n_layers"),
+        (lambda: FlowEnsemble(16, width=4096).fit(TRAIN), "width"),
+        (lambda: uqgof.Tilted(n_kernels=1e9), "kernels"),
+        (lambda: uqgof.Embedding(n_steps=1e12), "n_steps"),
+        (lambda: uqgof.validate(TRAIN, DATA, n_jobs=1e6), "n_jobs"),
+        (lambda: uqgof.validate(TRAIN, DATA, expected=1e300), "expected"),
+        (lambda: uqgof.closure(TRAIN, alpha=1e-12), "alpha"),
+        (lambda: uqgof.compare_samples(TRAIN.to_numpy().T, TRAIN.to_numpy().T + 1), "are rows"),
+        (lambda: GaussianMixture().fit(np.random.default_rng(0).normal(size=(600, 500))), "at most 32 columns"),
+        (lambda: statistic(Gauss().fit, TRAIN[:3], DATA), "need more than 3 training events"),
+        (lambda: uqgof.compare_samples(TRAIN.b + 1e6, TRAIN.b + 1e6), "independent"),
+    ],
+)
+def test_what_is_past_a_limit_is_refused(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
 
 
 def test_measurements_take_every_kind_of_array():

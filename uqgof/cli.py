@@ -194,8 +194,9 @@ def _explain(error: Exception, task: str) -> str:
     if first_line.startswith("Ambiguous value"):
         return f"{first_line}; write a list as key=[a,b], or add -m to sweep over the values"
     if unknown := re.match(r"Could not override '(.+?)'", first_line):
-        others = getattr(error.__cause__, "parent_node", None)
-        return preflight.no_such_option(unknown[1], map(str, others) if isinstance(others, DictConfig) else (), task)
+        section = getattr(error.__cause__, "parent_node", None)
+        others = cast(dict[str, Any], OmegaConf.to_container(section)) if isinstance(section, DictConfig) else {}
+        return preflight.no_such_option(unknown[1], [*others, *settings_of(others)], task)
     return first_line
 
 
