@@ -16,6 +16,7 @@ from uqgof import FlowEnsemble, GaussianMixture, GeneratedSample, InputError, Li
 from uqgof.checkpoint import Checkpoint
 from uqgof.data.files import write_events
 from uqgof.datasets import toy2d
+from uqgof.models.likelihood import search
 from uqgof.report.folder import whole_run
 
 # Multiples of 2⁻¹², which single precision keeps
@@ -179,6 +180,23 @@ def test_measurements_take_every_kind_of_array():
     fit = LikelihoodMixture(uqgof.theories.polynomial, [0, 0], 1).fit
     odd = Measurements(x.astype(">i2"), y[::-1].copy()[::-1], torch.ones(4, requires_grad=True))
     np.testing.assert_allclose(fit(odd).mean, np.polyfit(x, y, 1)[::-1], rtol=1e-6)
+
+
+def test_a_toy_of_the_likelihood_ratio_may_fail(monkeypatch):
+    points, climb = Measurements(None, [0, 0.5, -0.5, 9], 1), search.climb
+
+    def flaky(problem, start, data, k):
+        if (data.y[:, 0] > data.y[:, 1:].amax(1)).any():  # in one toy of four
+            raise RuntimeError("no luck")
+        return climb(problem, start, data, k)
+
+    options = {"n_toys": 9, "alpha": 0.9, "max_components": 2, "n_jobs": 1}
+    assert LikelihoodMixture(**options).fit(points).ratio_test().pvalue == 0.1
+    monkeypatch.setattr(search, "climb", flaky)
+    report = uqgof.tension(points, **options)
+    assert 0 < (failed := report.fit.n_failed_toys) < 9
+    assert report.fit.ratio_test().pvalue == (failed + 1) / 10
+    assert f"{failed} toy(s)" in str(report)
 
 
 @contextmanager

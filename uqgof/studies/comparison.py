@@ -73,6 +73,8 @@ class Comparison:
         fit, found = self.fit, []
         if not fit.converged:
             found.append("The fit did not converge.")
+        if fit.n_failed_toys:
+            found.append(f"{fit.n_failed_toys} toy(s) of the choice of K failed; each counts against tension.")
         if (misfit := self.misfit) is not None:
             chi2 = f"χ² = {misfit:.0f} for {self.least_squares.n_points} points"
             found.append(f"The fit is poor: even with each {fit.mixing}'s best component, {chi2}.")

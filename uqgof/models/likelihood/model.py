@@ -1,5 +1,6 @@
 """`LikelihoodMixture`: K copies of a theory, fitted at once to data sets that may disagree."""
 
+import math
 from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import Any, Self
@@ -120,6 +121,11 @@ class LikelihoodMixture(DensityModel):
         """Do the data need k + 1 components rather than k?"""
         self.training_sample  # noqa: B018 (raises if not fitted)
         return self._ratio_test(whole_number("k", k, most=MAX_COMPONENTS))
+
+    @property
+    def n_failed_toys(self) -> int:
+        """In the likelihood ratio tests so far. Each counts against a further component."""
+        return sum(math.isnan(toy) for test in self._ratio_tests.values() for toy in test.null_distribution)
 
     @property
     def ladder(self) -> Ladder:

@@ -10,7 +10,7 @@ from uqgof.engine.toys import ENOUGH_EXCEEDANCES
 from uqgof.engine.workers import WORKER_STARTUP_SECONDS, Progress, Workers, silent
 from uqgof.models.likelihood import search
 from uqgof.models.likelihood.ladder import LEAST_GAIN, Ladder
-from uqgof.models.likelihood.problem import Problem
+from uqgof.models.likelihood.problem import Data, Problem
 from uqgof.numerics.seeds import derive_seed, seeded
 
 CRITERIA = ("bootstrap", "aic", "bic")
@@ -22,7 +22,7 @@ class RatioTest(NamedTuple):
 
     ratio: float  # 2 ΔNLL
     pvalue: float
-    null_distribution: list[float]
+    null_distribution: list[float]  # NaN for a toy that failed, which counts as exceeding the ratio
 
 
 def toy_ratios(
@@ -31,8 +31,17 @@ def toy_ratios(
     """The ratio on data simulated from a mixture, each set refitted by the same search as the real one."""
     with seeded(derive_seed(seed, f"ratio {len(truth)}", batch), truth.device):
         data = problem.simulate(truth, size).pick(slice(n_toys - batch * size))
-    _, nll = search.climb(problem, start, data, len(truth) + 1)
-    return (2 * (nll[:, -2] - nll[:, -1])).tolist()
+    return _ratios(problem, start, data, len(truth) + 1)
+
+
+def _ratios(problem: Problem, start: Tensor, data: Data, k: int) -> list[float]:
+    try:
+        _, nll = search.climb(problem, start, data, k)
+    except Exception:  # a user's theory can fail in any way, and one toy must not cost the others
+        if (n := len(data.y)) == 1:
+            return [math.nan]
+        return [ratio for row in range(n) for ratio in _ratios(problem, start, data.pick(slice(row, row + 1)), k)]
+    return (2 * (nll[:, -2] - nll[:, -1])).nan_to_num(math.nan, math.nan, math.nan).tolist()
 
 
 def ratio_test(ladder: Ladder, k: int, n_toys: int, seed: int, n_jobs: int, progress: Progress = silent) -> RatioTest:
