@@ -52,10 +52,10 @@ class Statistic:
     def __call__(self, data: Sample, rate_significance: float = 0.0) -> Evaluation:
         return self.of_parts([data], rate_significance)
 
-    def of_parts(self, parts: Iterable[Sample], rate_significance: float) -> Evaluation:
+    def of_parts(self, samples: Iterable[Sample], rate_significance: float) -> Evaluation:
         """For a data set that comes in parts, and so need not fit into memory."""
         features = self.features
-        each_sums, own_terms = zip(*map(self._summarized, parts), strict=True)
+        each_sums, own_terms = zip(*map(self._summarized, samples), strict=True)
         sums = reduce(Sums.joined, each_sums)
         found = self.likelihood_ratio(sums, sum(own_terms))
         if not self.settings.scan:

@@ -95,7 +95,7 @@ def meaning(found: Assessment) -> str:
     if found.blames_model:
         return (
             "The model is at fault: it misses its own training sample too, and the data agree with that sample. "
-            "Use a more flexible model, more training events or fewer columns."
+            "Use a more flexible model such as uqgof.Tilted (model=tilted), more training events or fewer columns."
         )
     if found.verdict == "model_rejected":
         return f"The data disagree with the model, and the cause is open: {_open_cause(found)}"

@@ -110,7 +110,7 @@ class Tilted(DensityModel):
 
     def describe(self) -> dict[str, Any]:
         tilt = {"widths": self.widths.tolist(), "bound": float(self.bound)}
-        return super().describe() | {"base": self.base.describe(), "tilt": tilt}
+        return self.base.describe() | super().describe() | {"tilt": tilt}
 
     @classmethod
     def from_file(cls, file: ModelFile, device: str | torch.device) -> Self:
