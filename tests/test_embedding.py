@@ -375,3 +375,8 @@ def test_the_built_in_jets_are_small_continuous_and_distinct():
 def test_the_built_in_jets_are_the_simulated_ones(public_data):
     whole = uqgof.read_events(public_data / "jets/higgs.parquet")
     np.testing.assert_allclose(jets("higgs"), whole[:7000], atol=1.5e-4, rtol=0)
+
+
+def test_a_background_that_would_lose_rows_of_several_classes_is_refused(embedding, qcd, top):
+    with pytest.raises(InputError, match=r"'qcd', 'top'.*composition"):
+        uqgof.validate(pd.concat([qcd, top]), embedding=embedding)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,3 +119,9 @@ def test_it_is_saved_with_its_base(base, tmp_path):
 def test_mistakes_are_named(options, message):
     with pytest.raises(uqgof.InputError, match=message):
         uqgof.Tilted(**options)
+
+
+def test_a_tilt_saved_earlier_gives_what_it_gave():
+    opened = uqgof.load(Path(__file__).parent / "saved/tilted-format-1.safetensors", "cpu")
+    assert opened.log_prob([[-0.5, 1.5], [-0.3, 2.0]]).tolist() == pytest.approx([0.010138228, -0.759690349])
+    assert opened.digest() == "bc898cc6e7058175"

@@ -263,8 +263,12 @@ class DensityModel(nn.Module, NullModel):
     def _checked(self, events: EventsLike) -> Tensor:
         return self.training_sample.align(events).to(self.device)
 
+    def check_savable(self) -> None:
+        pass  # a model that knows why no file could hold it says so here
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit to a safetensors file that `uqgof.load` opens."""
+        self.check_savable()
         name, probe = type(self).__name__, self.sample(16, seed=0)
         parameters = dict(self.named_parameters())
         buffers = {key: value for key, value in self.state_dict().items() if key not in parameters}

@@ -1,6 +1,7 @@
 """Mistakes that show in a composed config, found before torch is imported."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from functools import cache
 from os.path import expanduser
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from omegaconf import OmegaConf
 
 from uqgof.errors import InputError
 
@@ -20,8 +22,8 @@ def check(config: dict[str, Any], unresolved: str, job: Any) -> None:
     """`unresolved` is the config with its ${references} intact, and `job` is Hydra's own part of it."""
     _refuse_ignored_configs(job.runtime.config_sources)
     known = {key for each in _built_in("*.yaml") for key in each} | {"model", "test"}
-    for key in sorted(config.keys() - known):
-        if f"${{{key}" not in unresolved:  # else it is a variable of the user's
+    for key in sorted(config.keys() - known):  # one that something refers to is a variable of the user's
+        if not re.search(rf"\$\{{[^}}]*\b{re.escape(key)}\b", f"{unresolved} {OmegaConf.to_yaml(job.overrides.hydra)}"):
             raise InputError(no_such_option(key, config.keys() & known, config["task"]))
     if not config.get("model_file"):
         _refuse_other_models_options(config, job.runtime.choices.get("preset"))

@@ -33,7 +33,7 @@ class Fit:
     encoder: Encoder
     training: TrainingSample
     classes: dict[str, int]  # how many events of each trained the encoder
-    hashes: Tensor  # of those events
+    hashes: Tensor  # of those events, one class after another
 
 
 class Embedding:
@@ -79,7 +79,7 @@ class Embedding:
         standardized = [training.standardize(each) for each in chosen.values()]
         encoder = train(standardized, self.dimension, n_steps, self.seed, self.device)
         counts = {name: len(each) for name, each in chosen.items()}
-        self._fit = Fit(encoder, training, counts, row_hashes(pooled).unique())
+        self._fit = Fit(encoder, training, counts, row_hashes(pooled))
         return self
 
     def transform(self, events: EventsLike) -> pd.DataFrame:
@@ -95,6 +95,17 @@ class Embedding:
     def unseen(self, events: EventsLike) -> EventsLike:
         """The rows that did not train the encoder, with all their columns: those that may be tested."""
         return labelled.rows_of(events, ~self.seen(events))
+
+    def refuse_mixed(self, train: EventsLike) -> None:
+        # The classes lose different shares of their rows, so what is left of a mixed background would differ from data.
+        hashes, fit = row_hashes(self.features(train)).numpy(), self._fitted
+        by_class = [np.isin(hashes, each.numpy()) for each in fit.hashes.split(list(fit.classes.values()))]
+        alone = np.sum(by_class, axis=0) == 1  # an event can be listed under several classes
+        if len(mixed := [name for name, rows in zip(fit.classes, by_class, strict=True) if (rows & alone).any()]) > 1:
+            raise InputError(
+                f"rows of the training sample trained the encoder as {listed(mixed)}, and dropping them would change "
+                "its composition; mix it from events that the encoder has not seen, such as those of embedding.unseen"
+            )
 
     def features(self, events: EventsLike, role: str = "the events") -> Tensor:
         """The checked values of the encoder's columns, in its order, as a tensor."""

@@ -64,6 +64,7 @@ def embedded_inputs(
     ours = theirs = None
     if train is not None:
         ours = Rows.of(embedding, train, train_weight, "the training sample", "train_weight")
+        embedding.refuse_mixed(ours.features)
         train, train_weight = ours.points(embedding), ours.weights_of_whole_yield()
     if data is not None:
         theirs = Rows.of(embedding, data, data_weight, "the data", "data_weight")

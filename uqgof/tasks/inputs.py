@@ -138,6 +138,8 @@ class Through:
     def __call__(self, role: str, table: pd.DataFrame) -> pd.DataFrame:
         if self.embedding is None:
             return table
+        if role == "train":
+            self.embedding.refuse_mixed(table)
         points = self.embedding.transform(self.embedding.unseen(table))
         if points.empty:
             raise InputError(f"all rows of {role}= trained the encoder; give other events, or lower its n_per_class")

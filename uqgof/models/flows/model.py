@@ -148,10 +148,9 @@ class FlowEnsemble(DensityModel):
     def extra_repr(self) -> str:
         return f"n_members={self.n_members}" + (f", negative_mass={self.negative_mass:.1g}" if self.is_fitted else "")
 
-    def save(self, path: Location) -> None:
+    def check_savable(self) -> None:
         if isinstance(self.members, GivenMembers):
             raise InputError("a model file holds no code, so not your own members; save them yourself, and fit again")
-        super().save(path)
 
     # The fit's results
 

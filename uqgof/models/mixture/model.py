@@ -30,6 +30,7 @@ MOST_REFITS_AT_ONCE = 16
 BATCH_NUMBERS = 2**27  # the most monomials in a batch of refits
 MOST_COMPONENTS = 4096
 MOST_STARTS = 1000
+FITTING_METHODS = ("fit", "_fit", "_fit_weighted", "cold_refit")  # a batch would bypass a subclass's own
 GROWTH = 0.3  # K grows as this power of 1 + N_test / N_train
 
 
@@ -145,7 +146,8 @@ class GaussianMixture(DensityModel):
     @property
     def refits_at_once(self) -> int:
         fitting = BATCH_NUMBERS // (self.n_train * (self._size(1) + 1))
-        return 1 if self.device.type == "cpu" else min(max(fitting, 1), MOST_REFITS_AT_ONCE)
+        fits_as_here = all(getattr(type(self), name) is getattr(GaussianMixture, name) for name in FITTING_METHODS)
+        return 1 if self.device.type == "cpu" or not fits_as_here else min(max(fitting, 1), MOST_REFITS_AT_ONCE)
 
     def cold_refits(self, seeds: Sequence[int]) -> list[Self]:
         refits, samples, ascents = [], [], []

@@ -53,6 +53,8 @@ class Tilted(DensityModel):
     True
     """
 
+    has_trust_horizon = False  # it matches its training sample by construction
+
     centers: Tensor  # (J, D)
     widths: Tensor  # (D,)
     modes: Tensor  # (J, P): α = modes·θ
@@ -109,8 +111,11 @@ class Tilted(DensityModel):
         return f"{type(self).__name__}({self.base.label})"
 
     def describe(self) -> dict[str, Any]:
-        tilt = {"widths": self.widths.tolist(), "bound": float(self.bound)}
-        return self.base.describe() | super().describe() | {"tilt": tilt}
+        facts = super().describe() | {"tilt": {"widths": self.widths.tolist(), "bound": float(self.bound)}}
+        return self.base.describe() | facts
+
+    def check_savable(self) -> None:
+        self.base.check_savable()
 
     @classmethod
     def from_file(cls, file: ModelFile, device: str | torch.device) -> Self:
