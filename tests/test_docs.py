@@ -56,6 +56,7 @@ def assert_shows(page, printed, start):
         ("verdict", "out/report.html"),
         ("analyses", "weighted.safetensors"),
         ("python", "toy.safetensors"),
+        ("tilted", "tilted.safetensors"),
         ("studies", "marginals.pdf"),
         ("scaling", "null1.jsonl"),
         ("files", "sim.parquet"),

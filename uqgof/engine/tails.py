@@ -44,9 +44,14 @@ def evidence(statistic: float, null: NDArray[np.float64], pvalue: float) -> Evid
     return Evidence(max(math.exp(log_p), chi2.SMALLEST_PVALUE), -float(ndtri_exp(log_p)), True)
 
 
+def counted_pvalue(count: int, n: int, sequential: bool) -> float:
+    """Of `count` exceedances among n toys. A `sequential` run stops at enough of them (Besag and Clifford)."""
+    return count / n if sequential and count == ENOUGH_EXCEEDANCES else (count + 1) / (n + 1)
+
+
 def toy_tail(null: NullDistribution, t: float, sequential: bool) -> Tail:
     count, n = sum(exceeds(toy, t) for toy in null.toys.values()), len(null)
-    p = count / n if sequential and count == ENOUGH_EXCEEDANCES else (count + 1) / (n + 1)
+    p = counted_pvalue(count, n, sequential)
     short_of_one = min(p, n / (n + 1))
     error = math.sqrt(short_of_one * (1 - short_of_one) / n)
     return Tail(p, error, -float(ndtri_exp(math.log(short_of_one))), null.statistics)

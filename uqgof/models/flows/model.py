@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from uqgof import checkpoint as checkpoints
 from uqgof.checkpoint import Location
+from uqgof.data.degenerate import refuse_degenerate_columns
 from uqgof.data.events import EventsLike
 from uqgof.data.model_file import ModelFile
 from uqgof.density import DensityModel
@@ -26,7 +27,6 @@ from uqgof.models.flows.members import Members, SplineMembers
 from uqgof.models.flows.pool import Pool, model_files
 from uqgof.models.flows.recipe import Recipe
 from uqgof.models.flows.weights import all_weights, fit_weights
-from uqgof.models.mixture.checks import refuse_degenerate_columns
 from uqgof.null_model import POOL_FACTOR, Reference, thinned
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed, seeded

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from uqgof.engine.tails import counted_pvalue
 from uqgof.engine.toys import ENOUGH_EXCEEDANCES
 from uqgof.engine.workers import WORKER_STARTUP_SECONDS, Progress, Workers, silent
 from uqgof.models.likelihood import search
@@ -63,5 +64,4 @@ def ratio_test(ladder: Ladder, k: int, n_toys: int, seed: int, n_jobs: int, prog
             toys.append(toy)
             exceedances += not toy < ratio
         progress(len(toys), n_toys)
-    pvalue = exceedances / len(toys) if exceedances == ENOUGH_EXCEEDANCES else (exceedances + 1) / (len(toys) + 1)
-    return RatioTest(ratio, pvalue, toys)
+    return RatioTest(ratio, counted_pvalue(exceedances, len(toys), sequential=True), toys)

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from uqgof.data.bounds import as_bounds, edges_of
+from uqgof.data.degenerate import refuse_collapse, refuse_degenerate_columns
 from uqgof.data.events import EventsLike
 from uqgof.density import DensityModel
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.fisher import MAX_PARAMETERS
-from uqgof.models.mixture import checks
 from uqgof.models.mixture.ascent import Ascent, climb_together
 from uqgof.models.mixture.components import Components, lower_triangle, monomials
 from uqgof.models.mixture.em import EM, Fit
@@ -163,7 +163,7 @@ class GaussianMixture(DensityModel):
 
     def _standardized(self, events: Tensor) -> Tensor:
         """The training events as EM sees them: checked, warped and scaled."""
-        checks.refuse_degenerate_columns(self.training_sample.standardize(events), self.columns)
+        refuse_degenerate_columns(self.training_sample.standardize(events), self.columns, "a Gaussian mixture")
         self._refuse_too_few(events)
         if self.warp_table is None and (self.bounds or self.transform):
             edges = edges_of(events, self.columns, self.bounds, infer=bool(self.transform))
@@ -171,7 +171,8 @@ class GaussianMixture(DensityModel):
         return self.training_sample.standardize(self.kernel_coordinates(events))
 
     def _accept(self, fits: Fit, index: int, standard: Tensor) -> None:
-        checks.refuse_collapse(fits.components[index], self._floor(), standard, self.columns)
+        rows = fits.components.frames[index, :, 1:]
+        refuse_collapse(rows[..., 0], rows[..., 1:].square().sum(2), self._floor(), standard, self.columns)
         self._adopt(fits.components[index])
         if not self.shapes.isfinite().all():
             raise InputError("a component of the mixture has collapsed; use fewer, or set covariance_floor")

@@ -1,20 +1,18 @@
-"""Training samples on which a Gaussian mixture would collapse, refused with the column's name."""
+"""Training samples on which a flexible density would collapse, refused with the column's name."""
 
 import torch
 from torch import Tensor
 
 from uqgof.data.events import Columns, column_label
 from uqgof.errors import InputError
-from uqgof.models.mixture.components import Components
 
 MAX_DIMENSION = 32
 MAX_REPEATED_SHARE = 0.2
 LEAST_REPEATS = 10
 PROBE_EVENTS = 4096
-MIXTURE = "a Gaussian mixture"
 
 
-def refuse_degenerate_columns(standard: Tensor, columns: Columns, model: str = MIXTURE) -> None:
+def refuse_degenerate_columns(standard: Tensor, columns: Columns, model: str) -> None:
     """Refuse too many columns, a column dominated by one value, and columns that follow from one another."""
     if standard.shape[1] > MAX_DIMENSION:
         raise InputError(
@@ -35,17 +33,16 @@ def refuse_degenerate_columns(standard: Tensor, columns: Columns, model: str = M
             raise InputError(f"columns {labels} are identical or linearly dependent; leave one out")
 
 
-def refuse_collapse(components: Components, floor: Tensor, standard: Tensor, columns: Columns) -> None:
-    """Refuse a fit in which a component has shrunk onto a value that many events share."""
-    means, variances = components.frames[:, 1:, 0], components.frames[:, 1:, 1:].square().sum(2)
+def refuse_collapse(means: Tensor, variances: Tensor, floor: Tensor, standard: Tensor, columns: Columns) -> None:
+    """Refuse a mixture, of moments (K, D), in which a component has shrunk onto a value that many events share."""
     for component, index in (variances < 4 * (floor + 1e-11 * means**2)).nonzero().tolist():
         column = standard[:, index]
         repeats = int((column == column[(column - means[component, index]).abs().argmin()]).sum())
         if repeats >= LEAST_REPEATS:
-            raise _not_continuous(columns, index, repeats / len(standard))
+            raise _not_continuous(columns, index, repeats / len(standard), "a Gaussian mixture")
 
 
-def _not_continuous(columns: Columns, index: int, share: float, model: str = MIXTURE) -> InputError:
+def _not_continuous(columns: Columns, index: int, share: float, model: str) -> InputError:
     return InputError(
         f"column {column_label(columns, index)} is not continuous: {100 * share:.2g}% of its events share one value, "
         f"on which {model} collapses; leave out the column or those events, or smear rounded values"
