@@ -75,6 +75,7 @@ class EM(NamedTuple):
         squares += widening[..., None] * (1 + squares) + self.floor + extra_variance
         return Components(moments[..., 0].log(), torch.linalg.cholesky_ex(matrices).L)
 
+    @torch.inference_mode()  # a small pass is mostly the overhead of its calls
     def climb(self, start: Components, sample: Sample, window: int = WINDOW) -> Fit:
         """In single precision, which is much faster, as far as that is harmless; and from there on in double."""
         unknown = torch.full_like(start.log_weights[:, 0], -math.inf)
