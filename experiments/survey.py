@@ -27,6 +27,7 @@ import uqgof
 SIZES, DIMENSIONS = (2_000, 20_000, 200_000), (1, 2, 4, 8)
 EVERY_CELL = [(n, d) for n in SIZES for d in DIMENSIONS]
 CROSS = [(2_000, 2), *((20_000, d) for d in DIMENSIONS), (200_000, 2)]
+USUAL = [(20_000, d) for d in DIMENSIONS]
 BY_SIZE, ONCE = [(n, 2) for n in SIZES], [(20_000, 2)]
 PRELOADED = ["uqgof.validation", "uqgof.study", "uqgof.tension_analysis", "uqgof.report.verdict_page"]
 PRELOADED += ["uqgof.models.flows.training"]
@@ -141,7 +142,7 @@ ROWS = {
     "goodness_of_fit, asymptotic": (EVERY_CELL, asymptotic),
     "one toy, bootstrap": (EVERY_CELL, partial(one_toy, calibration="bootstrap")),
     "one toy, gaussian, with its set-up": (CROSS, partial(one_toy, calibration="gaussian")),
-    "a systematic, asymptotic": (CROSS, lambda c: asymptotic(c, systematics={"scale": uqgof.Systematic(scale=0.01)})),
+    "a systematic, asymptotic": (USUAL, lambda c: asymptotic(c, systematics={"scale": uqgof.Systematic(scale=0.01)})),
     "compare_samples": (EVERY_CELL, lambda c: partial(uqgof.compare_samples, c.train, c.data)),
     "compare_samples, weighted": (CROSS, with_weights),
     "validate, fitted model": (CROSS, lambda c: partial(uqgof.validate, c.train, c.data, c.model, **FEW)),
