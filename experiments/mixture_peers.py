@@ -1,6 +1,6 @@
 """The time that other libraries need to fit a Gaussian mixture to a given training likelihood.
 
-Each runs in single precision, its faster mode, and gives None if its time is up before it gets there.
+Each runs in single precision, its faster mode, and gives None if it fails or its time is up before it gets there.
 """
 
 import logging
@@ -29,7 +29,7 @@ def race(fit, events, k, seed, target, patience):
         if seen[-1] >= target or time.perf_counter() - start > patience:
             raise Over
 
-    with suppress(Over), warnings.catch_warnings(action="ignore"):
+    with suppress(Over, torch.linalg.LinAlgError), warnings.catch_warnings(action="ignore"):
         torch.manual_seed(seed)
         fit(events.astype("float32"), k, seed, watch)
     return (time.perf_counter() - start if seen[-1] >= target else None), seen[-1]
