@@ -41,6 +41,7 @@ def read_events(
     key: str | None = None,
     drop_invalid: bool = False,
     label: Label | None = None,
+    encoding: str = "utf-8",
 ) -> pd.DataFrame:
     """Read a file of events into a frame of finite float64 columns.
 
@@ -51,6 +52,7 @@ def read_events(
         key: The tree, array, dataset or group to read from a file that holds several.
         drop_invalid: Drop rows with NaN, infinity or an empty cell, and count them in ``attrs["dropped_rows"]``.
         label: A column that names each event's class. It comes last in the frame, as text.
+        encoding: The encoding of a text file, such as "utf-16" or "cp1252" (Windows-1252).
 
     Raises:
         InputError: If the file cannot be read as asked.
@@ -60,10 +62,10 @@ def read_events(
     with blaming(path, _UNREADABLE):
         files = _files_in(folder) if (folder := path.expanduser()).is_dir() else [path]
     if len(files) > 1:
-        _refuse_mismatch(path, files, wanted, key, label)
+        _refuse_mismatch(path, files, wanted, key, label, encoding)
     frames, classes = [], []
     for file in files:
-        with _opened(file, key) as table:
+        with _opened(file, key, encoding) as table:
             frames.append(table.select(table.features(wanted, label)))
             classes += [] if label is None else table.classes(label)
             if not drop_invalid:
@@ -74,7 +76,7 @@ def read_events(
 
 
 @contextmanager
-def _opened(path: Path, key: str | None) -> Iterator[Table]:
+def _opened(path: Path, key: str | None, encoding: str) -> Iterator[Table]:
     with blaming(path, _UNREADABLE):
         path = path.expanduser()
         if not path.is_file():
@@ -84,7 +86,10 @@ def _opened(path: Path, key: str | None) -> Iterator[Table]:
             raise InputError("the file is empty")
         if key is not None and suffix not in _CONTAINERS:
             raise InputError(f"a {suffix} file holds one table, so `key` does not apply")
-        with _READERS[suffix](path, **({} if key is None else {"key": str(key).strip("/") or "/"})) as table:
+        options = {} if key is None else {"key": str(key).strip("/") or "/"}
+        if _READERS[suffix] is text.open_text:
+            options["encoding"] = encoding
+        with _READERS[suffix](path, **options) as table:
             yield table
 
 
@@ -100,13 +105,13 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _refuse_mismatch(
-    folder: Path, files: list[Path], wanted: list[Label] | None, key: str | None, label: Label | None
+    folder: Path, files: list[Path], wanted: list[Label] | None, key: str | None, label: Label | None, encoding: str
 ) -> None:
     """Look at every file before any is loaded."""
     first: list[str] = []
     n_rows = 0
     for file in files:
-        with _opened(file, key) as table:
+        with _opened(file, key, encoding) as table:
             chosen, unnamed = table.choose(table.features(wanted, label)), table.names == numbered(len(table.names))
             # Column 2 of five need not be column 2 of four.
             names = table.names if unnamed else [*map(str, chosen)]
@@ -167,8 +172,10 @@ def blaming(path: Path, failure: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from error.__cause__
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: its text is not UTF-8; save it as UTF-8") from error
+    except UnicodeError as error:
+        raise InputError(
+            f"{path}: its text is in another encoding; name it, as in encoding=utf-16 or encoding=cp1252 (Windows)"
+        ) from error
     except MemoryError as error:
         raise InputError(f"{path}: it does not fit into memory; use fewer events or columns") from error
     except Exception as error:  # format libraries fail on damaged files in too many ways to list

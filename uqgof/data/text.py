@@ -12,7 +12,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from statistics import mode
 from tempfile import TemporaryDirectory
@@ -35,6 +35,7 @@ _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")  # 1,234: a thousand, or ju
 
 @dataclass(frozen=True)
 class _Layout:
+    encoding: str
     separator: str  # " " stands for any run of white space
     width: int
     first_line: int
@@ -44,8 +45,8 @@ class _Layout:
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[Table]:
-    layout = _layout_of(path)
+def open_text(path: Path, encoding: str = "utf-8") -> Iterator[Table]:
+    layout = _layout_of(path, encoding)
     n_rows = path.stat().st_size // layout.line_length
     yield Table(layout.columns, partial(_load, path, layout), n_rows, partial(_words, path, layout))
 
@@ -54,21 +55,21 @@ def _words(path: Path, layout: _Layout, position: Label) -> list[str]:
     return [_cells(line, layout.separator)[int(position) + 1] for line in _event_lines(path, layout)]
 
 
-def cells_by_line(path: Path) -> dict[int, list[str]]:
+def cells_by_line(path: Path, encoding: str = "utf-8") -> dict[int, list[str]]:
     """Every row as text, for a small table whose words matter."""
-    layout = _layout_of(path)
+    layout = _layout_of(path, encoding)
     rows = (_cells(line, layout.separator) for line in _event_lines(path, layout))
     return {int(number): [" ".join(cell.split()) for cell in cells] for number, *cells in rows}
 
 
-def _layout_of(path: Path) -> _Layout:
-    with closing(_lines(path)) as lines:
+def _layout_of(path: Path, encoding: str) -> _Layout:
+    with closing(_lines(path, encoding)) as lines:
         head, length = {}, 0
         for number, line in islice(lines, _HEAD):
             head[number], length = line, length + len(line)
             if length > 2 * _LONGEST_LINE:  # a wide table shows its layout in fewer lines
                 break
-        return _layout(head)
+        return _layout(head, encoding)
 
 
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
@@ -93,9 +94,12 @@ def _is_value(cell: str) -> bool:
     return bool(cell) and (cell in _MISSING or bool(_NUMBER.fullmatch(cell)))
 
 
-def _lines(path: Path) -> Generator[tuple[int, str], None, None]:
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as stream:
-        lines = enumerate(iter(partial(stream.readline, _LONGEST_LINE), ""), start=1)
+def _lines(path: Path, encoding: str) -> Generator[tuple[int, str], None, None]:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding) as stream:
+        read = partial(stream.readline, _LONGEST_LINE)
+        if "\0" in (first := read().removeprefix("\ufeff")):  # UTF-16 without its mark is valid UTF-8
+            raise UnicodeError
+        lines = enumerate(chain([first], iter(read, "")), start=1)
         for number, line in lines:
             if '"' in line and line.count('"') % 2 and _OPEN_QUOTE.search(line) and not _is_comment(line):
                 line = _joined(number, line, lines)
@@ -124,7 +128,7 @@ def _is_comment(line: str) -> bool:
     return line.lstrip().startswith("#") and not re.match(r"\s*#(N/A|[A-Z/0]+[!?]|\d)", line)  # nor #DIV/0! or #12
 
 
-def _layout(head: dict[int, str]) -> _Layout:
+def _layout(head: dict[int, str], encoding: str) -> _Layout:
     lines = {n: line for n, line in head.items() if not _is_comment(line)}
 
     def text_read_as_values(separator: str) -> int:
@@ -155,7 +159,7 @@ def _layout(head: dict[int, str]) -> _Layout:
     with_comma = [cell for cells in sample for cell in cells if "," in cell and _is_value(cell)]
     decimal_comma = any(separator == ";" or not _GROUPED.fullmatch(cell) for cell in with_comma)
     line_length = sum(len(head[n]) for n in events) // len(events)
-    return _Layout(separator, width, start, list(_columns(names, sample)), decimal_comma, line_length)
+    return _Layout(encoding, separator, width, start, list(_columns(names, sample)), decimal_comma, line_length)
 
 
 def _is_title(cells: list[str]) -> bool:
@@ -216,7 +220,7 @@ def _event_lines(path: Path, layout: _Layout) -> Iterator[str]:
     """The rows of events, each with its line number as a first cell."""
     separator = layout.separator
     held_back: list[str] = []
-    for number, line in islice(_lines(path), layout.first_line - 1, None):
+    for number, line in islice(_lines(path, layout.encoding), layout.first_line - 1, None):
         if line.strip(f'{separator}" \t\n'):
             if not _is_comment(line):
                 yield from held_back
