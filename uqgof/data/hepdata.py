@@ -18,9 +18,9 @@ UNCORRELATED = re.compile(
 TOTAL = re.compile(r"tot(al)?\W*(err\w*|unc\w*)?|.*stat(?!e).*sys.*", re.IGNORECASE)
 
 
-def read_table(path: Path, y: str | None, shifts: list[str] | None) -> Measurements:
+def read_table(path: Path, encoding: str, y: str | None, shifts: list[str] | None) -> Measurements:
     try:
-        return _measurements(yaml.safe_load(path.read_bytes()), path.stem, y, shifts)
+        return _measurements(yaml.safe_load(path.read_text(encoding)), path.stem, y, shifts)
     except yaml.MarkedYAMLError as error:
         where = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"it is not one valid YAML table{where}: {error.problem}") from error

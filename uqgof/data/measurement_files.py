@@ -36,6 +36,7 @@ def read_measurements(
     covariance: str | os.PathLike[str] | None = None,
     sets: str | None = None,
     labels: str | None = None,
+    encoding: str = "utf-8",
 ) -> list[Measurements]:
     """Read a CSV file or a HEPData YAML table. The arguments name columns; those left out are found by usual names.
 
@@ -44,9 +45,10 @@ def read_measurements(
         shifts: Correlated errors. In a HEPData table, their labels.
         covariance: A file that holds a square matrix and nothing else.
         sets: A column whose text divides the rows into data sets.
+        encoding: Of the text, such as "utf-16" or "cp1252" (Windows-1252).
     """
     path = Path(path).expanduser()
-    matrix = None if covariance is None else read_events(covariance).to_numpy()
+    matrix = None if covariance is None else read_events(covariance, encoding=encoding).to_numpy()
     given = {"x": x, "y": y, "error": error, "error_up": error_up, "error_down": error_down, "shifts": shifts}
     given |= {"sets": sets, "labels": labels}
     asked = {role: [str(each) for each in np.ravel(names)] for role, names in given.items() if names is not None}
@@ -56,20 +58,21 @@ def read_measurements(
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"a table of measurements has at most {MAX_BYTES // 10**6} MB; are these events?")
         if path.suffix.lower() not in (".yaml", ".yml"):
-            return _Sheet(path, asked, matrix).read()
+            return _Sheet(path, encoding, asked, matrix).read()
         if matrix is not None or set(asked) - {"y", "shifts"}:
             raise InputError("a HEPData table brings its own x and errors; only y and shifts can be chosen")
-        return [hepdata.read_table(path, y, asked.get("shifts"))]
+        return [hepdata.read_table(path, encoding, y, asked.get("shifts"))]
 
 
 @dataclass
 class _Sheet:
     path: Path
+    encoding: str
     roles: dict[str, list[str]]
     matrix: np.ndarray | None
 
     def read(self) -> list[Measurements]:
-        with text.open_text(self.path) as table:
+        with text.open_text(self.path, self.encoding) as table:
             if table.n_rows > MAX_ROWS:
                 raise InputError(f"it has about {table.n_rows:,} rows, far more than a fit takes; are these events?")
             self._names, self._numeric = table.names, [each.name for each in table.columns if each.numeric]
@@ -79,7 +82,7 @@ class _Sheet:
             words = {role: self.roles.pop(role, []) for role in ("sets", "labels")}
             frame = table.select(sorted({name for names in self.roles.values() for name in names}))
             addresses = {column.name.strip(): column.address for column in table.columns}
-        cells = text.cells_by_line(self.path)
+        cells = text.cells_by_line(self.path, self.encoding)
         frame = frame.rename(columns=str)[[any(cells[line]) for line in frame.index]]
         for line in frame.index:
             if summary := next(filter(SUMMARY.fullmatch, cells[line][:1]), None):
