@@ -15,6 +15,7 @@ from torch import Tensor
 
 from uqgof.atomic import whole_file, writing
 from uqgof.errors import InputError
+from uqgof.provenance import code_digest
 
 Record: TypeAlias = dict[str, Any]
 Location: TypeAlias = str | os.PathLike[str]
@@ -67,11 +68,11 @@ def read_records(path: Path) -> list[Record]:
 
 
 class Checkpoint:
-    """The records of one run. Its file is named after the header, so other runs can share the folder."""
+    """The records of one run. The header and all that `makes` them name its file, so runs can share a folder."""
 
-    def __init__(self, folder: Location | None, header: Record) -> None:
+    def __init__(self, folder: Location | None, header: Record, *makes: object) -> None:
         self._header = header
-        self._path = None if folder is None else Path(folder).expanduser() / f"{digest(header)}.jsonl"
+        self._path = None if folder is None else Path(folder).expanduser() / f"{code_digest(header, makes)}.jsonl"
 
     def recover(self) -> list[Record]:
         """What earlier attempts have finished. Their failures are tried again, as the cause may be gone."""

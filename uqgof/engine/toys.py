@@ -30,7 +30,7 @@ class ToyStream:
 
     def __init__(self, make: MakeToy, experiment: Experiment, given: NullDistribution, options: Options) -> None:
         self._make, self._experiment, self._given, self._n_jobs = make, experiment, given, options.n_jobs
-        self._checkpoint = Checkpoint(options.checkpoint, header(given.conditions))
+        self._checkpoint = Checkpoint(options.checkpoint, header(given.conditions), experiment.model)
         self._known = dict(map(from_record, self._checkpoint.recover())) | given.toys
 
     def first(self, n: int) -> list[ToyKey]:

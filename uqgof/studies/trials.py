@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib.metadata import version
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -78,7 +77,7 @@ class Trials:
     def run(self, n_fits: int, progress: Progress) -> list[Record]:
         """The record of each fit, in order."""
         progress(0, n_fits)
-        checkpoint = Checkpoint(self.options.checkpoint, {"study": self._digest()})
+        checkpoint = Checkpoint(self.options.checkpoint, {"study": self._digest()}, self.model, self.background, self.signal)
         done = {
             each["number"]: each for each in checkpoint.recover() if each["number"] < n_fits and not toy_errors(each)
         }
@@ -128,12 +127,11 @@ class Trials:
 
     def _data(self, model: DensityModel, rest: Source, point: Point, seed: int) -> Tensor:
         """All shares of one size replace events of the same background, which smooths a power curve."""
-        training = model.training_sample
-        events = training.independent(rest.draw(point.n_test, derive_seed(seed, "background", point.n_test)))
+        events = model.events_to_test(rest.draw(point.n_test, derive_seed(seed, "background", point.n_test)))
         if self.signal and point.n_signal:
-            signal = training.align(self.signal.draw(point.n_signal, derive_seed(seed, "signal")))
+            signal = model.training_sample.align(self.signal.draw(point.n_signal, derive_seed(seed, "signal")))
             events = torch.cat([events[point.n_signal :], signal.to(events)])
-        return events.to(model.device)
+        return events
 
     def _experiments(self, model: DensityModel, seed: int) -> dict[Experiment, list[str]]:
         """The calibrations, grouped by the statistic that they share."""
@@ -203,4 +201,4 @@ class Trials:
         options, kernels = self.options, [np.asarray(value).tolist() for value in vars(self.options.kernels).values()]
         test = (kernels, options.lambda_max, options.reference_size, options.seed, options.scan, self.n_permutations)
         sizes = (self.n_train, self.points, self.n_datasets, self.n_toys)
-        return digest(version("uqgof"), self.model.digest(), self.model.seed, probes, test, sizes)
+        return digest(self.model.digest(), self.model.seed, probes, test, sizes)

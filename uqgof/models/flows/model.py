@@ -30,6 +30,7 @@ from uqgof.models.flows.weights import all_weights, fit_weights
 from uqgof.null_model import POOL_FACTOR, Reference, thinned
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed, seeded
+from uqgof.provenance import code_digest
 
 USUAL_MEMBERS = 32
 MOST_MEMBERS = 4096
@@ -225,7 +226,7 @@ class FlowEnsemble(DensityModel):
 
         coordinates = Coordinates.covering(events, self.training_sample)
         seeds = [derive_seed(self.seed, "member", number) for number in range(self.n_members)]
-        name = checkpoints.digest(self.recipe, seeds, events, weights)
+        name = code_digest(self.recipe, seeds, events, weights)
         file = None if self.checkpoint is None else Path(self.checkpoint).expanduser() / f"flows-{name}.ckpt"
         network = training.train(coordinates.inner(events)[0], weights * len(events), self.recipe, seeds, file)
         return SplineMembers(network, coordinates, seeds=torch.tensor(seeds, device=self.device))
