@@ -1,8 +1,10 @@
 import gzip
+import json
 import os
 import zipfile
 from pathlib import Path
 
+import awkward
 import duckdb
 import h5py
 import numpy as np
@@ -166,8 +168,13 @@ def test_text_without_names(csv, text):
         ("0,1\n0.5,1.5\n", "column numbers or an event"),
         ("a;b\n1,5;1.234\n", "'1.234' on line 2"),
         ("a\tb\n1,234\t5\n", "'1,234' on line 2"),
+        ("1\xa0466,5\t2\n2\xa0100,5\t3\n", "on line 1, which is not a plain number"),
         ("a,b\n1_2,3\n", "'1_2' on line 2"),
-        ("a,b\n1,2\n#DIV/0!,3\n", "'#DIV/0!' on line 3"),
+        ("a,b\n1,2\n#12,3\n", "'#12' on line 3"),
+        ("0,1,2\n4,5,6\n7,3,9\n", "line 1 could be column numbers"),
+        ("0\n4\n2\n", "line 1 could be column numbers"),
+        ("2018,2019\n0.5,1.5\n2.5,0.1\n", "line 1 could be names"),
+        ("a;b\n" + "987;2\n1.234;1\n" * 5, "'1.234' in column 'a' could mark thousands"),
         ("1,oops\n2,3\n", "'oops' on line 1"),
         ("a,b\n" + "1,2\n" * 3000 + "a,b\n", "'a' on line 3002"),
         ('a,b\n1,2\n"3,4\n5,6\n', "line 3 opens a quote"),
@@ -236,6 +243,95 @@ def test_a_label_is_read_as_text(csv, tmp_path):
     refused(csv("x,kind\n1,a\n2,\n"), "no class in row 2", label="kind")
 
 
+@pytest.mark.parametrize("cell", ["#NV", "#N/A", "#DIV/0!", "####", "#¡VALOR!", "#Н/Д"])
+def test_a_spreadsheets_error_is_an_invalid_cell(csv, cell):
+    for text in ("a;b\n1;2\n{};3\n", "{},3\n1,2\n", "a b\n{} 3\n1 2\n", "a\n{}\n1\n", "a,b\n{0},{0}\n1,2\n"):
+        frame = read_events(csv(text.format(cell)), drop_invalid=True)
+        assert (len(frame), frame.attrs["dropped_rows"]) == (1, 1)
+    refused(csv(f"a,b\n1,2\n{cell},3\n"), "column 'a'", "line 3")
+
+
+@pytest.mark.parametrize("comment", ["####", "#### 2 jets ####", "#RUN 2011", "#TODO!", "## notes", "#m/z"])
+def test_comments_stay_comments(csv, comment):
+    for between in ", ":
+        text = f"{comment}\npt,eta\n{comment}\n10.5,-1.25\n{comment}\n1234.5,0.5\n7,2\n".replace(",", between)
+        same(read_events(csv(text)), VALUES, ["pt", "eta"])
+
+
+def test_rules_around_the_heading_of_one_column(csv):
+    same(read_events(csv("#####\n# pt\n#####\n1.5\n2.5\n")), [[1.5], [2.5]], ["pt"])
+
+
+def test_true_and_false(csv):
+    same(read_events(csv("true,ok\n1.5,True\n2.5,FALSE\n")), [[1.5, 1], [2.5, 0]], ["true", "ok"])
+    same(read_events(csv("a;b\nfalse;True\ntrue;True\n")), [[0, 1], [1, 1]], ["a", "b"])
+    refused(csv("x,ok\n1,True\n2,\n"), "column 'ok'", "row 2")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_other_encodings_must_be_named(tmp_path, encoding):
+    name = "pt" if encoding == "utf-16-le" else "énergie"
+    EVENTS.rename(columns={"pt": name}).to_csv(path := tmp_path / "a.txt", sep="\t", index=False, encoding=encoding)
+    refused(path, "encoding=")
+    same(read_events(path, encoding=encoding), VALUES, [name, "eta"])
+
+
+def test_names_that_look_like_numbers(csv, tmp_path):
+    same(read_events(csv("2018,2019\n4,5\n6,7\n"), ["2019"]), [[5], [7]], ["2019"])
+    same(read_events(csv("x,1.10,1.1\n4,5,6\n"), ["1.10", "x"]), [[5, 4]], ["1.10", "x"])
+    same(read_events(csv("2018_01,201801\n4,5\n"), ["2018_01"]), [[4]], ["2018_01"])
+    refused(csv("x,2018\n4,5\n6,7\n"), "'x' on line 1", columns=[1])
+    refused(csv("2,1\n4,5\n"), "numbered 0 to 1", columns=["2"])
+    arrays = {name: np.full((2, 1), i) for i, name in enumerate(["1.1", "0", "1.10", "2016_1"])}
+    np.savez(tmp_path / "a.npz", **arrays)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.update(arrays)
+    for name in ("a.npz", "a.h5"):
+        assert [read_events(tmp_path / name, key=key).iloc[0, 0] for key in (0, "0", "1.10", "2016_1")] == [1, 1, 2, 3]
+
+
+@pytest.mark.parametrize("names", [["pt", "eta"], [0, 1]])
+def test_an_index_without_a_name_is_left_out(csv, names):
+    frame = EVENTS.set_axis(names, axis="columns")
+    for index in (frame.index, pd.MultiIndex.from_tuples([(0, 0), (0, 1), (1, 0)])):
+        text = frame.set_axis(index).to_csv()
+        for _ in range(3):
+            same(read_events(path := csv(text)), VALUES, names)
+            text = pd.read_csv(path).to_csv()
+
+
+def test_an_index_in_parquet_is_read_only_by_name(tmp_path):
+    note = json.dumps({"index_columns": ["run", "entry"]})
+    rows = 'SELECT 4 AS "Unnamed: 0", 1.5 AS x, 7 AS run, 9 AS entry'
+    duckdb.sql(f"COPY ({rows}) TO '{tmp_path}/a.parquet' (KV_METADATA {{pandas: '{note}'}})")
+    same(read_events(tmp_path / "a.parquet"), [[1.5]], ["x"])
+    same(read_events(tmp_path / "a.parquet", ["run", "x"]), [[7, 1.5]], ["run", "x"])
+
+
+def test_row_numbers_are_refused_unless_the_columns_are_named(csv, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=300), "n": rng.poisson(3, 300)}).rename_axis("k")
+    levels = frame.set_axis(pd.MultiIndex.from_product([range(3), range(100)], names=["run", "k"]))
+    for each in (frame, frame[frame.x > 1], frame.sample(200, random_state=0), pd.concat([frame, frame + 1])):
+        refused(path := csv(each.to_csv()), "numbered by 'k',", "`columns`")
+        same(read_events(path, ["k", "x"]), each.reset_index()[["k", "x"]], ["k", "x"])
+    refused(csv(frame.sample(5, random_state=0).rename_axis("event_id").to_csv()), "numbered by 'event_id'")
+    refused(csv(frame.set_axis([0, 1], axis="columns").to_csv()), "numbered by 'k'")
+    refused(csv(frame.assign(row=range(1, 301)).to_csv(index=False)), "numbered by 'row'", label="n")
+    for each in (levels, levels.sample(frac=1, random_state=0)):
+        refused(csv(each.to_csv()), "numbered by 'run', 'k'")
+    np.save(tmp_path / "a.npy", frame.to_records())
+    refused(tmp_path / "a.npy", "numbered by 'k'")
+
+
+def test_measured_whole_numbers_are_no_row_numbers(csv):
+    rng = np.random.default_rng(0)
+    for high in (2, 30, 4096, 10**9):
+        frame = pd.DataFrame(rng.integers(high, size=(300, 3)), columns=["a", "b", "c"]).assign(x=0.5)
+        same(read_events(csv(frame.to_csv(index=False))), frame, ["a", "b", "c", "x"])
+    assert len(read_events(csv("kind,x\n" + "0,1.5\n" * 150 + "1,2.5\n" * 150))) == 300
+
+
 def test_npy_layouts(tmp_path):
     path = tmp_path / "a.npy"
     np.save(path, np.array([3, 4], dtype=">i2"))
@@ -277,12 +373,61 @@ def test_hdf5_layouts(tmp_path):
     same(read_events(path, "pt", key="/run/jets"), PT[:, None], ["pt"])
 
 
-def test_hdf5_in_the_layout_of_pandas_is_refused(tmp_path):
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        file.attrs["PYTABLES_FORMAT_VERSION"] = "2.1"
-        file["df/block0_values"] = VALUES
+@pytest.mark.parametrize(("layout", "dataset"), [("fixed", "block0_values"), ("table", "table")])
+def test_hdf5_in_the_layout_of_pandas_is_refused(tmp_path, layout, dataset):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file[f"df/{dataset}"], file["df/_i_table/index/sorted"], file["other"] = VALUES, VALUES, VALUES
         file["df"].attrs["pandas_type"] = "frame"
-    refused(tmp_path / "a.h5", "to_parquet")
+    refused(path, f"{layout} layout", "to_parquet")
+    refused(path, f"{layout} layout", key="df")
+    same(read_events(path, key="other"), VALUES, [0, 1])
+
+
+def test_hdf5_links_are_followed(tmp_path):
+    with h5py.File(tmp_path / "other.h5", "w") as file:
+        file["eta"] = ETA
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file["jets/pt"] = PT
+        file["jets/eta"], file["jets/hard"] = h5py.ExternalLink("other.h5", "eta"), file["jets/pt"]
+        file["jets/soft"], file["latest"] = h5py.SoftLink("/jets/pt"), h5py.SoftLink("/jets")
+        file["jets/up"] = h5py.SoftLink("/")
+    for key in (None, "latest"):
+        same(read_events(path, key=key), np.c_[ETA, PT, PT, PT], ["eta", "hard", "pt", "soft"])
+    (tmp_path / "other.h5").unlink()
+    refused(path, "'jets/eta'", "other.h5", "missing")
+    same(read_events(path, "pt"), PT[:, None], ["pt"])
+
+
+def test_hdf5_virtual_datasets_need_their_sources(tmp_path):
+    for name, rows in (("a.h5", 3), ("gap.h5", 4)):
+        layout = h5py.VirtualLayout((rows, 2), "f8")
+        layout[:3] = h5py.VirtualSource("part.h5", "values", (3, 2))
+        with h5py.File(tmp_path / name, "w") as file:
+            file.create_virtual_dataset("events", layout)
+    refused(tmp_path / "a.h5", "part.h5", "missing")
+    with h5py.File(tmp_path / "part.h5", "w") as file:
+        file["renamed"] = VALUES
+    refused(tmp_path / "a.h5", "part.h5:values", "missing")
+    with h5py.File(tmp_path / "part.h5", "a") as file:
+        file["values"] = VALUES
+    same(read_events(tmp_path / "a.h5"), VALUES, [0, 1])
+    refused(tmp_path / "gap.h5", "has no source")
+
+
+def test_hdf5_packed_values(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file["t"], file["u"] = np.int16([2, -1, 4, 6]), np.float32([1, 2, -999.9, 4])
+        file["t"].attrs.update(scale_factor=[0.5], add_offset=100, _FillValue=np.int16(-1))
+        file["u"].attrs["missing_value"] = [-999.9, -888]
+    refused(path, "column 't'", "row 2")
+    same(read_events(path, drop_invalid=True), [[101, 1], [103, 4]], ["t", "u"])
+
+
+def test_hdf5_missing_filter_is_named(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        packed = file.create_dataset("x", (3,), "f8", chunks=(3,), compression=32001, allow_unknown_filter=True)
+        packed.id.write_direct_chunk((0,), b"packed")
+    refused(path, "filter", "Blosc")
 
 
 def test_parquet_types(tmp_path):
@@ -305,11 +450,34 @@ def test_root_layouts(tmp_path, kind):
         getattr(file, kind)("signal", {"pt": PT, "eta": ETA.astype("f4")})
     same(read_events(path)[["pt", "eta"]], VALUES, ["pt", "eta"])
     with uproot.update(path) as file:
-        getattr(file, kind)("folder/background", {"pt": PT, "pair": np.ones((3, 2))})
+        getattr(file, kind)("folder/background", {"pt": PT, "pair": np.array(VALUES)})
     refused(path, "'signal', 'folder/background'")
-    refused(path, "'pair'", key="folder/background")
+    same(read_events(path, "pair", key="folder/background"), VALUES, ["pair[0]", "pair[1]"])
+    same(read_events(f"{path}:folder/background", "pair[1]"), ETA[:, None], ["pair[1]"])
+    refused(f"{path}:signal", "'signal'", "'other'", key="other")
     refused(path, "no column 'pt*2'", key="signal", columns="pt*2")
     same(read_events(path, "pt", key="folder/background"), PT[:, None], ["pt"])
+
+
+def test_root_struct_members(tmp_path):
+    with uproot.recreate(path := tmp_path / "a.root") as file:
+        file.mkrntuple("events", {"mu": awkward.zip({"pt": PT, "eta": ETA}), "jets": awkward.Array([[1], [], [2]])})
+    same(read_events(path, ["mu.pt", "mu.eta"]), VALUES, ["mu.pt", "mu.eta"])
+    refused(path, "jagged", "'jets'")
+
+
+def test_root_leaf_lists(tmp_path, monkeypatch):
+    # uproot writes no leaf list, so the two floats of `mu[2]/F` are given the interpretation of `pt/F:eta/F`.
+    with uproot.recreate(path := tmp_path / "a.root") as file:
+        file.mktree("events", {"mu": np.dtype(("f4", 2))}).extend({"mu": np.float32(VALUES)})
+    monkeypatch.setattr(uproot.TBranch, "interpretation", uproot.AsDtype([("pt", ">f4"), ("eta", ">f4")]))
+    same(read_events(path), VALUES, ["mu.pt", "mu.eta"])
+
+
+def test_a_path_with_a_colon_is_literal_if_it_exists(tmp_path):
+    write_events(tmp_path / "a.root", EVENTS * 2)
+    write_events(tmp_path / "a.root:events" / "b.csv", EVENTS)
+    same(read_events(tmp_path / "a.root:events"), VALUES, ["pt", "eta"])
 
 
 @pytest.mark.parametrize("suffix", WRITABLE)
@@ -350,6 +518,30 @@ def test_the_files_of_a_folder_are_matched_by_name_and_blamed_by_name(tmp_path):
     with pytest.raises(InputError, match=r"c\.h5: its columns are 'pt', 'eta', 'phi'"):
         read_events(tmp_path)
     assert len(read_events(tmp_path, "eta")) == 7
+
+
+def test_letter_case_may_differ_between_the_files_of_a_folder(tmp_path):
+    write_events(tmp_path / "a.csv", EVENTS[:1])
+    write_events(tmp_path / "b.csv", EVENTS[["eta", "pt"]][1:].rename(columns=str.upper))
+    same(read_events(tmp_path), VALUES, ["pt", "eta"])
+
+
+@pytest.mark.parametrize("copy", ["a.csv.gz", "link.csv", "sorted.tsv", "a.parquet"])
+def test_a_file_that_is_in_a_folder_twice_is_refused(tmp_path, copy):
+    write_events(tmp_path / "a.csv", EVENTS)
+    if copy == "link.csv":
+        (tmp_path / copy).symlink_to("a.csv")
+    elif copy == "a.parquet":
+        write_events(tmp_path / copy, EVENTS)
+    else:
+        EVENTS.sort_values("pt")[["eta", "pt"]].to_csv(tmp_path / copy, sep="\t")
+    refused(tmp_path, "a.csv", copy)
+
+
+def test_files_with_the_same_values_in_other_rows_are_no_copies(tmp_path):
+    write_events(tmp_path / "a.npz", EVENTS)
+    write_events(tmp_path / "b.npz", EVENTS.assign(pt=PT[::-1]))
+    assert len(read_events(tmp_path, "eta")) == len(read_events(tmp_path)) == 6
 
 
 def test_what_is_too_large_is_refused_unread(tmp_path, csv):

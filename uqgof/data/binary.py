@@ -1,7 +1,7 @@
-"""Events in NumPy, HDF5, Parquet and ROOT files."""
+"""Events in NumPy and Parquet files, and the tables of arrays that HDF5 and ROOT files come down to."""
 
 import glob
-import io
+import json
 import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
@@ -16,9 +16,8 @@ import pandas as pd
 from uqgof.data.table import Column, Label, Table, connect, listed, numbered, refuse_too_large
 from uqgof.errors import InputError
 
-_SQL_NUMBER = re.compile(r"BOOLEAN|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
-_CPP_NUMBER = re.compile(r"bool|float|double|(std::)?u?int\d+_t|ROOT::RNTupleCardinality<.*>")
-_ROOT_TABLES = {"TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple"}
+_SQL_INTEGER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER")
+_SQL_NUMBER = re.compile(rf"{_SQL_INTEGER.pattern}|BOOLEAN|FLOAT|DOUBLE|DECIMAL\(.*\)")
 
 Header = tuple[tuple[int, ...], np.dtype[Any]]  # an array's shape and type
 
@@ -44,28 +43,7 @@ def open_npz(path: Path, key: str | None = None) -> Iterator[Table]:
             with archive.open(f"{name}.npy") as stream:
                 return np.lib.format.read_array(stream, allow_pickle=False)
 
-        yield _table_among(headers, fetch, key, split=lambda name: ("/", name))
-
-
-@contextmanager
-def open_hdf5(path: Path, key: str | None = None) -> Iterator[Table]:
-    import h5py
-
-    headers = {}
-
-    def note(name: str, node: Any) -> None:
-        if isinstance(node, h5py.Dataset) and node.shape and "pandas_type" not in node.parent.attrs:
-            headers[name] = node.shape, node.dtype
-
-    def split(name: str) -> tuple[str, str]:
-        group, _, leaf = name.rpartition("/")
-        return group or "/", leaf
-
-    with h5py.File(path, "r") as file:
-        file.visititems(note)
-        if not headers and "PYTABLES_FORMAT_VERSION" in file.attrs:
-            raise InputError("it is in the private layout of pandas' to_hdf; save it with to_parquet")
-        yield _table_among(headers, file.__getitem__, key, split)
+        yield table_among(headers, fetch, key, split=lambda name: ("/", name))
 
 
 @contextmanager
@@ -81,10 +59,11 @@ def open_parquet(path: Path) -> Iterator[Table]:
                 names.append(name)
             nested = max(nested - 1, 0) + (children or 0)
         types = [row[1] for row in database.execute(f"DESCRIBE FROM {source}", literal).fetchall()]
+        notes = database.execute("SELECT value FROM parquet_kv_metadata(?) WHERE key = 'pandas'", literal).fetchall()
+        index = [level for (note,) in notes for level in json.loads(note).get("index_columns", [])]
         columns = [
-            Column(name, bool(_SQL_NUMBER.fullmatch(kind)), position)
+            Column(name, bool(_SQL_NUMBER.fullmatch(kind)), position, bool(_SQL_INTEGER.fullmatch(kind)), name in index)
             for position, (name, kind) in enumerate(zip(names, types, strict=True), start=1)
-            if not re.fullmatch(r"__index_level_\d+__", name)
         ]
 
         def load(positions: list[Label]) -> pd.DataFrame:
@@ -98,27 +77,6 @@ def open_parquet(path: Path) -> Iterator[Table]:
         yield Table(columns, load, n_rows, words)
 
 
-@contextmanager
-def open_root(path: Path, key: str | None = None) -> Iterator[Table]:
-    import uproot
-
-    # Given a name, uproot would take a colon in it for a URL or an object path.
-    with path.open("rb") as stream, uproot.open(stream) as file:
-        trees = [name for name, kind in file.classnames(cycle=False).items() if kind in _ROOT_TABLES]
-        tree = file[_choose(trees, key)]
-        # Branches are read as objects: `tree.arrays(names)` would evaluate the names as expressions.
-        if isinstance(tree, uproot.TTree):
-            branches = [branch for branch in tree.itervalues() if not branch.branches]
-            columns = [
-                Column(branch.name, _is_number(branch.interpretation.numpy_dtype), i)
-                for i, branch in enumerate(branches)
-            ]
-        else:
-            branches = tree.fields
-            columns = [Column(f.name, bool(_CPP_NUMBER.fullmatch(f.typename)), i) for i, f in enumerate(branches)]
-        yield _table(columns, lambda i: branches[i].array(), tree.num_entries)
-
-
 def _npy_header(stream: Any) -> Header:
     major, _ = np.lib.format.read_magic(stream)
     read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
@@ -126,21 +84,25 @@ def _npy_header(stream: Any) -> Header:
     return shape, dtype
 
 
-def _is_number(dtype: np.dtype[Any]) -> bool:
+def is_number(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "biuf"
 
 
-def _choose(choices: Sequence[str], key: str | None) -> str:
+def array_column(name: str, dtype: np.dtype[Any], address: Label) -> Column:
+    return Column(name, is_number(dtype), address, dtype.kind in "iu")
+
+
+def choose_key(choices: Sequence[str], key: str | None) -> str:
     if not choices:
         raise InputError("it holds no table of events")
     if key is None and len(choices) > 1:
         raise InputError(f"it holds several tables; choose one with `key`: {listed(choices)}")
     if key is not None and key not in choices:
         raise InputError(f"no table {key!r}; `key` can be {listed(choices)}")
-    return key or choices[0]
+    return choices[0] if key is None else key
 
 
-def _table(columns: list[Column], fetch: Callable[[Any], Any], n_rows: int) -> Table:
+def table_of(columns: list[Column], fetch: Callable[[Any], Any], n_rows: int) -> Table:
     def load(addresses: list[Label]) -> pd.DataFrame:
         arrays = {address: np.asarray(fetch(address)).astype(np.float64) for address in addresses}
         if len({len(array) for array in arrays.values()}) > 1:
@@ -155,9 +117,9 @@ def _array_table(header: Header, fetch: Callable[[], Any]) -> Table:
     """The columns of one NumPy array or HDF5 dataset."""
     shape, dtype = header
     if dtype.names and len(shape) == 1:
-        columns, records = [Column(name, _is_number(dtype[name]), name) for name in dtype.names], cache(fetch)
-        return _table(columns, lambda name: records()[name], shape[0])
-    if len(shape) not in (1, 2) or not _is_number(dtype):
+        columns, records = [array_column(name, dtype[name], name) for name in dtype.names], cache(fetch)
+        return table_of(columns, lambda name: records()[name], shape[0])
+    if len(shape) not in (1, 2) or not is_number(dtype):
         raise InputError(f"expected real numbers of shape (events, columns), found {dtype} of {shape}")
     n_rows, width = (*shape, 1)[:2]
     refuse_too_large(n_rows, width)
@@ -167,10 +129,10 @@ def _array_table(header: Header, fetch: Callable[[], Any]) -> Table:
         matrix = np.asarray(fetch()).reshape(n_rows, width)
         return pd.DataFrame(matrix[:, np.array(positions)].astype(np.float64, copy=False), copy=False)
 
-    return Table([Column(str(i), True, i) for i in range(width)], load, n_rows)
+    return Table([array_column(str(i), dtype, i) for i in range(width)], load, n_rows)
 
 
-def _table_among(
+def table_among(
     headers: dict[str, Header],
     fetch: Callable[[str], Any],
     key: str | None,
@@ -182,19 +144,19 @@ def _table_among(
     for name, (shape, dtype) in headers.items():
         if len(shape) == 1 and not dtype.names:
             group, leaf = split(name)
-            column = Column(re.sub(r"^arr_(?=\d+$)", "", leaf), _is_number(dtype), name)  # np.savez's stand-in names
+            column = array_column(re.sub(r"^arr_(?=\d+$)", "", leaf), dtype, name)  # np.savez's stand-in names
             groups.setdefault(group, []).append(column)
             if name == key:
-                return _table([column], fetch, shape[0])
+                return table_of([column], fetch, shape[0])
         elif shape:
             whole.append(name)
-    choice = _choose([*whole, *groups], key)
+    choice = choose_key([*whole, *groups], key)
     if choice not in groups:
         return _array_table(headers[choice], lambda: fetch(choice))
-    return _table(groups[choice], fetch, max(headers[str(column.address)][0][0] for column in groups[choice]))
+    return table_of(groups[choice], fetch, max(headers[str(column.address)][0][0] for column in groups[choice]))
 
 
-def _is_unnamed(frame: pd.DataFrame) -> bool:
+def is_unnamed(frame: pd.DataFrame) -> bool:
     return list(frame.columns) == numbered(frame.shape[1])
 
 
@@ -209,28 +171,11 @@ def write_npy(path: Path, values: Any) -> None:
 def write_npz(path: Path, frame: pd.DataFrame) -> None:
     # Not np.savez, whose own keywords would clash with a column called `file`.
     with zipfile.ZipFile(path, "w") as archive:
-        for name, values in [("events", frame)] if _is_unnamed(frame) else frame.items():
+        for name, values in [("events", frame)] if is_unnamed(frame) else frame.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
                 np.lib.format.write_array(stream, np.ascontiguousarray(values))
-
-
-def write_hdf5(path: Path, frame: pd.DataFrame) -> None:
-    import h5py
-
-    image = io.BytesIO()  # HDF5 itself would crash the process on a full disk
-    with h5py.File(image, "w") as file:
-        file["events"] = frame.to_numpy() if _is_unnamed(frame) else frame.to_records(index=False)
-    path.write_bytes(image.getbuffer())
 
 
 def write_parquet(path: Path, frame: pd.DataFrame) -> None:
     with connect() as database:
         database.from_df(frame).write_parquet(str(path.absolute()))
-
-
-def write_root(path: Path, frame: pd.DataFrame) -> None:
-    import uproot
-
-    with path.open("w+b") as stream, uproot.recreate(stream) as file:
-        tree = file.mktree("events", dict.fromkeys(frame.columns, np.float64))
-        tree.extend({name: values.to_numpy() for name, values in frame.items()})

@@ -3,18 +3,20 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from uqgof.atomic import whole_file
-from uqgof.data import binary, text
+from uqgof.data import binary, hdf5, root, text
+from uqgof.data.row_numbers import refuse_row_numbers
 from uqgof.data.table import Label, Table, listed, numbered, refuse_too_large
 from uqgof.errors import InputError
 
-_CONTAINERS = {".npz": binary.open_npz, ".h5": binary.open_hdf5, ".hdf5": binary.open_hdf5, ".root": binary.open_root}
+_CONTAINERS = {".npz": binary.open_npz, ".h5": hdf5.open_hdf5, ".hdf5": hdf5.open_hdf5, ".root": root.open_root}
 _READERS: dict[str, Callable[..., AbstractContextManager[Table]]] = {
     ".npy": binary.open_npy,
     ".parquet": binary.open_parquet,
@@ -26,19 +28,22 @@ _WRITERS = {
     ".npz": binary.write_npz,
     ".csv": text.write_csv,
     ".parquet": binary.write_parquet,
-    ".h5": binary.write_hdf5,
-    ".hdf5": binary.write_hdf5,
-    ".root": binary.write_root,
+    ".h5": hdf5.write_hdf5,
+    ".hdf5": hdf5.write_hdf5,
+    ".root": root.write_root,
 }
 _ASIDE = re.compile(r"\.|readme|licen[cs]e", re.IGNORECASE)  # how the names of a folder's other files start
+_WITH_KEY = re.compile(rf"(.*(?:{'|'.join(map(re.escape, _CONTAINERS))})):(.+)", re.IGNORECASE)
 _UNREADABLE = "cannot be read; it may be truncated or in another format"
+
+Opener = Callable[[Path], AbstractContextManager[Table]]
 
 
 def read_events(
     path: str | os.PathLike[str],
     columns: Label | Iterable[Label] | None = None,
     *,
-    key: str | None = None,
+    key: str | int | None = None,
     drop_invalid: bool = False,
     label: Label | None = None,
     encoding: str = "utf-8",
@@ -48,7 +53,9 @@ def read_events(
     Args:
         path: A local NPY, NPZ, CSV, TSV, TXT, DAT, Parquet, HDF5 or ROOT file. Text may be gzipped.
             Or a folder, whose files are read as one table in the order of their names.
-        columns: The columns to read, in this order; all by default. Columns without names are labelled 0, 1, ...
+            ``file.root:tree`` names the key as well.
+        columns: The columns to read, in this order; by default all but an index.
+            Columns without names are labelled 0, 1, ...
         key: The tree, array, dataset or group to read from a file that holds several.
         drop_invalid: Drop rows with NaN, infinity or an empty cell, and count them in ``attrs["dropped_rows"]``.
         label: A column that names each event's class. It comes last in the frame, as text.
@@ -57,26 +64,45 @@ def read_events(
     Raises:
         InputError: If the file cannot be read as asked.
     """
-    path = Path(path)
+    path, inner = split_key(path, key)
     wanted = None if columns is None else [columns] if isinstance(columns, str | int | np.integer) else list(columns)
+    asked = [name.strip() for name in [*(wanted or []), label] if isinstance(name, str)]
+    opened = partial(_opened, key=inner, encoding=encoding, asked=asked)
     with blaming(path, _UNREADABLE):
         files = _files_in(folder) if (folder := path.expanduser()).is_dir() else [path]
     if len(files) > 1:
-        _refuse_mismatch(path, files, wanted, key, label, encoding)
-    frames, classes = [], []
+        _refuse_mismatch(path, files, opened, wanted, label)
+    frames: list[pd.DataFrame] = []
+    classes = []
     for file in files:
-        with _opened(file, key, encoding) as table:
-            frames.append(table.select(table.features(wanted, label)))
+        with opened(file) as table:
+            features = list(frames[0].columns) if frames else table.features(wanted, label)
+            frames.append(table.select(features))
+            if wanted is None:
+                refuse_row_numbers(frames[-1], [column.whole for column in table.choose(features).values()])
             classes += [] if label is None else table.classes(label)
             if not drop_invalid:
                 _refuse_invalid(frames[-1])
+    if len(files) > 1:
+        _refuse_copies(path, dict(zip(files, frames, strict=True)), opened)
     with blaming(path, _UNREADABLE):
         frame = pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
         return _valid_rows(frame, {} if label is None else {label: classes})
 
 
+def split_key(path: str | os.PathLike[str], key: str | int | None = None) -> tuple[Path, str | None]:
+    """The file and the key that `file.root:tree` stands for, unless a file has that very name."""
+    path, given = Path(path), None if key is None else str(key).strip("/") or "/"
+    with blaming(path, _UNREADABLE):
+        if not (both := _WITH_KEY.fullmatch(str(path))) or path.expanduser().exists():
+            return path, given
+        if given not in (None, inner := both[2].strip("/") or "/"):
+            raise InputError(f"the path names the table {inner!r}, but `key` is {given!r}; give one of them")
+    return Path(both[1]), inner
+
+
 @contextmanager
-def _opened(path: Path, key: str | None, encoding: str) -> Iterator[Table]:
+def _opened(path: Path, key: str | None, encoding: str, asked: list[str]) -> Iterator[Table]:
     with blaming(path, _UNREADABLE):
         path = path.expanduser()
         if not path.is_file():
@@ -86,10 +112,8 @@ def _opened(path: Path, key: str | None, encoding: str) -> Iterator[Table]:
             raise InputError("the file is empty")
         if key is not None and suffix not in _CONTAINERS:
             raise InputError(f"a {suffix} file holds one table, so `key` does not apply")
-        options = {} if key is None else {"key": str(key).strip("/") or "/"}
-        if _READERS[suffix] is text.open_text:
-            options["encoding"] = encoding
-        with _READERS[suffix](path, **options) as table:
+        options = [key] if suffix in _CONTAINERS else [encoding, asked] if _READERS[suffix] is text.open_text else []
+        with _READERS[suffix](path, *options) as table:
             yield table
 
 
@@ -105,21 +129,44 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _refuse_mismatch(
-    folder: Path, files: list[Path], wanted: list[Label] | None, key: str | None, label: Label | None, encoding: str
+    folder: Path, files: list[Path], opened: Opener, wanted: list[Label] | None, label: Label | None
 ) -> None:
     """Look at every file before any is loaded."""
     first: list[str] = []
     n_rows = 0
     for file in files:
-        with _opened(file, key, encoding) as table:
+        with opened(file) as table:
             chosen, unnamed = table.choose(table.features(wanted, label)), table.names == numbered(len(table.names))
             # Column 2 of five need not be column 2 of four.
             names = table.names if unnamed else [*map(str, chosen)]
-            if set(names) != set(first := first or names):
+            if sorted(map(str.casefold, names)) != sorted(map(str.casefold, first := first or names)):
                 raise InputError(f"its columns are {listed(names)}, but those of {files[0].name} are {listed(first)}")
             n_rows += table.n_rows
     with blaming(folder, _UNREADABLE):
         refuse_too_large(n_rows, len(chosen))
+
+
+def _refuse_copies(folder: Path, frames: dict[Path, pd.DataFrame], opened: Opener) -> None:
+    """Refuse two files with the same rows, in any order. Single precision hides what saving again may change."""
+    alike: dict[tuple[int, bytes], list[Path]] = {}
+    for file, frame in frames.items():
+        if len(frame):
+            checksums = _single(frame).to_numpy().view(np.uint32).sum(axis=0)
+            alike.setdefault((len(frame), checksums.tobytes()), []).append(file)
+    seen: dict[int, Path] = {}
+    for file in (file for group in alike.values() if len(group) > 1 for file in group):
+        rows = frames[file]
+        # The chosen columns may agree by nature, as flags do, so the others are compared too if they can be read.
+        with suppress(InputError), opened(file) as table:
+            rows = table.select(sorted((each.name for each in table.columns if each.numeric), key=str.casefold))
+        digest = int(pd.util.hash_pandas_object(_single(rows), index=False).sum())
+        if (first := seen.setdefault(digest, file)) != file:
+            raise InputError(f"{folder}: {first.name} and {file.name} hold the same events; keep one of them")
+
+
+def _single(frame: pd.DataFrame) -> pd.DataFrame:
+    with np.errstate(over="ignore"):
+        return frame.astype(np.float32)
 
 
 def write_events(path: str | os.PathLike[str], frame: pd.DataFrame) -> None:
@@ -173,9 +220,8 @@ def blaming(path: Path, failure: str) -> Iterator[None]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from error.__cause__
     except UnicodeError as error:
-        raise InputError(
-            f"{path}: its text is in another encoding; name it, as in encoding=utf-16 or encoding=cp1252 (Windows)"
-        ) from error
+        advice = "name the right one, as in encoding=utf-16 or encoding=cp1252 (Windows)"
+        raise InputError(f"{path}: its text is in another encoding (UTF-8 is the default); {advice}") from error
     except MemoryError as error:
         raise InputError(f"{path}: it does not fit into memory; use fewer events or columns") from error
     except Exception as error:  # format libraries fail on damaged files in too many ways to list

@@ -1,9 +1,11 @@
 """What every file format is reduced to: columns that can be listed first and loaded on demand."""
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -15,26 +17,48 @@ if TYPE_CHECKING:
 
 Label = str | int
 
+_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)*")
+_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__")  # what pandas calls an index that has no name
+
 
 @dataclass(frozen=True)
 class Column:
     name: str
     numeric: bool  # one real number per event
     address: Label  # what the table's `load` knows this column by
+    whole: bool = False  # stored as integers
+    on_request: bool = False  # read only if it is named, as an index is
 
 
 @dataclass(frozen=True)
 class Table:
     """An open table. A file without names calls its columns "0", "1", ..., as pandas does on saving."""
 
-    columns: list[Column]
+    stored: list[Column]
     load: Callable[[list[Label]], pd.DataFrame]
     n_rows: int  # as far as it is known before loading
     words: Callable[[Label], Iterable[str]] | None = None  # a column as text, where the format allows
+    parts: dict[str, list[str]] = field(default_factory=dict)  # the columns that an array or a struct stands for
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        """The columns that are read by default: all but the index."""
+        columns: list[Column] = []
+        for column in self.stored:
+            is_level = not columns and _UNNAMED.fullmatch(column.name) and (column.whole or not column.numeric)
+            if not (column.on_request or is_level or _INDEX.fullmatch(column.name)):
+                columns.append(column)
+        return columns
 
     @property
     def names(self) -> list[str]:
         return [column.name.strip() for column in self.columns]
+
+    def find(self, label: Label) -> Column:
+        name, stored = str(label).strip(), [column.name.strip() for column in self.stored]
+        if name.casefold() in map(str.casefold, stored):
+            return self.stored[position(name, stored)]
+        return self.columns[position(name, self.names)]
 
     def select(self, wanted: Iterable[Label] | None) -> pd.DataFrame:
         """Load the wanted columns, under the labels they were asked for by."""
@@ -44,7 +68,7 @@ class Table:
 
     def classes(self, label: Label) -> list[str]:
         """A column that names each event's class, as text. A class written as 1.0 is called "1"."""
-        column = self.columns[position(str(label).strip(), self.names)]
+        column = self.find(label)
         if not (self.words or column.numeric):
             raise InputError(f"column {column.name!r} must number the classes; names are read from text and Parquet")
         found = self.words(column.address) if self.words else self.load([column.address]).iloc[:, 0].map(str)
@@ -55,13 +79,15 @@ class Table:
 
     def features(self, wanted: list[Label] | None, label: Label | None) -> list[Label] | None:
         """The wanted columns other than the label."""
+        if wanted is not None and (parts := {k: v for k, v in self.parts.items() if k in wanted}):
+            names = self.names
+            wanted = [each for name in wanted for each in ([name] if name in names else parts.get(str(name), [name]))]
         if label is None:
             return wanted
-        names = self.names
-        own = position(str(label).strip(), names)
+        own = self.find(label).address
         if wanted is None:
-            return [name for index, name in enumerate(names) if index != own]
-        return [name for name in wanted if position(str(name).strip(), names) != own]
+            return [column.name.strip() for column in self.columns if column.address != own]
+        return [name for name in wanted if self.find(name).address != own]
 
     def choose(self, wanted: Iterable[Label] | None) -> dict[Label, Column]:
         names = self.names
@@ -70,15 +96,16 @@ class Table:
             raise InputError("there are no columns to read")
         counts = Counter(names)
         unique = {name: i for i, name in enumerate(names) if counts[name] == 1}
-        columns = [self.columns[unique[name] if name in unique else position(name, names)] for name in asked]
-        if len(set(columns)) < len(columns):
+        columns = [self.columns[unique[name]] if name in unique else self.find(name) for name in asked]
+        if len({column.address for column in columns}) < len(columns):
             raise InputError(f"the columns {listed(asked)} name one column twice")
         if unusable := [column.name for column in columns if not column.numeric]:
             raise InputError(
                 f"text or jagged columns cannot be used: {listed(unusable)}; choose with `columns` "
                 f"(numeric: {listed([column.name for column in self.columns if column.numeric])})"
             )
-        labels: Iterable[Label] = map(int, asked) if names == numbered(len(names)) else asked
+        is_unnamed = names == numbered(len(names))
+        labels: list[Label] = [int(name) if is_unnamed and name in unique else name for name in asked]
         return dict(zip(labels, columns, strict=True))
 
 

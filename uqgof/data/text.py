@@ -8,11 +8,11 @@ import csv
 import glob
 import gzip
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from statistics import mode
 from tempfile import TemporaryDirectory
@@ -26,10 +26,17 @@ from uqgof.errors import MAX_NUMBERS, InputError
 _HEAD = 1000  # lines that the layout is worked out from
 _LONGEST_LINE = 10**6  # characters
 _MOST_BREAKS = 20  # within one row
-_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
+_MISSING = ["", "NA", "N/A", "n/a", "null", "NULL", "None"]
+_TRUTH = ("false", "true")
+# What a spreadsheet shows in place of a number, in its many languages. Both Python and DuckDB read this pattern.
+_ERROR = re.compile(
+    r"##+|#[^ a-z#]+[!?]|#(N/[ABD]|NV|I/T|Н/Д|Δ/Υ|YOK|HIÁNYZIK|NEDOSTUPNÝ|NENÍ_K_DISPOZICI|GETTING_DATA)|Err:\d{3}"
+)
+_HASH = re.compile(r"\s*#(?!\d)")  # the start of a comment or of an error
 _NUMBER = re.compile(r"[-+−]?((\d+,\d+|\d+\.?\d*|\.\d+)([ed][-+−]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _OPEN_QUOTE = re.compile(r'(^|[,;\t|]) *"([^"]|"")*$')
 _TITLE = re.compile(r"sep=.?|.*:")  # Excel's hint, or the first cell of `Source:,CERN`
+_WHOLE = re.compile(r"-?\d+")
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")  # 1,234: a thousand, or just over one?
 
 
@@ -45,8 +52,9 @@ class _Layout:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str = "utf-8") -> Iterator[Table]:
-    layout = _layout_of(path, encoding)
+def open_text(path: Path, encoding: str = "utf-8", asked: Collection[str] = ()) -> Iterator[Table]:
+    """`asked` are the names that will be looked for. They tell a header like `2018,2019` from an event."""
+    layout = _layout_of(path, encoding, asked)
     n_rows = path.stat().st_size // layout.line_length
     yield Table(layout.columns, partial(_load, path, layout), n_rows, partial(_words, path, layout))
 
@@ -62,14 +70,14 @@ def cells_by_line(path: Path, encoding: str = "utf-8") -> dict[int, list[str]]:
     return {int(number): [" ".join(cell.split()) for cell in cells] for number, *cells in rows}
 
 
-def _layout_of(path: Path, encoding: str) -> _Layout:
+def _layout_of(path: Path, encoding: str, asked: Collection[str] = ()) -> _Layout:
     with closing(_lines(path, encoding)) as lines:
         head, length = {}, 0
         for number, line in islice(lines, _HEAD):
             head[number], length = line, length + len(line)
             if length > 2 * _LONGEST_LINE:  # a wide table shows its layout in fewer lines
                 break
-        return _layout(head, encoding)
+        return _layout(head, encoding, asked)
 
 
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
@@ -91,7 +99,11 @@ def _needs_apostrophe(name: str) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    return bool(cell) and (cell in _MISSING or bool(_NUMBER.fullmatch(cell)))
+    return bool(cell) and (_is_missing(cell) or bool(_NUMBER.fullmatch(cell)))
+
+
+def _is_missing(cell: str) -> bool:
+    return cell in _MISSING or bool(_ERROR.fullmatch(cell))
 
 
 def _lines(path: Path, encoding: str) -> Generator[tuple[int, str], None, None]:
@@ -101,7 +113,7 @@ def _lines(path: Path, encoding: str) -> Generator[tuple[int, str], None, None]:
             raise UnicodeError
         lines = enumerate(chain([first], iter(read, "")), start=1)
         for number, line in lines:
-            if '"' in line and line.count('"') % 2 and _OPEN_QUOTE.search(line) and not _is_comment(line):
+            if '"' in line and line.count('"') % 2 and _OPEN_QUOTE.search(line) and not _HASH.match(line):
                 line = _joined(number, line, lines)
             if len(line) >= _LONGEST_LINE:
                 raise InputError(f"line {number} has over {_LONGEST_LINE:,} characters; write one event on each line")
@@ -124,37 +136,56 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith("#") and not re.match(r"\s*#(N/A|[A-Z/0]+[!?]|\d)", line)  # nor #DIV/0! or #12
+def _is_comment(line: str, separator: str, width: int, in_heading: bool = False) -> bool:
+    """Whether a line starts with #, and not because its first cell is #DIV/0!, #### or #12."""
+    if not _HASH.match(line):
+        return False
+    first, *rest = _cells(line, separator)
+    if not _ERROR.fullmatch(first) or ((separator == " " or not rest) and 1 + len(rest) != width):
+        return True
+    return not first.strip("#") and (in_heading or separator == " ") and not any(map(_is_value, rest))
 
 
-def _layout(head: dict[int, str], encoding: str) -> _Layout:
-    lines = {n: line for n, line in head.items() if not _is_comment(line)}
+def _layout(head: dict[int, str], encoding: str, asked: Collection[str]) -> _Layout:
+    plain = [line for line in head.values() if not _HASH.match(line)]
+    has_digits = any(_NUMBER.fullmatch(word) for line in plain for word in re.split(r'[,;|"\s]', line))
+
+    def marks_an_event(cell: str) -> bool:
+        return _is_value(cell) or (not has_digits and cell.lower() in _TRUTH)  # `true,reco` is a header
 
     def text_read_as_values(separator: str) -> int:
-        rows = [cells for line in lines.values() if any(map(_is_value, cells := _cells(line, separator)))]
+        rows = [cells for line in plain if any(map(marks_an_event, cells := _cells(line, separator)))]
         # A number within a name, as in "CDF 2022", is no reason to split at spaces.
         words = (word for cells in rows for cell in cells for word in (cell.split() if cell[:1].isalpha() else [cell]))
-        return sum(len(word) + 1 for word in words if _is_value(word))
+        return sum(len(word) + 1 for word in words if marks_an_event(word))
 
-    separator = max(",;\t| ", key=text_read_as_values)
-    rows = {n: cells for n, line in lines.items() if any(cells := _cells(line, separator))}
-    events = {n: cells for n, cells in rows.items() if any(map(_is_value, cells))}
-    if not events:
+    has_thousands_spaces = any(re.search(r"\d[\xa0\u202f]\d{3}", line) for line in plain)
+    separator = max(",;\t|" if has_thousands_spaces else ",;\t| ", key=text_read_as_values)
+    if not (widths := [len(cells) for line in plain if any(map(marks_an_event, cells := _cells(line, separator)))]):
         raise InputError("it holds no events: found no row of numbers")
-    width = mode(len(cells) for cells in events.values())
-    refuse_too_large(0, width)
+    refuse_too_large(0, width := mode(widths))
+    # Above the events, #### is a rule if it has a heading to belong to.
+    top = set(takewhile(lambda n: _HASH.match(head[n]) or not any(map(_is_value, _cells(head[n], separator))), head))
+    heading = top if any(head[n].strip(f"#\n {separator}") for n in top) else ()
+    lines = {n: line for n, line in head.items() if not _is_comment(line, separator, width, n in heading)}
+    rows = {n: cells for n, line in lines.items() if any(cells := _cells(line, separator))}
+    events = {n: cells for n, cells in rows.items() if any(map(marks_an_event, cells))}
     sample = [cells for cells in events.values() if len(cells) == width]
     # A row of nothing but numbers is never a title: if its width is wrong, loading says so.
     start = next(n for n, cells in events.items() if _fits(cells, sample) or all(map(_is_value, cells)))
 
-    if above := {n: cells for n, cells in rows.items() if n < start and not _is_title(cells)}:
-        start, names = max(above) + 1, _header(above, sample)
-    elif _is_pandas_numbering(sample, start):
+    comments = [line.lstrip("# \t") for n, line in head.items() if n < start and n not in lines]
+    above = {n: cells for n, cells in rows.items() if n < start and not _is_title(cells)}
+    if events[start] is sample[0] and _is_header_of_numbers(sample, asked, above):
         start, names = start + 1, sample.pop(0)
-    else:
-        comments = [line.lstrip("# \t") for n, line in head.items() if n < start and n not in lines]
-        names = _commented_header(comments, separator, sample) or numbered(_filled_width(sample))
+    elif above:
+        start, names = max(above) + 1, _header(above, sample)
+    elif not (names := _commented_header(comments, separator, sample) or []):
+        if events[start] is sample[0]:
+            _refuse_doubtful_header(sample, start)
+        names = numbered(_filled_width(sample))
+    if separator in ";\t":
+        _refuse_thousands_points(names, sample)
 
     with_comma = [cell for cells in sample for cell in cells if "," in cell and _is_value(cell)]
     decimal_comma = any(separator == ";" or not _GROUPED.fullmatch(cell) for cell in with_comma)
@@ -193,27 +224,58 @@ def _commented_header(comments: list[str], separator: str, sample: list[list[str
     """The last comment that has a name for every column, as np.savetxt writes it."""
     candidates = (_cells(line, between) for line in reversed(comments) for between in (separator, ",", " "))
     plain = (names for names in candidates if not any(_is_value(name) or name.endswith(":") for name in names))
-    return next((names for names in plain if _fits(names, sample)), None)
+    return next((names for names in plain if any(names) and _fits(names, sample)), None)
 
 
-def _is_pandas_numbering(sample: list[list[str]], line: int) -> bool:
-    """Whether the first row is the `,0,1,2` that pandas writes above unnamed columns."""
+def _is_header_of_numbers(sample: list[list[str]], asked: Collection[str], above: dict[int, list[str]]) -> bool:
+    """Whether the first row holds the names that were asked for, or is the `,0,1,2` or `id,0,1,2` of pandas."""
     first, *rest = sample
-    if first == numbered(len(first)) and rest and not any(cell.isdigit() for cells in rest for cell in cells):
+    if not rest or any(_fits(cells, sample) for cells in above.values()):
+        return False
+    if set(asked) <= set(first) and set(asked) - set(numbered(len(first) + 1)):
+        return True
+    n_levels = first.index("0") if "0" in first else 0
+    is_index = [not name or (not _is_value(name) and rest[0][i].isdigit()) for i, name in enumerate(first[:n_levels])]
+    return n_levels > 0 and all(is_index) and first[n_levels:] == numbered(len(first) - n_levels)
+
+
+def _refuse_doubtful_header(sample: list[list[str]], line: int) -> None:
+    """Refuse a first row that is unlike the events below it, or that is the `0,1,2` of pandas."""
+    first, *rest = (cells[: _filled_width(sample)] for cells in sample)
+    if not rest:
+        return
+    advice = "if it is a header, choose its names with `columns`, or write them like '2018"
+    for cell, below in zip(first, zip(*rest, strict=True), strict=True):
+        if cell and not _is_value(cell) and not _NUMBER.match(cell) and all(map(_NUMBER.fullmatch, below)):
+            raise InputError(f"there is {cell!r} on line {line}, which is not a number like those below it; {advice}")
+    if first == numbered(len(first)):
         raise InputError(f"line {line} could be column numbers or an event; delete it, or write its 0 as 0.0")
-    return first == ["", *numbered(len(first) - 1)]
+    if all(map(str.isdigit, first)) and len(set(first)) == len(first):
+        has_whole = [any(map(_WHOLE.fullmatch, below)) for below in zip(*rest, strict=True)]
+        if not (all(has_whole) if len(rest) >= 10 else any(has_whole)):
+            raise InputError(f"line {line} could be names or an event; {advice}; if not, write {first[0]}.0 in it")
+
+
+def _refuse_thousands_points(names: list[str], sample: list[list[str]]) -> None:
+    """Refuse a column like 987, 1.234, 12.050: decimal numbers would not all have three digits or none."""
+    for name, cells in zip(names, zip(*sample, strict=True), strict=False):
+        long = [cell for cell in cells if not re.fullmatch(r"-?\d{0,3}", cell)]
+        is_mixed = len(cells) >= 10 and 0 < len(long) < len(list(filter(None, cells)))
+        if is_mixed and all("." in cell and _GROUPED.fullmatch(cell.replace(".", ",")) for cell in long):
+            raise InputError(f"the point of {long[0]!r} in column {name!r} could mark thousands; save it without")
 
 
 def _columns(names: list[str], sample: list[list[str]]) -> Iterator[Column]:
     for position, (name, cells) in enumerate(zip(names, zip(*sample, strict=True), strict=False)):
-        is_index = position == 0 and name in ("", "Unnamed: 0")  # as pandas saves it, once or twice
-        if is_index or not (name or any(cells)):
+        if not (name or any(cells)):
             continue
         if name.startswith("'") and _needs_apostrophe(name):
             name = name[1:]
         # Anything close to a number passes here, so that loading can name the very cell that is not one.
-        numeric = all(cell in _MISSING for cell in cells) or any(_NUMBER.match(cell.lstrip("(")) for cell in cells)
-        yield Column(name or f"Unnamed: {position}", numeric, position)
+        numeric = any(_NUMBER.match(cell.lstrip("(")) for cell in cells) or all(
+            _is_missing(cell) or cell.lower() in _TRUTH for cell in cells
+        )
+        yield Column(name or f"Unnamed: {position}", numeric, position, all(map(_WHOLE.fullmatch, cells)))
 
 
 def _event_lines(path: Path, layout: _Layout) -> Iterator[str]:
@@ -222,7 +284,7 @@ def _event_lines(path: Path, layout: _Layout) -> Iterator[str]:
     held_back: list[str] = []
     for number, line in islice(_lines(path, layout.encoding), layout.first_line - 1, None):
         if line.strip(f'{separator}" \t\n'):
-            if not _is_comment(line):
+            if "#" not in line or not _is_comment(line, separator, layout.width):
                 yield from held_back
                 held_back.clear()
                 cells = " ".join(line.split()) if separator == " " else line.rstrip("\n")
@@ -247,18 +309,18 @@ def _load(path: Path, layout: _Layout, positions: list[Label]) -> pd.DataFrame:
             "separator": layout.separator,
             "columns": {"line": "BIGINT"} | {f"c{i}": "VARCHAR" for i in range(layout.width)},
         }
-        query = """SELECT line, {} FROM read_csv($path, delim = $separator, columns = $columns, auto_detect = false,
+        rest = """FROM read_csv($path, delim = $separator, columns = $columns, auto_detect = false,
                    header = false, quote = '"', escape = '"', hive_partitioning = false)"""
         values = {p: _as_double(f"c{p}", layout.decimal_comma) for p in positions}
         try:
-            frame = database.execute(query.format(", ".join(values.values())), source).df().set_index("line")
+            frame = database.execute(f"SELECT line, {', '.join(values.values())} {rest}", source).df().set_index("line")
         except duckdb.InvalidInputException as error:
             raise _ragged_row(str(error), layout.width) from error
 
         # NULL, for text, and NaN, for a missing value, look alike in pandas: ask DuckDB which it was.
         names = {column.address: column.name for column in layout.columns}
         for position, suspect in zip(positions, frame.isna().any(), strict=True):
-            text = f"{query.format(f'c{position}')} WHERE {values[position]} IS NULL ORDER BY line LIMIT 1"
+            text = f"SELECT line, c{position} {rest} WHERE {values[position]} IS NULL ORDER BY line LIMIT 1"
             if suspect and (found := database.execute(text, source).fetchone()):
                 raise InputError(
                     f"column {names[position]!r} has {found[1]!r} on line {found[0]}, which is not a plain number "
@@ -275,10 +337,14 @@ def _as_double(cell: str, decimal_comma: bool) -> str:
         plain = f"replace(replace({plain}, '.', '?'), ',', '.')"
     typeset_or_fortran = f"translate({plain}, '−dD', '-ee')"
     return f"""coalesce(try_cast({plain} AS DOUBLE), try_cast({typeset_or_fortran} AS DOUBLE),
-               CASE WHEN coalesce(trim({cell}), '') IN {_MISSING} THEN 'nan'::DOUBLE END)"""
+               list_position({list(_TRUTH)}, lower(trim({cell}))) - 1,
+               CASE WHEN coalesce(trim({cell}), '') IN {_MISSING} OR regexp_full_match(trim({cell}), '{_ERROR.pattern}')
+               THEN 'nan'::DOUBLE END)"""
 
 
 def _ragged_row(message: str, width: int) -> InputError:
-    line = re.search(r"Original Line: (\d+)", message)
-    where = f"line {line[1]}" if line else "a line"
-    return InputError(f"{where} does not split into {width} cells like the others; check its separators and quotes")
+    line = re.search(r"Original Line: (\d+).(.{0,30})", message)
+    where, start = (f"line {line[1]}", f" (it starts with {line[2].strip()!r})") if line else ("a line", "")
+    return InputError(
+        f"{where} does not split into {width} cells like the others{start}; check its separators and quotes"
+    )
