@@ -8,6 +8,7 @@ seed: 0
 device: auto
 progress: true
 scheduler: null
+encoding: utf-8
 n_demo: 10000 # events of the built-in toy, where it stands in for a file
 output: outputs/${task}/${now:%Y-%m-%d_%H-%M-%S_%f}
 
@@ -36,6 +37,7 @@ hydra:
       ${hydra.help.header}
         seed=0              seed of every random choice
         device=auto         cpu or cuda; auto takes a GPU if there is one
+        encoding=utf-8      of text files; Excel may write utf-16 or cp1252
         output=FOLDER       where to write; by default a new folder under outputs/. A killed run resumes in its folder.
         scheduler=ADDRESS   a Dask cluster on which to run the toys and fits, as in tcp://HOST:8786
 

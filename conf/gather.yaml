@@ -1,6 +1,7 @@
 defaults:
   - common
   - _self_
+  - experiment: null
 
 task: gather
 sweep: .

@@ -2,6 +2,7 @@ defaults:
   - common
   - _self_
   - preset: null
+  - experiment: null
 
 task: marginals
 model_file: null

@@ -1,6 +1,7 @@
 defaults:
   - common
   - _self_
+  - experiment: null
   - override model: null
 
 task: tension

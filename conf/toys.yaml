@@ -3,6 +3,7 @@ defaults:
   - test: default
   - _self_
   - preset: null
+  - experiment: null
 
 task: toys
 model_file: null

@@ -3,6 +3,7 @@ defaults:
   - test: default
   - _self_
   - preset: null
+  - experiment: null
 
 task: validate
 train: null

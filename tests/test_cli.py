@@ -6,23 +6,27 @@ import subprocess
 import sys
 import time
 import zipfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+import uproot
 import yaml
 from examples import SMALL, blobs
 from joblib.externals.loky import get_reusable_executor
 
 import uqgof
-from uqgof import cli
+from uqgof import cli, tasks
 from uqgof.data.files import write_events
 from uqgof.report import figures, verdict_page
 from uqgof.report.sweep import save_figure
 
 FILES = ("train=a.csv", "data=b.csv")
 QUICK = ("model.n_components=3", "test.calibration=asymptotic", "test.reference_size=4096")
+ONE = "model.n_components=1"
 FEW_TOYS = ("test.kernels.n=30", "test.reference_size=4096", "test.n_toys=5", "test.n_jobs=1")
 
 
@@ -51,6 +55,21 @@ def run(monkeypatch, capsys):
 
 def result(folder):
     return json.loads(Path(folder, "result.json").read_text(), parse_constant=pytest.fail)
+
+
+@pytest.fixture
+def sweep(run, monkeypatch):
+    monkeypatch.setattr("uqgof.report.sweep.save_figure", lambda *_: None)
+    return run
+
+
+def write_config(name, text):
+    Path("conf", name).parent.mkdir(parents=True, exist_ok=True)
+    Path("conf", name).write_text(text)
+
+
+def sizes(*folders):
+    return [result(folder)["model"]["n_train"] for folder in folders]
 
 
 def test_the_command_gives_what_python_gives(run):
@@ -110,6 +129,190 @@ def test_odd_paths_work(run):
     assert result("l'été")["model"]["n_train"] == 1000
 
 
+def write_arrays(*names):
+    """Of 100, 101, ... events."""
+    np.savez("arrays.npz", **{name: blobs(100 + i, i) for i, name in enumerate(names)})
+
+
+def test_a_data_key_of_zero_is_read(run):
+    write_arrays("0", "train")
+    run("validate", "train=arrays.npz", "data=arrays.npz", "key=train", "data_key=0", *QUICK, *FEW_TOYS[:1], "output=o")
+    assert (result("o")["n_train"], result("o")["n_test"]) == (101, 100)
+
+
+@pytest.mark.parametrize("keys", ["1.10,2016_1,TRUE", "choice(1.10, '2016_1', TRUE)"])
+def test_keys_and_folders_keep_their_spelling(sweep, keys):
+    write_arrays("1.10", "2016_1", "TRUE", "1.1", "20161", "True")
+    assert sweep("fit", "train=arrays.npz", ONE, "hydra.sweep.dir=1e5", "-m", f"key={keys}")[0] == 0
+    assert sizes("1e5/0", "1e5/1", "1e5/2") == [100, 101, 102]
+
+
+def test_columns_keep_their_spelling(sweep):
+    names = ["2018_01", "1.10", "1e3", "201801", "1.1", "1000.0"]
+    table = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (200, 6)), columns=names)
+    Path("2018_1").mkdir()
+    write_events("2018_1/part.npz", table)
+    given = (
+        "++train=2018_1",
+        "columns=[2018_01, 1.10]",
+        "train_weight=1e3",
+        "model.bounds={2018_01:[0,3], 1.10:[0,4]}",
+    )
+    assert sweep("fit", *given, ONE, "output=out", "-m")[0] == 0
+    expected = uqgof.GaussianMixture(1, bounds={"2018_01": (0, 3), "1.10": (0, 4)}).fit(table[names[:2]], table["1e3"])
+    torch.testing.assert_close(uqgof.load("out/0/model.safetensors").sample(5, 0), expected.sample(5, 0))
+
+
+@pytest.mark.parametrize(("spelling", "size"), [("0", 100), ("'1.10'", 101), ("1.10", None), ("2016_1", None)])
+def test_a_number_in_a_config_file_selects_what_was_written_or_nothing(run, spelling, size):
+    write_arrays("0", "1.10", "1.1", "20161")
+    write_config("experiment/mine.yaml", f"# @package _global_\nkey: {spelling}\ncolumns: [1, 0]")
+    error = run("fit", "-cd", "conf", "+experiment=mine", "train=arrays.npz", ONE, "output=out")[2]
+    assert sizes("out") == [size] if size else "put it in quotes" in error
+
+
+def test_a_model_remembers_the_positions_of_its_columns(run):
+    for name, seed in (("a.npy", 0), ("b.npy", 1)):
+        np.save(name, np.random.default_rng(seed).normal([0, 50, 9], 1, (500, 3)))
+    run("fit", "train=a.npy", "columns=[1,0]", "train_weight=2", ONE, "output=fit")
+    saved = "model_file=fit/model.safetensors"
+    run("validate", saved, "data=b.npy", *QUICK[1:], *FEW_TOYS[:1], "output=out")
+    assert result("out")["pvalue"] > 1e-3
+    run("sample", saved, "n=100", "format=npy", "output=new")
+    assert np.load("new/events.npy").mean(0) == pytest.approx([0, 50], abs=0.5)
+
+
+def test_parameters_are_held_by_name_or_position(run):
+    pd.DataFrame({"x": [1, 2, 3], "y": [3, 5, 7], "error": 0.1}).to_csv("line.csv", index=False)
+    given = ("tension", "data=line.csv", "theory=polynomial", "n_components=1", "n_replicas=1", "fixed=[0]")
+    for folder, start in (("position", "[1,0]"), ("name", "{1:0,0:2}")):
+        run(*given, f"start={start}", f"output={folder}")
+        np.testing.assert_allclose(result(folder)["components"], [[1, 2]], atol=1e-6)
+
+
+def test_text_in_another_encoding(run):
+    Path("a.csv").write_text(Path("a.csv").read_text().replace("x", "é"), "utf-16")
+    assert "encoding=utf-16" in run("fit", "train=a.csv")[2]
+    run("fit", "train=a.csv", "encoding=utf-16", "columns=[é]", ONE, "output=out")
+    assert result("out")["model"]["columns"] == ["é"]
+    Path("masses.csv").write_text("name,mass,error\nZoë,10.0,0.1\nB,10.2,0.1\n", "cp1252")
+    assert run("tension", "data=masses.csv", "encoding=cp1252", "n_components=1", "n_replicas=1")[0] == 0
+
+
+def test_a_tree_is_named_after_its_file(run):
+    with uproot.recreate("two.root") as file:
+        file["one"], file["two"] = ({"x": blobs(n, 0)[:, 0]} for n in (100, 200))
+    run("fit", "train=two.root:two", ONE, "output=out")
+    assert sizes("out") == [200]
+
+
+def test_a_job_may_change_its_working_folder(sweep):
+    given = ("fit", "train=a.csv", ONE, "hydra.job.chdir=true")
+    assert sweep(*given, "output=one")[0] == sweep(*given, "output=scan", "-m")[0] == 0
+    assert sizes("one", "scan/0") == [1000, 1000]
+    assert Path("scan/sweep.csv").exists()
+
+
+@pytest.mark.parametrize("files", ["a.csv,é.csv", "choice(a.csv,é.csv)"])
+def test_a_sweep_by_its_mode_into_nested_folders(sweep, files):
+    Path("b.csv").rename("é.csv")
+    nested = "hydra.sweep.subdir=seed${seed}/${hydra.job.num}"
+    assert sweep("fit", f"train={files}", ONE, "output=scan", "hydra.mode=MULTIRUN", nested)[0] == 0
+    assert sizes("scan/seed0/0", "scan/seed0/1") == [1000, 800]
+    assert pd.read_csv("scan/sweep.csv")["job"].tolist() == ["seed0/0", "seed0/1"]
+
+
+@pytest.mark.parametrize(
+    ("start", "arguments"),
+    [
+        ("defaults: [fit, _self_]", "fit output=out -cn mine -cd conf seed=0"),
+        ("defaults: [fit, _self_]", "--config-path conf --config-name=mine.yaml output=out"),
+        ("", "fit --config-dir conf --config-name mine output=out"),
+    ],
+)
+def test_a_primary_config_of_the_users(run, start, arguments):
+    write_config("mine.yaml", f"{start}\ntrain: b.csv\nmodel:\n  n_components: 1")
+    assert run(*arguments.split())[0] == 0
+    assert sizes("out") == [800]
+
+
+def test_an_experiment_names_its_sweep_and_launcher(sweep):
+    hydra = "hydra: {mode: MULTIRUN, launcher: {n_jobs: 1}, sweeper: {params: {train: 'a.csv,b.csv'}}}"
+    write_config("experiment/mine.yaml", f"# @package _global_\ndefaults:\n- override /hydra/launcher: joblib\n{hydra}")
+    assert "Joblib" in sweep("fit", "--config-dir=conf", "experiment=mine", ONE, "output=scan")[1]
+    assert sizes("scan/0", "scan/1") == [1000, 800]
+
+
+def test_a_sweep_names_every_failed_job(sweep):
+    arguments = ("fit", ONE, "output=scan", "-m", "train=c.csv,a.csv,d.csv")
+    code, _, error = sweep(*arguments)
+    first, second = error.splitlines()
+    assert (code, sizes("scan/1")) == (2, [1000])
+    assert all(part in first for part in ("job 0", "c.csv: no such file"))
+    assert all(part in second for part in ("job 2", "d.csv: no such file"))
+    for name in ("c.csv", "d.csv"):
+        shutil.copy("b.csv", name)
+    assert sweep(*arguments)[0] == 0
+
+
+def test_a_sweep_takes_the_gpus_in_turn(sweep, monkeypatch):
+    current, used = [0], []
+
+    @contextmanager
+    def device(index):
+        current.append(index)
+        yield
+        current.pop()
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "device", device)
+    monkeypatch.setitem(tasks.TASKS, "fit", lambda *_: used.append(current[-1]) or [])
+    sweep("fit", "-m", "seed=1,2,3")
+    assert used == [0, 1, 0]
+
+
+def test_a_full_gpu_gets_one_line(run, monkeypatch):
+    def fit(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory.\nTried to allocate 2.00 GiB")
+
+    monkeypatch.setattr(uqgof.GaussianMixture, "fit", fit)
+    code, _, error = run("fit")
+    assert (code, error.count("\n")) == (2, 1)
+    assert "device=cpu" in error
+
+
+@pytest.mark.parametrize("change", ["code", "version", "link"])
+def test_a_repeated_sweep_refuses_results_of_another_origin(sweep, monkeypatch, change):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    source = "import uqgof\ndef build():\n    return uqgof.GaussianMixture(min(1, 2))\n"
+    Path("my_builder.py").write_text(source)
+    write_config("model/mine.yaml", "_target_: my_builder.build")
+    for folder, names in (("old", ["a.csv"]), ("new", ["a.csv", "b.csv"])):
+        Path(folder).mkdir()
+        for name in names:
+            shutil.copy(name, folder)
+    Path("parts").symlink_to("new")
+
+    def repeat():
+        outcome = sweep("fit", "-cd", "conf", "model=mine", "train=parts", "output=scan", "-m")
+        sys.modules.pop("my_builder", None)
+        return outcome
+
+    assert repeat()[0] == 0
+    if change == "code":
+        assert "Already finished" in repeat()[1]
+        Path("my_builder.py").write_text(source.replace("min", "max"))
+    elif change == "version":
+        monkeypatch.setattr("importlib.metadata.Distribution.version", "99")
+    else:
+        Path("parts").unlink()
+        Path("parts").symlink_to("old")
+    code, out, error = repeat()
+    assert (code, "Sweep" in out) == (2, False)
+    assert "has changed" in error
+
+
 def test_dropped_rows_are_counted(run):
     Path("b.csv").write_text(Path("b.csv").read_text() + "nan,1\n")
     assert "row 801" in run("validate", *FILES, *QUICK)[2]
@@ -148,6 +351,11 @@ def test_no_run_overwrites_another(run):
         (["validate", *FILES, "null_file=a.csv"], "damaged"),
         (["validate", *FILES, "scheduler=nowhere:x"], "tcp://HOST:PORT"),
         (["closure", "train=a.csv", "n_train=900", "n_test=200"], "too small"),
+        (["validate", "train=a.csv", "data=[a.csv,b.csv]"], "one file"),
+        (["validate", *FILES, "train_weight=[x]"], "one name"),
+        (["validate", "--config-name=fit"], "defaults: [validate"),
+        (["closure", "+train_weight=w", "n_fits=0"], "train_weight: no such option"),
+        (["fit", "-m", "--cfg", "job"], "Only one of"),
         (["closure", "target=toy"], "toy2d, normal"),
         (["power", "train=a.csv"], "signal=FILE"),
         (["toys", "model.n_components=1", "shard=2", "n_shards=2"], "shard"),

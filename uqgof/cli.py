@@ -1,18 +1,21 @@
 """The `uqgof` command: Hydra composes a config from `conf/`, and a task runs it."""
 
 import io
-import json
 import os
 import re
+import shutil
 import sys
+import traceback
+from argparse import Namespace
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
 import hydra
+from hydra._internal.utils import get_args_parser
+from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, InstantiationException, MissingConfigException, OverrideParseException
 from hydra.experimental.callback import Callback
 from hydra.types import RunMode
@@ -20,7 +23,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from uqgof import preflight
+from uqgof import overrides, preflight
 from uqgof.config import PLACEMENT_KEYS, settings_of
 from uqgof.errors import InputError
 from uqgof.preflight import CONF
@@ -37,14 +40,8 @@ TASKS = {
     "toys": "make a null distribution to use again, whole or in shards",
     "gather": "gather a sweep's results into one table and plot",
 }
-LIST_KEYS = ("data", "classes", "covariance", "null_file", "model.members")  # those that may name several files
-PATH_KEYS = (*LIST_KEYS, "train", "signal", "model_file", "embedding_file", "model.events", "output", "sweep")
 MISTAKES = (InputError, MemoryError, OSError, HydraException, OmegaConfBaseException, YAMLError)
-HYDRA_FLAGS = (
-    *("--help", "--hydra-help", "--version", "--cfg", "--resolve", "--package", "--run", "--multirun", "--info"),
-    *("--shell-completion", "--config-path", "--config-name", "--config-dir", "--experimental-rerun"),
-    *("-h", "-c", "-p", "-r", "-m", "-i", "-sc", "-cp", "-cn"),
-)
+FAILURES_FOLDER = ".failures"  # in which a sweep's jobs, wherever they run, leave a line for its end
 NO_ARGUMENT = r"\1 has no option \2, which is set by its config, a preset or +model.\2"
 
 USAGE = """\
@@ -73,83 +70,105 @@ def main() -> None:
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a narrow encoding must not cost the summary
-    sweep = bool({"-m", "--multirun"} & set(arguments))
-    task, *rest = _flags_last(arguments)
-    if task not in TASKS:
-        _fail(f"{task!r} is not a task; choose from {', '.join(TASKS)}")
-    for flag in (argument.partition("=")[0] for argument in rest if argument.startswith("-")):
-        if not any(known.startswith(flag) for known in HYDRA_FLAGS):
-            _fail(f"{flag}: no such option; write key=value, without dashes, and see `uqgof {task} --help`")
-    sys.argv[1:] = [_quote_path(argument, sweep) for argument in rest]
+    flags, unknown = get_args_parser().parse_known_intermixed_args(arguments)
+    words = vars(flags).pop("overrides")
+    task = words.pop(0) if words and not (flags.config_name and "=" in words[0]) else None
+    if task not in TASKS and (task or not flags.config_name):
+        _fail(f"{task or arguments[0]!r} is not a task; choose from {', '.join(TASKS)}")
+    if unknown:
+        flag = unknown[0].partition("=")[0]
+        _fail(f"{flag}: no such option; write key=value, without dashes, and see `uqgof {task or 'TASK'} --help`")
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, instead of printing a traceback of its own
     try:
-        hydra.main(str(CONF), task, version_base="1.3")(_run_job)()
+        _choose_primary_config(flags, task)
+        given = (
+            f"--{name.replace('_', '-')}={value}".removesuffix("=True") for name, value in vars(flags).items() if value
+        )
+        sys.argv[1:] = [*map(overrides.as_typed, words), *given]  # Hydra takes the overrides only in one unbroken run
+        hydra.main(str(CONF), task, version_base="1.3")(lambda composed: _job(composed, task, words))()
     except MISTAKES as error:
         _fail(_explain(error, task))
     except UnicodeDecodeError as error:
-        if not any(argument.startswith("--config-dir") for argument in rest):
+        if not flags.config_dir:
             raise
         _fail(f"a file is not UTF-8 ({error}); save your configs as UTF-8")
+    except ValueError as error:
+        if not str(error).startswith(("Only one of --run", "The --resolve flag")):  # Hydra's words on its flags
+            raise
+        _fail(str(error))
     except KeyboardInterrupt:
         sys.exit(130)
 
 
-def _flags_last(arguments: list[str]) -> list[str]:
-    """Hydra takes the overrides only in one unbroken run."""
-    joined, remaining = [], iter(arguments)
-    for argument in remaining:
-        joined.append(f"--config-dir={next(remaining, '')}" if argument in ("-cd", "--config-dir") else argument)
-    return sorted(joined, key=lambda argument: argument.partition("=")[0] in ("-m", "--multirun", "--config-dir"))
+def _choose_primary_config(flags: Namespace, task: str | None) -> None:
+    """Keep the built-in configs within reach of the user's own, and put the task's beneath one that builds on none."""
+    if flags.config_path and "://" not in flags.config_path:
+        flags.config_path = str(Path(flags.config_path).absolute())  # Hydra would start from this package
+    if flags.config_path:
+        flags.config_dir = flags.config_dir or str(CONF)
+    name = (flags.config_name or "").removesuffix(".yaml")
+    paths = (Path(folder, f"{name}.yaml") for folder in (flags.config_path, flags.config_dir) if folder)
+    own = next((OmegaConf.load(path) for path in paths if path.is_file()), None)
+    if isinstance(own, DictConfig) and "defaults" not in own and (base := task or own.get("task")):
+        flags.config_name = f"{name}_on_{base}"
+        ConfigStore.instance().store(flags.config_name, {"defaults": [base, name, "_self_"]})
 
 
-def _run_job(composed: DictConfig) -> None:
+def _job(composed: DictConfig, task: str | None, typed: list[str]) -> None:
     job = HydraConfig.get()
     in_sweep = job.mode == RunMode.MULTIRUN
-    config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
-    folder = Path(job.sweep.dir, str(job.sweep.subdir)) if in_sweep else Path(job.run.dir)
-    if in_sweep and _has_finished(folder, config):
-        print(f"Already finished: {folder}\n")
-        return
     try:
-        preflight.check(config, str(composed), job)
-        from uqgof import tasks  # late: torch takes a second to import
-
-        summary = tasks.run(config, folder, in_sweep and job.launcher._target_.endswith(".LocalLauncher"))
+        print(_run(composed, task, typed, job) + ("\n" if in_sweep else ""), flush=True)
     except KeyboardInterrupt:
-        print(f"uqgof: interrupted; to resume, repeat the command with output={config['output']}", file=sys.stderr)
+        print(f"uqgof: interrupted; to resume, repeat the command with output={composed.output}", file=sys.stderr)
         raise
-    except MISTAKES as error:
+    except Exception as error:
         with suppress(OSError):
-            folder.rmdir()  # Hydra made it before the job could fail; it goes only if empty
+            Path(job.runtime.output_dir).rmdir()  # Hydra made it before the job could fail; it goes only if empty
         if in_sweep:
-            raise  # Hydra finishes the other jobs, then names this one
-        _fail(_explain(error, config["task"]))
-    print(summary + ("\n" if in_sweep else ""), flush=True)
+            _note_failure(error, task, job)  # Hydra would name only the first
+        elif isinstance(error, MISTAKES):
+            _fail(_explain(error, task))
+        else:
+            raise
 
 
-def _has_finished(folder: Path, config: dict[str, Any]) -> bool:
-    """Did an earlier attempt at the same sweep finish this job, on files that have not changed since?"""
-    path = folder / "result.json"
-    if not path.exists() or settings_of(json.loads(path.read_bytes()).get("config", {})) != settings_of(config):
-        return False
-    named = preflight.paths_in(settings_of(config), set(PATH_KEYS) - {"output"})
-    files = (file for each in named for file in (each, *each.glob("*")))
-    if changed := [file for file in files if file.stat().st_ctime_ns > path.stat().st_mtime_ns]:
-        raise InputError(f"{changed[0]} has changed since {folder} was made from it; choose another output folder")
-    return True
+def _run(composed: DictConfig, task: str | None, typed: list[str], job: Any) -> str:
+    config = preflight.checked(composed, task, typed, job)
+    from uqgof import tasks  # late: torch takes a second to import
+
+    folder = Path(job.runtime.output_dir)
+    if job.mode != RunMode.MULTIRUN:
+        return tasks.run(config, folder if job.job.chdir else Path(job.run.dir))
+    folder = folder if job.job.chdir else Path(job.sweep.dir, str(job.sweep.subdir))
+    return tasks.run_in_sweep(config, folder, job.job.num, job.launcher._target_.endswith(".LocalLauncher"))
+
+
+def _note_failure(error: Exception, task: str | None, job: Any) -> None:
+    if isinstance(error, MISTAKES):
+        cause = _explain(error, task)
+    else:
+        traceback.print_exception(error)
+        cause = f"{type(error).__name__}: {error}"
+    folder = Path(job.runtime.cwd, job.sweep.dir, FAILURES_FOLDER)
+    folder.mkdir(parents=True, exist_ok=True)
+    line = f"job {job.job.num} ({' '.join(job.overrides.task)}) failed: {cause}"
+    (folder / str(job.job.num)).write_bytes(os.fsencode(" ".join(line.splitlines())))
 
 
 class Sweep(Callback):
-    """Guards a sweep's folder against another sweep, and gathers its results at the end."""
+    """Guards a sweep's folder against another sweep. At the end it names the failed jobs, or gathers the results."""
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         record = Path(config.hydra.sweep.dir, "multirun.yaml")  # Hydra rewrites it before any job could object
         if record.exists() and _choices(OmegaConf.load(record)) != _choices(config):
             _fail(f"{record.parent} already holds a sweep with other settings; choose another output folder")
+        shutil.rmtree(record.with_name(FAILURES_FOLDER), ignore_errors=True)
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
-        if not any(Path(config.hydra.sweep.dir).glob("*/result.json")):
-            return  # Hydra goes on to name the first job's failure
+        failures = Path(config.hydra.sweep.dir, FAILURES_FOLDER).glob("[0-9]*")
+        if notes := sorted(failures, key=lambda path: int(path.name)):
+            _fail(*(os.fsdecode(path.read_bytes()) for path in notes))
         from uqgof import tasks
 
         try:
@@ -158,24 +177,14 @@ class Sweep(Callback):
             _fail(_explain(error, "gather"))
 
 
-def _choices(config: Any) -> list[str]:
-    return [config.task, *(each for each in config.hydra.overrides.task if each.split("=")[0] not in PLACEMENT_KEYS)]
+def _choices(config: Any) -> list[Any]:
+    """What decides which jobs a sweep has, and where each lies."""
+    plain = cast(dict[str, Any], OmegaConf.to_container(config.hydra))
+    given = [each for each in plain["overrides"]["task"] if each.split("=")[0] not in PLACEMENT_KEYS]
+    return [config.task, given, plain["sweeper"].get("params"), plain["sweep"]["subdir"]]
 
 
-def _quote_path(argument: str, sweep: bool) -> str:
-    """Quote a path, since Hydra's grammar takes no accents, brackets or "=" without. A sweep keeps its commas."""
-    key, _, value = argument.partition("=")
-    is_varied_sample = key.lstrip("+").startswith("systematics.") and key.endswith((".up", ".down"))
-    is_class = key.lstrip("+").startswith("classes.")
-    if not (key in PATH_KEYS or is_varied_sample or is_class) or value == "null" or value.startswith(("'", '"')):
-        return argument
-    if key in LIST_KEYS and value[:1] + value[-1:] == "[]" and not Path(value).exists():
-        return argument  # a list of files
-    paths = value.split(",") if sweep and key != "output" and not Path(value).exists() else [value]
-    return f"{key}=" + ",".join(QuotedString(os.path.expanduser(path), Quote.single).with_quotes() for path in paths)  # noqa: PTH111
-
-
-def _explain(error: Exception, task: str) -> str:
+def _explain(error: Exception, task: str | None) -> str:
     if isinstance(error, InstantiationException) and error.__cause__:
         return re.sub(
             r"(\w+)\.__init__\(\) got an unexpected keyword argument '(.+?)'.*", NO_ARGUMENT, str(error.__cause__)
@@ -200,6 +209,7 @@ def _explain(error: Exception, task: str) -> str:
     return first_line
 
 
-def _fail(message: str) -> NoReturn:
-    print("uqgof:", *message.splitlines(), file=sys.stderr)
+def _fail(*messages: str) -> NoReturn:
+    for message in messages:
+        print("uqgof:", *message.splitlines(), file=sys.stderr)
     sys.exit(2)

@@ -3,47 +3,85 @@
 import difflib
 import re
 from collections.abc import Iterable
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from os.path import expanduser
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
+from uqgof.config import BY_NAME, LISTS, PATHS, TEXTS, input_paths
 from uqgof.errors import InputError
 
 PACKAGE = Path(__file__).resolve().parent
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # installed, or a checkout
-FILE_KEYS = ("train", "data", "signal", "model_file", "null_file", "covariance", "embedding_file")
+READING_KEYS = ("columns", "key", "data_key", "drop_invalid", "embedding_file")  # any task may be given them with +
 
 
-def check(config: dict[str, Any], unresolved: str, job: Any) -> None:
-    """`unresolved` is the config with its ${references} intact, and `job` is Hydra's own part of it."""
-    _refuse_ignored_configs(job.runtime.config_sources)
-    known = {key for each in _built_in("*.yaml") for key in each} | {"model", "test"}
-    for key in sorted(config.keys() - known):  # one that something refers to is a variable of the user's
-        if not re.search(rf"\$\{{[^}}]*\b{re.escape(key)}\b", f"{unresolved} {OmegaConf.to_yaml(job.overrides.hydra)}"):
-            raise InputError(no_such_option(key, config.keys() & known, config["task"]))
-    if not config.get("model_file"):
+def checked(composed: DictConfig, task: str | None, typed: list[str], job: Any) -> dict[str, Any]:
+    """The config as plain values, with its names and paths as text. `job` is Hydra's own part of it."""
+    config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
+    if "sweep" not in job.callbacks or task not in (None, config.get("task")):
+        raise InputError(f"the config must build on its task's, as in `defaults: [{task or 'validate'}, _self_]`")
+    folders = [Path(each.path).resolve() for each in job.runtime.config_sources if each.schema == "file"]
+    _refuse_ignored_configs(folders)
+    _refuse_unknown_options(config, f"{composed} {OmegaConf.to_yaml(job.overrides.hydra)}", typed)
+    if config.get("model_file") is None:
         _refuse_other_models_options(config, job.runtime.choices.get("preset"))
-    elif any(each.startswith("model.") for each in job.overrides.task):
+    elif any(each.lstrip("+").startswith("model.") for each in job.overrides.task):
         raise InputError("model_file= gives a model that is already fitted, so the model options cannot apply")
-    for path in paths_in(config, FILE_KEYS):
+    config = _Texts(typed, folders, job.runtime.cwd if job.job.chdir else None).restored(config)
+    for path in input_paths(config):
         if not path.exists():
             raise InputError(f"{path}: no such file")
+    return config
 
 
-def no_such_option(name: str, others: Iterable[str], task: str) -> str:
+@dataclass
+class _Texts:
+    """Makes text of the names and paths that a parser has taken for numbers, unless their spelling is lost."""
+
+    typed: list[str]
+    config_folders: list[Path]
+    start: str | None  # of relative paths, if the job has left that folder
+
+    def restored(self, value: Any, key: str = "") -> Any:
+        if isinstance(value, dict) and (BY_NAME.fullmatch(key) or not TEXTS.fullmatch(key)):
+            names = [self._text(name, key).strip() if BY_NAME.fullmatch(key) else name for name in value]
+            pairs = zip(names, value.values(), strict=True)
+            return {name: self.restored(each, f"{key}.{name}".lstrip(".")) for name, each in pairs}
+        if value is None or not TEXTS.fullmatch(key):
+            return value
+        if isinstance(value, list) and LISTS.fullmatch(key):
+            return [self.restored(each, key) for each in value]
+        text = self._text(value, key)
+        return str(Path(self.start, expanduser(text))) if self.start and PATHS.fullmatch(key) else text  # noqa: PTH111
+
+    def _text(self, value: Any, key: str) -> str:
+        if isinstance(value, list | dict):
+            raise InputError(f"{key} takes one name, not {value}")
+        if isinstance(value, str) or (type(value) is int and value not in self._respelt_integers):
+            return str(value)
+        raise InputError(f"a name in {key} was read as {value!r} and may have lost its spelling; put it in quotes")
+
+    @cached_property
+    def _respelt_integers(self) -> list[Any]:
+        """Those that the user wrote somewhere in another form, such as 2016_1, or 010 for 8."""
+        files = (path for folder in self.config_folders if folder != CONF for path in folder.rglob("*.yaml"))
+        text = " ".join([*self.typed, *(path.read_text("latin-1") for path in files)])
+        words = set(re.findall(r"(?<![\w./'\"+-])[-+]?(?:0x[\da-fA-F]+|0b[01]+|\d[\d_]*(?::\d+)*)(?![\w./])", text))
+        return [number for word in words if str(number := yaml.safe_load(word)) != word]
+
+
+def no_such_option(name: str, others: Iterable[str], task: str | None) -> str:
     """`others` are the options that stand beside the last part of the dotted name."""
     section, dot, key = name.rpartition(".")
     nearest = [section + dot + each for each in difflib.get_close_matches(key, list(others), n=1)]
-    return f"{name}: no such option; " + (f"did you mean {nearest[0]}?" if nearest else f"see `uqgof {task} --help`")
-
-
-def paths_in(settings: dict[str, Any], keys: Iterable[str]) -> list[Path]:
-    named = (each if isinstance(each, list) else [each] for each in map(settings.get, keys))
-    return [Path(expanduser(str(path))) for paths in named for path in paths if path is not None]  # noqa: PTH111
+    return f"{name}: no such option; " + (
+        f"did you mean {nearest[0]}?" if nearest else f"see `uqgof {task or 'TASK'} --help`"
+    )
 
 
 @cache
@@ -51,13 +89,29 @@ def _built_in(pattern: str) -> list[dict[str, Any]]:
     return [yaml.safe_load(path.read_bytes()) for path in CONF.glob(pattern)]
 
 
-def _refuse_ignored_configs(sources: Any) -> None:
-    """Hydra takes the first config of a name, and looks among the built-in ones first."""
-    folders = [Path(each.path) for each in sources if each.schema == "file" and Path(each.path).resolve() != CONF]
-    for built_in in CONF.rglob("*.yaml"):
-        for folder in folders:
-            if (ignored := folder / built_in.relative_to(CONF)).exists():
+def _refuse_ignored_configs(folders: list[Path]) -> None:
+    """Hydra takes the first config of a name."""
+    for folder in folders[folders.index(CONF) + 1 :] if CONF in folders else []:
+        for built_in in CONF.rglob("*.yaml"):
+            if folder != CONF and (ignored := folder / built_in.relative_to(CONF)).exists():
                 raise InputError(f"{ignored} has the name of a built-in config and would be ignored; rename it")
+
+
+def _refuse_unknown_options(config: dict[str, Any], unresolved: str, typed: list[str]) -> None:
+    """A file may serve several tasks, but a key added on the command line must be one of this task's."""
+    own = _keys_of(config["task"]) | {"model", "test", *READING_KEYS}
+    added = {re.split(r"[.=]", word.lstrip("+"))[0] for word in typed if word.startswith("+")}
+    known = own | ({key for each in _built_in("*.yaml") for key in each} - added)
+    for key in sorted(map(str, config.keys() - known)):  # one that something refers to is a variable of the user's
+        if not re.search(rf"\$\{{[^}}]*\b{re.escape(key)}\b", unresolved):
+            raise InputError(no_such_option(key, config.keys() & known, config["task"]))
+
+
+def _keys_of(name: str) -> set[str]:
+    """Those of a built-in config and of the configs on which it builds."""
+    configs = _built_in(f"{name}.yaml")
+    bases = [base for each in configs for base in each["defaults"] if isinstance(base, str)]
+    return set().union(*configs, *map(_keys_of, bases))
 
 
 def _refuse_other_models_options(config: dict[str, Any], preset: str | None) -> None:

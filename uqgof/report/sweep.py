@@ -13,7 +13,7 @@ from uqgof.engine.null_distribution import NullDistribution
 from uqgof.errors import InputError
 from uqgof.report import study_plots
 from uqgof.report.figures import save_figure
-from uqgof.report.folder import NULL_FILE, RESULT_FILE, write_table
+from uqgof.report.folder import CHECKPOINT_FOLDER, NULL_FILE, RESULT_FILE, write_table
 
 ByJob = dict[str, dict[str, Any]]
 
@@ -48,7 +48,8 @@ def gather(folder: Location) -> pd.DataFrame:
     It is written to `sweep.csv` there, beside the plot `sweep.pdf` and the merged `null.jsonl` of any shards.
     """
     folder = Path(folder).expanduser()
-    results = _results(folder)
+    begun = _begun(folder)
+    results = _results(folder, begun)
     settings = _swept({job: result.get("config", {}) for job, result in results.items()})
     rows = [
         {"job": int(job) if job.isdecimal() else job} | settings[job] | row
@@ -60,15 +61,31 @@ def gather(folder: Location) -> pd.DataFrame:
     if (figure := _plot(table, results, settings)) is not None:
         save_figure(figure, folder / "sweep")
     _merge_shards(folder, results)
-    table.attrs["unfinished"] = sorted(_jobs(folder) - set(results))
+    table.attrs["unfinished"] = sorted(_with_gaps(begun) - set(results))
     return table
 
 
-def _jobs(folder: Path) -> set[str]:
-    """Those that have a folder, and all with lower numbers: a job that fails leaves none."""
-    begun = {path.name for path in folder.iterdir() if path.is_dir() and not path.name.startswith(".")}
+def _begun(folder: Path) -> list[str]:
+    """The jobs that have a folder. In a folder of Hydra's, `hydra.sweep.subdir` may have put them at any depth."""
+    is_sweep = (folder / "multirun.yaml").exists()
+    jobs, waiting = [], _subfolders(folder)
+    while waiting:
+        path = waiting.pop()
+        if is_sweep and not (path / RESULT_FILE).exists() and (inner := _subfolders(path)):
+            waiting += inner
+        else:
+            jobs.append(path.relative_to(folder).as_posix())
+    return sorted(jobs, key=lambda job: (len(job), job))
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("[!.]*") if path.is_dir() and path.name != CHECKPOINT_FOLDER]
+
+
+def _with_gaps(begun: list[str]) -> set[str]:
+    """With all jobs of lower numbers: a job that fails leaves no folder."""
     numbers = [int(job) for job in begun if job.isdecimal() and int(job) < MOST_JOBS]
-    return begun | {str(number) for number in range(max(numbers, default=0))}
+    return {*begun, *map(str, range(max(numbers, default=0)))}
 
 
 def _plot(table: pd.DataFrame, results: ByJob, settings: ByJob) -> Figure | None:
@@ -98,18 +115,21 @@ def _merge_shards(folder: Path, results: ByJob) -> None:
         if "conditions" in result:
             groups.setdefault(json.dumps(result["conditions"]), []).append(job)
     for jobs in groups.values():
-        path = folder / (NULL_FILE if len(groups) == 1 else f"null-{jobs[0]}.jsonl")
+        path = folder / (NULL_FILE if len(groups) == 1 else f"null-{jobs[0].replace('/', '-')}.jsonl")
         earlier = [path] if path.exists() else []  # it may hold shards whose folders are gone
         NullDistribution.load(*earlier, *(folder / job / NULL_FILE for job in jobs)).save(path)
 
 
-def _results(folder: Path) -> ByJob:
+def _results(folder: Path, begun: list[str]) -> ByJob:
     if (folder / RESULT_FILE).exists():
         raise InputError(f"{folder} holds one run; name the folder that holds a sweep's jobs")
     results = {}
-    for path in sorted(folder.glob(f"*/{RESULT_FILE}"), key=lambda path: (len(path.parent.name), path)):
+    for job in begun:
+        path = folder / job / RESULT_FILE
         try:
-            results[path.parent.name] = dict(json.loads(path.read_bytes()))
+            results[job] = dict(json.loads(path.read_bytes()))
+        except FileNotFoundError:
+            continue
         except (TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged") from error
     if not results:

@@ -1,15 +1,16 @@
 """What each task of the command does with its composed config."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
+import torch
 from joblib import parallel_config
 
 from uqgof.errors import InputError
 from uqgof.numerics.devices import one_thread
 from uqgof.report import terminal
-from uqgof.tasks import embedding, models, studies, tension, testing
+from uqgof.tasks import embedding, models, origin, studies, tension, testing
 from uqgof.tasks.inputs import Config
 
 TASKS = {
@@ -26,15 +27,30 @@ TASKS = {
 }
 
 
-def run(config: Config, folder: Path, shares_machine: bool = False) -> str:
+def run(config: Config, folder: Path) -> str:
     """Run the config's task, write its files into `folder`, and return its summary."""
+    try:
+        with nullcontext() if config["scheduler"] is None else _dask_cluster(str(config["scheduler"])):
+            return terminal.as_text(TASKS[config["task"]](config, folder))
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            "the GPU is out of memory; use fewer events, a smaller model or fewer jobs at once, or device=cpu"
+        ) from error
+
+
+def run_in_sweep(config: Config, folder: Path, number: int, shares_machine: bool) -> str:
+    """As `run`, unless an earlier attempt at the sweep has finished this job."""
+    made_from = origin.origin_of(config)
+    if origin.has_finished(folder, made_from):
+        return f"Already finished: {folder}"
     with ExitStack() as stack:
-        if shares_machine:  # with the other jobs of a sweep, so it keeps to one core
+        stack.enter_context(origin.recorded(folder, made_from))
+        if shares_machine:  # with the other jobs, so it keeps to one core
             stack.enter_context(one_thread())
             stack.enter_context(parallel_config("sequential"))
-        if config["scheduler"] is not None:
-            stack.enter_context(_dask_cluster(str(config["scheduler"])))
-        return terminal.as_text(TASKS[config["task"]](config, folder))
+        if config["device"] in ("auto", "cuda") and (n_gpus := torch.cuda.device_count()) > 1:
+            stack.enter_context(torch.cuda.device(number % n_gpus))  # both names mean the current GPU
+        return run(config, folder)
 
 
 @contextmanager

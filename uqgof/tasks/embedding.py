@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from uqgof.config import as_list
 from uqgof.data import jets
 from uqgof.data.binary import write_npy
 from uqgof.data.files import check_writable, write_events
@@ -40,7 +41,7 @@ def embed(config: Config, folder: Path) -> terminal.Rows:
     saved = inputs.saved_embedding(config)
     _refuse_contradictions(config)
     classes, dropped = _classes(config, saved)
-    data = _data(config, saved.columns if saved else _named(next(iter(classes.values()))))
+    data = _data(config, inputs.columns_of(saved) if saved else _named(next(iter(classes.values()))))
     embedding = saved or _trained(config, classes)
 
     through = inputs.Through(embedding)
@@ -94,7 +95,7 @@ def _trained(config: Config, classes: dict[str, pd.DataFrame]) -> Embedding:
 
 def _classes(config: Config, saved: Embedding | None) -> tuple[dict[str, pd.DataFrame], dict[str, int]]:
     """The labelled events, and the counts of their files' invalid rows."""
-    columns = saved.columns if saved else None
+    columns = inputs.columns_of(saved) if saved else None
     if config["train"] is not None:
         table = inputs.read(config, "train", columns, config["label"])
         return by_class(table.iloc[:, :-1], table.iloc[:, -1]), inputs.dropped_rows(train=table)
@@ -106,17 +107,17 @@ def _classes(config: Config, saved: Embedding | None) -> tuple[dict[str, pd.Data
 
 
 def _built_in(name: str, columns: Any) -> pd.DataFrame:
-    if unknown := [str(each) for each in _listed(columns) if each not in jets.FEATURES]:
+    if unknown := [str(each) for each in as_list(columns) if each not in jets.FEATURES]:
         raise InputError(f"the built-in jets have no column {listed(unknown)}; they have {listed(jets.FEATURES)}")
-    return jets.jets(name)[_listed(columns) or list(jets.FEATURES)]
+    return jets.jets(name)[as_list(columns) or list(jets.FEATURES)]
 
 
 def _class_files(given: Any) -> dict[str, str]:
     """By class. A list's files give their names."""
     if isinstance(given, dict):
-        files = {str(name): str(file) for name, file in given.items()}
+        files = given
     else:
-        paths = [str(file) for file in _listed(given)]
+        paths = [str(file) for file in as_list(given)]
         files = {Path(Path(path).name.removesuffix(".gz")).stem: path for path in paths}
         if len(files) < len(paths):
             raise InputError("the files of two classes have the same name; name them as in +classes.top=FILE")
@@ -128,19 +129,16 @@ def _class_files(given: Any) -> dict[str, str]:
 def _data(config: Config, columns: Any) -> Data | None:
     if config["data"] is None:
         return None
-    keep, chosen = _listed(config["keep"]), _listed(config["columns"]) or columns
-    table = inputs.read(config | {"columns": chosen and list(dict.fromkeys([*chosen, *keep]))}, "data")
-    if missing := [str(name) for name in keep if name not in table]:
+    keep, chosen = as_list(config["keep"]), [*map(str, as_list(config["columns"]) or as_list(columns))]
+    table = inputs.read(config | {"columns": list(dict.fromkeys([*chosen, *keep])) if chosen else None}, "data")
+    labels = {name: inputs.label_in(table, name) for name in keep}
+    if missing := [name for name in keep if labels[name] not in table]:
         raise InputError(f"{config['data']} has no column {listed(missing)} to keep")
-    return Data(table.drop(columns=[name for name in keep if name not in (chosen or ())]), table[keep])
+    return Data(table.drop(columns=[labels[name] for name in keep if name not in chosen]), table[[*labels.values()]])
 
 
 def _named(table: pd.DataFrame) -> list[str] | None:
     return list(table.columns) if table.columns.inferred_type == "string" else None
-
-
-def _listed(given: Any) -> list[Any]:
-    return given if isinstance(given, list) else [] if given is None else [given]
 
 
 def _separation(points: dict[str, pd.DataFrame]) -> dict[str, float | None]:

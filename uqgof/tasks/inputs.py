@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from hydra.core.hydra_config import HydraConfig
 from hydra.utils import instantiate
 from numpy.typing import NDArray
 
@@ -83,7 +84,7 @@ def _model_target(config: Config) -> Any:
 def _generated_sample(config: Config) -> GeneratedSample:
     if config["model"].get("events") is None or config["model"].get("n_train") is None:
         raise InputError("model=generated needs model.events=FILE and model.n_train=N, the size of its training set")
-    source = {"key": None, "drop_invalid": False, **config, "generated": str(config["model"]["events"])}
+    source = {"key": None, "drop_invalid": False, **config, "generated": config["model"]["events"]}
     arguments = {name: value for name, value in config["model"].items() if name not in ("_target_", "events")}
     events = Through(saved_embedding(config)).read(source, "generated")
     return instantiate({"_target_": GeneratedSample, "_partial_": True, **arguments})(events)
@@ -97,7 +98,8 @@ def _density(model: Model, config: Config) -> DensityModel:
 
 def users_object(name: str, role: str) -> Any:
     """What `module.name` stands for. The module may be installed, or lie in the working folder."""
-    if (here := str(Path.cwd())) not in sys.path:
+    here = HydraConfig.get().runtime.cwd if HydraConfig.initialized() else str(Path.cwd())  # before any hydra.job.chdir
+    if here not in sys.path:
         sys.path.append(here)  # workers started later inherit it
     try:
         return pkgutil.resolve_name(name)
@@ -107,16 +109,29 @@ def users_object(name: str, role: str) -> Any:
 
 def read(config: Config, role: str, columns: Any = None, label: Any = None) -> pd.DataFrame:
     """The file named by `role`. `columns` are read unless the config names its own."""
-    key, chosen = config.get(f"{role}_key") or config["key"], config.get("columns")
-    return read_events(
-        config[role], columns if chosen is None else chosen, key=key, drop_invalid=config["drop_invalid"], label=label
-    )
+    if isinstance(config[role], list):
+        raise InputError(f"{role}= takes one file of events, or a folder that holds several")
+    key = config["key"] if config.get(f"{role}_key") is None else config[f"{role}_key"]
+    chosen = columns if config.get("columns") is None else config["columns"]
+    options = {"drop_invalid": config["drop_invalid"], "encoding": config["encoding"]}
+    return read_events(config[role], chosen, key=key, label=label, **options)
+
+
+def columns_of(fitted: "Model | Embedding") -> Any:
+    """The columns to read for it: their names, or else their positions, unless those were simply the first ones."""
+    training = fitted.training_sample
+    return training.columns or (None if training.positions == tuple(range(training.dimension)) else training.positions)
+
+
+def label_in(table: pd.DataFrame, name: str) -> str | int:
+    """The label of the column that was asked for by `name`. A file without names has integer labels."""
+    return int(name) if table.columns.inferred_type == "integer" and name.isdecimal() else name
 
 
 def saved_embedding(config: Config) -> Embedding | None:
     if config.get("embedding_file") is None:
         return None
-    found = load(str(config["embedding_file"]), "cpu")
+    found = load(config["embedding_file"], "cpu")
     if not isinstance(found, Embedding):
         raise InputError(f"{config['embedding_file']} holds a {type(found).__name__}, not an encoder")
     return found
@@ -130,7 +145,7 @@ class Through:
     seen_rows: dict[str, int] = field(default_factory=dict)
 
     def columns(self, otherwise: Any = None) -> Any:
-        return self.embedding.columns if self.embedding else otherwise
+        return columns_of(self.embedding) if self.embedding else otherwise
 
     def read(self, config: Config, role: str, columns: Any = None) -> pd.DataFrame:
         return self(role, read(config, role, self.columns(columns)))

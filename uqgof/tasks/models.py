@@ -41,6 +41,8 @@ def sample(config: Config, folder: Path) -> terminal.Rows:
     check_writable(folder / name)
     model = inputs.saved_model(config)
     events = pd.DataFrame(model.sample(config["n"], config["seed"]).cpu().numpy(), columns=model.columns)
+    if positions := model.training_sample.positions:  # a file without names is laid out as the training file was
+        events = events.iloc[:, np.argsort(positions)]
     folder = inputs.still_free(folder)
     with whole_run(folder, {"model": model.describe(), "n": len(events), "config": config}) as draft:
         write_events(draft / name, events)
@@ -55,7 +57,7 @@ def marginals(config: Config, folder: Path) -> terminal.Rows:
     refuse_taken(folder, "marginals.pdf", "marginals.png")
     model, through = inputs.saved_model(config), inputs.Through(inputs.saved_embedding(config))
     if config["data"] is not None:
-        data = through.read(config, "data", model.columns)
+        data = through.read(config, "data", inputs.columns_of(model))
     else:
         data = inputs.demo(config, "data") if config["model_file"] is None else None
     options = {name: config[name] for name in ("bins", "bands", "n_toys", "n_jobs", "seed")}

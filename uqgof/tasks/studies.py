@@ -48,7 +48,7 @@ def power(config: Config, folder: Path) -> terminal.Rows:
 def gather(config: Config, folder: Path) -> terminal.Rows:
     from uqgof.report import sweep  # late: matplotlib is slow to import
 
-    folder = Path(str(config["sweep"]))
+    folder = Path(config["sweep"])
     table = sweep.gather(folder)
     return [*study_summary.sweep_rows(table), ("Saved", str(folder / "sweep.csv"))]
 

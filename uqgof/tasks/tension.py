@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from uqgof import datasets, theories
+from uqgof.config import as_list
 from uqgof.data.measurement_files import read_measurements
 from uqgof.data.measurements import Measurements
 from uqgof.errors import InputError, whole_number
@@ -40,20 +41,32 @@ def tension(config: Config, folder: Path) -> terminal.Rows:
         name = config["example"] or "w_mass"
         sets, arguments = datasets.tension_example(name, config["seed"])
         options, rows = arguments | options, [("Input", f"the built-in example {name}")]
-    report = run_tension(sets, **options)
+    report = run_tension(sets, **_with_positions(options))
     folder = inputs.still_free(folder)
     report.save(folder, n_replicas, config=config)
     return [*rows, *tension_rows(report), ("Saved", str(folder / PAGE_FILE))]
 
 
 def _read(config: Config, columns: Config) -> list[Measurements]:
-    paths, matrices = (each if isinstance(each, list) else [each] for each in (config["data"], config["covariance"]))
-    if config["covariance"] is None:
-        matrices *= len(paths)
+    paths = as_list(config["data"])
+    matrices = as_list(config["covariance"]) or [None] * len(paths)
     if len(matrices) != len(paths):
         raise InputError("give one covariance for each data file, and null for a file without")
-    pairs = zip(paths, matrices, strict=True)
-    return [each for path, matrix in pairs for each in read_measurements(str(path), covariance=matrix, **columns)]
+    options, pairs = columns | {"encoding": config["encoding"]}, zip(paths, matrices, strict=True)
+    return [each for path, matrix in pairs for each in read_measurements(str(path), covariance=matrix, **options)]
+
+
+def _with_positions(options: Config) -> Config:
+    """Digits that are no parameter's name give its position."""
+    names = options["start"] if isinstance(options.get("start"), dict) else ()
+
+    def parameter(name: Any) -> Any:
+        return int(name) if str(name).isdecimal() and name not in names else name
+
+    found = {"fixed": [*map(parameter, as_list(options["fixed"]))]} if "fixed" in options else {}
+    if isinstance(constraints := options.get("constraints"), dict):
+        return options | found | {"constraints": {parameter(name): pair for name, pair in constraints.items()}}
+    return options | found
 
 
 def _theory(name: str) -> Any:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from uqgof.config import as_list
 from uqgof.density import DensityModel
 from uqgof.engine.goodness_of_fit import GoodnessOfFit
 from uqgof.engine.null_distribution import NullDistribution
@@ -21,10 +22,10 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
     refuse_taken(folder, *report_files(embedding is not None))
     options = inputs.engine_options(config, folder)
     if (files := config["null_file"]) is not None:
-        options["null"] = NullDistribution.load(*map(str, files if isinstance(files, list) else [files]))
+        options["null"] = NullDistribution.load(*as_list(files))
     model = inputs.model_to_test(config)
     needs_fit = isinstance(model, DensityModel) and not model.is_fitted
-    columns = embedding.columns if embedding else None if needs_fit else model.training_sample.columns
+    columns = inputs.Through(embedding).columns(None if needs_fit else inputs.columns_of(model))
     aside = weighted.weight_columns(config)
     train = weighted.read(config, "train", columns, config["train_weight"], aside)
     data = weighted.read(config, "data", columns, config["data_weight"], aside)

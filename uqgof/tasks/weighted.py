@@ -1,10 +1,12 @@
 """From a config to events with their weight columns, and to systematics."""
 
 from dataclasses import fields
+from functools import partial
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from uqgof.config import as_list
 from uqgof.errors import InputError
 from uqgof.systematic import Systematic
 from uqgof.tasks import inputs
@@ -26,19 +28,17 @@ def read(config: Config, role: str, columns: Any, weight: Any, aside: list[Any])
     chosen = columns if config.get("columns") is None else config["columns"]
     needed = list(dict.fromkeys([*([] if weight is None else [weight]), *(aside if role == "train" else [])]))
     if chosen is not None and needed:
-        chosen = [*(chosen if isinstance(chosen, list | tuple) else [chosen]), *needed]
+        chosen = [*as_list(chosen), *needed]
     table = inputs.read(config | {"columns": None}, role, chosen)
-    if missing := [name for name in needed if name not in table]:
+    label = partial(inputs.label_in, table)
+    if missing := [name for name in needed if label(name) not in table]:
         raise InputError(f"{config[role]} has no weight column {missing[0]!r}; it has {', '.join(map(str, table))}")
-    if (
-        role == "data"
-        and weight is None
-        and (unused := config["train_weight"]) in table
-        and table[unused].nunique() > 1
-    ):
+    unused = config["train_weight"] if role == "data" and weight is None else None
+    if unused is not None and label(unused) in table and table[label(unused)].nunique() > 1:
         raise InputError(f"{config[role]} has the weights {unused!r} too; add data_weight={unused}, or give columns=")
-    events = table.drop(columns=[*needed, *aside], errors="ignore")
-    return File(events, None if weight is None else table[weight], table[needed])
+    events = table.drop(columns=[*map(label, [*needed, *aside])], errors="ignore")
+    others = table[[*map(label, needed)]].set_axis(needed, axis="columns")
+    return File(events, None if weight is None else others[weight], others)
 
 
 def described_systematics(config: Config) -> dict[str, Config]:
@@ -69,7 +69,7 @@ def systematics(config: Config, train: File, columns: Any) -> dict[str, Systemat
             weight = described.get(key := f"{side}_weight")
             if described.get(side) is not None:
                 weight = described.get(key, config["train_weight"])  # a varied sample is weighted like the nominal one
-                source = config | {side: str(described[side]), "drop_invalid": False}  # rows may be paired
+                source = config | {side: described[side], "drop_invalid": False}  # rows may be paired
                 file = read(source, side, columns, weight, weight_columns(config))
                 given |= {side: file.events, key: file.weights}
             elif weight is not None:
