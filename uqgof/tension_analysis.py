@@ -24,6 +24,10 @@ class TensionReport(Comparison):
     def __repr__(self) -> str:
         return terminal.as_text(tension_summary.tension_rows(self))
 
+    def to_dict(self) -> dict[str, Any]:
+        """With `sources`: how each set was read, and what was assumed of its errors."""
+        return super().to_dict() | {"sources": [each.source for each in self.fit.ladder.problem.stack.sets]}
+
     def plot_bands(self) -> "Figure":
         """The data, the components and each method's band."""
         from uqgof.report import tension_plots  # late: matplotlib is slow to import

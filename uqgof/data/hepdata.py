@@ -1,21 +1,17 @@
 """A HEPData table in YAML."""
 
-import re
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
 
+from uqgof.data import error_names
+from uqgof.data.error_totals import Source, in_quadrature, without_totals
 from uqgof.data.measurements import Measurements
-from uqgof.data.table import listed, position
+from uqgof.data.table import listed, numbered, position
 from uqgof.errors import InputError
-
-# HEPData does not record correlations. As is usual, a named source is one shift, and these are not.
-UNCORRELATED = re.compile(
-    r".*(stat(?!e)|uncor).*|(tot\w*\W*)?(sys\w*|error)?(\.| err\w*| unc\w*)*(,\d+)?", re.IGNORECASE
-)
-TOTAL = re.compile(r"tot(al)?\W*(err\w*|unc\w*)?|.*stat(?!e).*sys.*", re.IGNORECASE)
 
 
 def read_table(path: Path, encoding: str, y: str | None, shifts: list[str] | None) -> Measurements:
@@ -39,21 +35,29 @@ def _measurements(table: Any, name: str, y: str | None, shifts: list[str] | None
     variable = _chosen(table["dependent_variables"], y)
     rows = [row for row, point in enumerate(variable["values"]) if str(point["value"]).strip() != "-"]
     points = [variable["values"][row] for row in rows]
-    sources = _sources(points)
+    written = _sources(points)
+    sources, notes = without_totals(written)
+    if shifts is None:  # HEPData does not record correlations
+        correlated = [label for label in sources if error_names.is_correlated(label)]
+    else:
+        correlated = [*dict.fromkeys(list(written)[position(label, list(written))] for label in shifts)]
+    if totals := [label for label in correlated if label not in sources]:
+        raise InputError(f"{totals[0]!r} is the total of other errors; name its parts in shifts=")
+    own = [label for label in sources if label not in correlated]
     if shifts is None:
-        shifts = [label for label in sources if not UNCORRELATED.fullmatch(label)]
-    correlated = [list(sources)[position(label, list(sources))] for label in shifts]
-    own = np.array([each for label, each in sources.items() if label not in correlated]).reshape(-1, len(points), 2)
+        notes += error_names.assumptions(own, correlated)
+    up, down = in_quadrature([sources[label] for label in own], len(points)).T
     x, labels = _positions(table.get("independent_variables") or [], rows)
+    used = {"y": [str(variable["header"]["name"])], "error": own, "shifts": correlated}
     return Measurements(
         x,
         [float(point["value"]) for point in points],
-        error_up=np.linalg.norm(own.max(2).clip(min=0), axis=0),
-        error_down=np.linalg.norm(own.min(2).clip(max=0), axis=0),
-        shifts=np.column_stack([_symmetric(*sources[label].T) for label in correlated]) if correlated else None,
+        error_up=up,
+        error_down=down,
+        shifts=np.column_stack([_symmetric(*sources[label].moves.T) for label in correlated]) if correlated else None,
         name=name,
         labels=labels,
-        source=f"y: {variable['header']['name']}; shifts: {', '.join(correlated) or 'none'}",
+        source="; ".join([*(f"{role}: {', '.join(names) or 'none'}" for role, names in used.items()), *notes]),
     )
 
 
@@ -63,33 +67,35 @@ def _chosen(variables: list[Any], y: str | None) -> Any:
     if y is None:
         found = [each for each in variables if any(point.get("errors") for point in each["values"])][:1]
     else:
-        found = [each for number, each in enumerate(variables) if str(y) in (str(number), names[number])]
+        keys = names if str(y) in names else numbered(len(names))
+        found = [each for key, each in zip(keys, variables, strict=True) if key == str(y)]
     if len(found) != 1:
         raise InputError(f"choose a variable that has errors with y=, by name or by number from 0: {listed(names)}")
     return found[0]
 
 
-def _sources(points: list[Any]) -> dict[str, np.ndarray]:
-    """For each label, the moves (N, 2) of the points when that source goes up and down."""
-    sources: dict[str, np.ndarray] = {}
+def _sources(points: list[Any]) -> dict[str, Source]:
+    sources: dict[str, Source] = {}
     for row, point in enumerate(points):
         seen: list[str] = []
         for error in point.get("errors") or ():
-            seen.append(label := str(error.get("label", "error")).strip())
+            seen.append(label := str(error.get("label") or "error").strip())
             key = label if seen.count(label) == 1 else f"{label},{seen.count(label)}"
-            if "symerror" in error:
-                moves = np.array([1, -1]) * _absolute(error["symerror"], point)
-            else:
-                moves = np.array([_absolute(error["asymerror"][side], point) for side in ("plus", "minus")])
-            sources.setdefault(key, np.zeros((len(points), 2)))[row] = moves
-    if len(sources) > 1 and any(map(TOTAL.fullmatch, sources)):
-        raise InputError(f"the errors {listed(list(sources))} hold both a total and its parts; remove one or the other")
+            source = sources.setdefault(key, Source(np.zeros((len(points), 2)), np.zeros(len(points))))
+            is_symmetric = "symerror" in error
+            sides = [error["symerror"] if is_symmetric else error["asymerror"][side] for side in ("plus", "minus")]
+            (up, down), roundings = zip(*(_absolute(side, point) for side in sides), strict=True)
+            source.moves[row], source.rounding[row] = (up, -down if is_symmetric else down), max(roundings)
     return sources
 
 
-def _absolute(error: object, point: Any) -> float:
+def _absolute(error: object, point: Any) -> tuple[float, float]:
+    """An error in the units of its value, and half a unit of its last digit."""
     written = str(error or 0).strip()
-    return float(written[:-1]) / 100 * float(point["value"]) if written.endswith("%") else float(written)
+    number, unit = (written[:-1], float(point["value"]) / 100) if written.endswith("%") else (written, 1)
+    if not np.isfinite(size := float(number) * unit):
+        raise InputError(f"the value {point['value']} has the error {written}; both must be finite")
+    return size, abs(unit) * 10.0 ** int(Decimal(number).as_tuple().exponent) / 2 if size else 0
 
 
 def _symmetric(up: np.ndarray, down: np.ndarray) -> np.ndarray:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqgof.data import hepdata, text
-from uqgof.data.column_roles import guess_roles
+from uqgof.data import error_names, hepdata, text
+from uqgof.data.column_roles import guess_roles, is_error
 from uqgof.data.files import blaming, read_events
 from uqgof.data.measurements import Measurements
 from uqgof.data.table import position
@@ -78,6 +78,7 @@ class _Sheet:
             self._names, self._numeric = table.names, [each.name for each in table.columns if each.numeric]
             self.roles = {role: [*map(self._exact, names)] for role, names in self.roles.items()}
             guessed_errors = not {"error", "error_up", "error_down"} & set(self.roles)
+            is_unnamed_pair = self._names == ["0", "1"] and not self.roles
             self.roles = guess_roles(self._names, self._numeric, self.roles, self.matrix is not None)
             words = {role: self.roles.pop(role, []) for role in ("sets", "labels")}
             frame = table.select(sorted({name for names in self.roles.values() for name in names}))
@@ -91,15 +92,24 @@ class _Sheet:
             raise InputError(
                 f"column {frame.columns[empty[0, 1]]!r} has no finite number on line {frame.index[empty[0, 0]]}"
             )
+        if is_unnamed_pair and len(frame) > 2 and np.array_equal(frame["0"], np.arange(len(frame))):
+            raise InputError("its first column seems to hold row numbers; name the columns with y= and error=")
+        texts = {name: [cells[line][int(address)] for line in frame.index] for name, address in addresses.items()}
+        if guessed_errors:
+            self._refuse_errors_as_text(texts)
         if self.matrix is not None and guessed_errors:
             self._drop_errors_in_matrix(frame, self.matrix)
-        groups, labels = (
-            [cells[line][int(addresses[each[0]])] for line in frame.index] if each else None for each in words.values()
-        )
+        groups, labels = (texts[each[0]] if each else None for each in words.values())
         return self._split(frame, groups, labels)
 
     def _exact(self, name: str) -> str:
         return self._names[position(name.strip(), self._names)]
+
+    def _refuse_errors_as_text(self, texts: dict[str, list[str]]) -> None:
+        for name, cells in texts.items():
+            odd = [cell for cell in cells if re.match(r"\W*\d", cell)]
+            if odd and name not in self._numeric and is_error(name, self._numeric):
+                raise InputError(f"the errors {name!r} must be plain numbers, not {odd[0]!r}; or choose with error=")
 
     def _drop_errors_in_matrix(self, frame: pd.DataFrame, matrix: np.ndarray) -> None:
         """Tables often repeat their covariance's diagonal as a column, which must not count twice."""
@@ -117,12 +127,8 @@ class _Sheet:
             raise InputError(
                 "with a column of sets, every row must name its set, and there can be no common covariance"
             )
-        members = np.array(groups or [self.path.name.partition(".")[0]] * len(frame))
-        source = "; ".join(f"{role}: {', '.join(names)}" for role, names in self.roles.items() if names)
-        if "shifts" in self.roles and len(set(members)) > 1:
-            source += " (correlated within each set, not between them)"
-        if unused := [name for name in self._numeric if name not in frame]:
-            source += f"; not used: {', '.join(unused)}"
+        members = np.array(groups or [Path(self.path.name.removesuffix(".gz")).stem] * len(frame))
+        source = self._source(list(frame), several_sets=len(set(members)) > 1)
         found = []
         for name in dict.fromkeys(members.tolist()):
             columns = {
@@ -132,6 +138,17 @@ class _Sheet:
             chosen = labels and np.array(labels)[members == name].tolist()
             found.append(Measurements(**arguments, covariance=self.matrix, name=name, labels=chosen, source=source))
         return found
+
+    def _source(self, used: list[str], several_sets: bool) -> str:
+        notes = [f"{role}: {', '.join(names)}" for role, names in self.roles.items() if names]
+        if several_sets and self.roles.get("shifts"):
+            notes.append("shifts are correlated within each set, not between them")
+        errors = (name for role, names in self.roles.items() if role.startswith("error") for name in names)
+        notes += error_names.assumptions(name for name in errors if {"sys", "total"} & set(error_names.words(name)))
+        for kind, wanted in (("errors not used", True), ("not used", False)):
+            if unused := [n for n in self._numeric if n not in used and is_error(n, self._numeric) == wanted]:
+                notes.append(f"{kind}: {', '.join(unused)}")
+        return "; ".join(notes)
 
 
 def _combined(role: str, columns: np.ndarray) -> np.ndarray:

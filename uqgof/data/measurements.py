@@ -1,7 +1,9 @@
 """A set of measured points with their errors."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -14,6 +16,8 @@ MAX_CORRELATED_POINTS = 8192
 
 class Measurements:
     """Values y at points x. The errors of all the kinds that are given add up.
+
+    If y is a pandas Series, other Series and frames are matched to it by index.
 
     Args:
         x: Shape (N,) or (N, d), as the theory takes it. None for a plain list of measurements.
@@ -40,6 +44,16 @@ class Measurements:
         source: str | None = None,
     ) -> None:
         self.name, self.source = None if name is None else str(name), source
+        x, y, error, error_up, error_down, shifts, covariance, labels = self._paired(
+            x=x,
+            y=y,
+            error=error,
+            error_up=error_up,
+            error_down=error_down,
+            shifts=shifts,
+            covariance=covariance,
+            labels=labels,
+        )
         self.y = torch.atleast_1d(self._numbers(y, "y"))
         if self.y.ndim != 1 or not len(self.y):
             raise self._error(f"y must be a list of values, not of shape {tuple(self.y.shape)}")
@@ -86,6 +100,29 @@ class Measurements:
 
     def _error(self, cause: str) -> InputError:
         return InputError(f"{'a data set' if self.name is None else f'data set {self.name!r}'}: {cause}")
+
+    def _paired(self, **given: Any) -> list[Any]:
+        """The arguments, with the rows of those that have an index in the order of y's."""
+        indexed = {role: each for role, each in given.items() if isinstance(each, pd.Series | pd.DataFrame)}
+        first = "y" if "y" in indexed else next(iter(indexed), "")
+        for role, each in indexed.items():
+            wanted = indexed[first].index
+            if role == "covariance" and each.ndim == 2 and each.shape[0] == each.shape[1]:
+                names, rows = each.columns.map(str), each.index.map(str)
+                if rows.is_unique and set(names) == set(rows):
+                    given[role] = each = each.iloc[:, names.get_indexer(rows)]
+            if len(each) != len(wanted) or each.index.equals(wanted) or _is_plain_numbering(each.index, wanted):
+                continue
+            if first != "y" or not wanted.is_unique or set(each.index) != set(wanted):
+                raise self._error(
+                    f"{first} and {role} differ in their index; give y and {role} the same one, "
+                    "or pair them by position with .to_numpy()"
+                )
+            order = each.index.get_indexer(wanted)
+            given[role] = (
+                each.iloc[order, order] if role == "covariance" and each.shape[1:] == order.shape else each.iloc[order]
+            )
+        return list(given.values())
 
     def _numbers(self, given: ArrayLike, role: str) -> Tensor:
         try:
@@ -136,3 +173,8 @@ class Measurements:
             row = int(failed_row) - 1 if failed_row else int(dependent[0])
             raise self._error(f"the covariance is not positive definite; it first fails at {self.point_name(row)}")
         return factor
+
+
+def _is_plain_numbering(index: pd.Index, other: pd.Index) -> bool:
+    """Whether one index is the 0, 1, ... that pandas gives to any list, and names none of the other's rows."""
+    return any(each.equals(pd.RangeIndex(len(each))) for each in (index, other)) and not set(index) & set(other)

@@ -1,7 +1,7 @@
 """Several sets of measurements as one vector of points, in mixing units."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -20,7 +20,20 @@ def as_sets(given: Measurements | Iterable[Measurements]) -> list[Measurements]:
     sets: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     if not sets or not all(isinstance(each, Measurements) for each in sets):
         raise InputError("the data must be a uqgof.Measurements, or a list of them")
+    seen: dict[Hashable, int] = {}
+    for number, each in enumerate(sets, 1):
+        if (first := seen.setdefault(_identity(each), number)) != number:
+            names = " and ".join(f"{n}{f' ({name!r})' if (name := sets[n - 1].name) else ''}" for n in (first, number))
+            raise InputError(f"data sets {names} hold the same measurements, which would count twice; leave one out")
     return sets
+
+
+def _identity(points: Measurements) -> Hashable:
+    """Sets made in a program may be equal on purpose, as pseudo-data without noise are. Single points may by chance."""
+    if points.source is None:
+        return id(points)
+    rows = torch.column_stack([points.x, points.y, points.error]).unique(dim=0)
+    return rows.numpy().tobytes(), (points.name, points.point_name(0)) if len(points) == 1 else None
 
 
 class Stack:
