@@ -15,13 +15,20 @@ from torch import Tensor
 
 from uqgof.atomic import whole_file
 from uqgof.data.events import EventsLike, as_events, as_numbers
+from uqgof.data.strong_coupling import coupling_entries
 from uqgof.errors import InputError, whole_number
 
 PARTONS = (-5, -4, -3, -2, -1, 1, 2, 3, 4, 5, 21)
 USUAL_X = np.concatenate([np.geomspace(1e-6, 0.1, 80, endpoint=False), np.linspace(0.1, 1, 60)])
 USUAL_Q = np.geomspace(1.3, 1e4, 30)
-# LHAPDF opens no set without a strong coupling.
-USUAL_COUPLING = {"AlphaS_Type": "ode", "AlphaS_MZ": 0.118, "AlphaS_OrderQCD": 2, "MZ": 91.1876}
+USUAL_INFO = {
+    "SetDesc": "Replicas of a mixture-likelihood fit",
+    "Authors": "unknown",
+    "Reference": "none",
+    "DataVersion": 1,
+    "Particle": 2212,
+    "ErrorType": "replicas",
+}
 MAX_REPLICAS = 9999  # a member's file has four digits
 LEAST_KNOTS = 4  # for LHAPDF's cubic interpolation
 
@@ -44,7 +51,7 @@ def write_lhapdf(
         xfx: x·f as a function of (PDG code, x, Q in GeV, θ). x and Q are tensors of one length.
         replicas: Shape (n, P), as from `LikelihoodMixture.replicas`.
         x, q: The grid's knots.
-        info: More entries for the set's metadata, such as its own AlphaS_* keys.
+        info: Entries for the set's metadata, such as Authors, OrderQCD (0 is leading order) or AlphaS_MZ.
     """
     folder, thetas = Path(folder).expanduser(), as_events(replicas, "the replicas").values.cpu()
     if folder.exists() or not re.fullmatch(r"[\w.+-]+", folder.name, re.ASCII):
@@ -55,22 +62,7 @@ def write_lhapdf(
         raise InputError(f"the flavours must be distinct PDG codes, not {list(flavours)}")
     xs, qs = _knots(x, "x", 1), _knots(q, "q", np.inf)
     points, total = torch.cartesian_prod(xs, qs).T, np.zeros((len(xs) * len(qs), len(codes)))
-    facts = {
-        "SetDesc": "Replicas of a mixture-likelihood fit",
-        "Particle": 2212,
-        **USUAL_COUPLING,
-        **{key: np.asarray(value).tolist() for key, value in (info or {}).items()},
-    }
-    facts.setdefault("AlphaS_MassReference", facts["MZ"])  # its ODE solver asks for both forms
-    facts.setdefault("AlphaS_Reference", facts["AlphaS_MZ"])
-    facts |= {"Format": "lhagrid1", "DataVersion": 1, "NumMembers": len(thetas) + 1, "ErrorType": "replicas"}
-    facts |= {
-        "Flavors": codes,
-        "XMin": xs[0].item(),
-        "XMax": xs[-1].item(),
-        "QMin": qs[0].item(),
-        "QMax": qs[-1].item(),
-    }
+    facts = _metadata(info or {}, len(thetas) + 1, codes, xs, qs)
     axes = "".join(" ".join(map(repr, each)) + "\n" for each in (xs.tolist(), qs.tolist(), codes))
     with whole_file(folder) as draft:
         draft.mkdir()
@@ -82,6 +74,17 @@ def write_lhapdf(
         (draft / f"{folder.name}.info").write_text(
             yaml.safe_dump(facts, default_flow_style=None, width=2**30, sort_keys=False)
         )
+
+
+def _metadata(info: Mapping[str, Any], n_members: int, codes: list[int], xs: Tensor, qs: Tensor) -> dict[str, Any]:
+    given = {key: np.asarray(value).tolist() for key, value in info.items()}
+    of_files: dict[str, Any] = {"Format": "lhagrid1", "NumMembers": n_members, "Flavors": codes}
+    for key, value in of_files.items():
+        if set(np.ravel(given.get(key, value))) != set(np.ravel(value)):
+            raise InputError(f"info gives {key} as {given[key]}, but the files will have {value}")
+    ranges = {"XMin": xs[0].item(), "XMax": xs[-1].item(), "QMin": qs[0].item(), "QMax": qs[-1].item()}
+    coupling = coupling_entries(given, n_flavours=6 if {6, -6} & set(codes) else 5)
+    return {**USUAL_INFO, **of_files, **ranges, **coupling, **given}
 
 
 def _knots(given: ArrayLike, name: str, most: float) -> Tensor:
