@@ -167,7 +167,7 @@ def hepdata(read):
 UNCORRELATED = """stat stat. staterr StatErr STATERR sta. stats statistical statunc stat_unc StatMC MCstat mcstats
 datastat MC_statistics sys,MC_stat BKG_MC_STAT Poisson uncor Uncorr. uncorrelated sys,uncor sysuncor uncorrsys
 un-correlated non-correlated point-to-point sys,PointToPoint pt-to-pt p2p ptp bin-by-bin bin-to-bin sys,type_A
-sys syst. sys_1 error"""
+sys syst. sys_1 error statistic unfoldstat jesuncorr"""
 CORRELATED = """final_state_radiation FinalState stability static_field muon_station status thermostat
 uncorrected_energy EG_SCALE_ZEESTAT JES_EffectiveNP_Statistical1 sys,lumi sys_lumi systJES syst_scale sys,cor
 syscorr stat,correlated bin-to-bin_correlated scale_unc sys,total_efficiency sys,type_B"""

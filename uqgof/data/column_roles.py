@@ -100,6 +100,8 @@ def _bare(name: str) -> str:
 
 def is_error(name: str, numeric: list[str]) -> bool:
     words = set(_words(name))
+    if "stat" in words and words & {"t", "test"}:
+        return False
     if words & (ERROR | PART | UNCLEAR) or ("corr" in words and not words & NO_SOURCE):
         return True
     is_differential = _bare(name) in {"dy", *(f"d{_bare(other)}" for other in numeric)}

@@ -6,26 +6,28 @@ from collections.abc import Iterable
 from uqgof.data.table import listed
 
 SPELLINGS = {
-    "stat": r"[de]?stat(?:s|istical|istics)?|sta|poisson",
+    "stat": r"[de]?stat(?:s|istic(?:al|s)?)?|sta|poisson",
     "sys": r"[de]?sys(?:tematics?|ts?)?",
     "uncor": r"(?:un|non|de)corr?(?:el(?:ated)?)?",
     "corr": r"corr?(?:el(?:ated)?)?",
-    "total": r"tot(?:al)?|combined",
+    "total": r"tot(?:al)?|combined|quadrature",
     "error": r"err(?:ors?|s)?|unc(?:ert(?:aint(?:y|ies))?)?",
 }
 # These are also found where words run together, as in "mcstaterr". "State" and "stability" stay whole.
 _PIECE = "|".join([*SPELLINGS.values(), "mc|data|bk?g|sim|exp|pdf|lumi|norm|up|down|plus|minus|low?|hi(?:gh)?"])
 _NEXT_PIECE = re.compile(rf"(?:{_PIECE})(?=(?:{_PIECE})*$)")
-_CAMEL_CASE = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?=Stat|Sys|Corr|Err)|(?<=[A-Z]{2})(?=stat|sys|corr)")
+_WORD_START = re.compile(
+    r"(?<=[a-z]{2})(?=[A-Z])|(?=Stat|Sys|Corr|Err)|(?<=[A-Z]{2})(?=stat|sys|corr)|(?<=.[a-np-z])(?=stat\b)"
+)
 _POINTWISE = re.compile(r"\b((point|pt|bin)\W*(to|by)\W*\2|p2p|ptp|type\W*a)\b")
 _REMARK = re.compile(r"(?<=\w)\W+((ex|in)cl(uding)?|without|w/o|except)\b.*")
-_FILLER = {"total", "error", "exp", "experimental", "sigma", "delta", "rm", "mathrm", "text", "in", "quadrature"}
+_FILLER = {"total", "error", "exp", "experimental", "sigma", "delta", "rm", "mathrm", "text", "in", "sum"}
 _NUISANCES = {"np", "intercalibration"}  # a calibration's statistical error moves all points together
 
 
 def words(name: str) -> list[str]:
     """In lower case, with one spelling for each kind of error."""
-    text = _REMARK.sub("", _CAMEL_CASE.sub(" ", name).casefold().replace("_", " "))
+    text = _REMARK.sub("", _WORD_START.sub(" ", name.replace("_", " ")).casefold())
     text = re.sub(r"\b(un|non|not)\W+(?=cor)", "un", _POINTWISE.sub("pointwise", text))
     return [_usual(piece) for word in re.findall("[a-z]+", text) for piece in _pieces(word)]
 
@@ -33,7 +35,7 @@ def words(name: str) -> list[str]:
 def _pieces(word: str) -> list[str]:
     if _NEXT_PIECE.match(word):
         return _NEXT_PIECE.findall(word)
-    return re.split(r"(?=err(?:or)?$)", word)
+    return [*filter(None, re.split(r"(uncorr?(?!r?ect)|err(?:or)?$)", word))]
 
 
 def _usual(word: str) -> str:

@@ -109,6 +109,7 @@ def _exceeds(total: Source, parts: list[Source]) -> bool:
 
 
 def _rest(total: Source, parts: list[Source]) -> Source:
-    up, down = in_quadrature(parts, len(total.moves)).T[..., None]
-    rest = np.sqrt((total.moves**2 - np.where(total.moves > 0, up, down) ** 2).clip(min=0))
+    errors = in_quadrature(parts, len(total.moves))
+    explained = np.where(total.moves > 0, errors[:, :1], errors[:, 1:])
+    rest = np.sqrt((total.moves**2 - explained**2).clip(min=0))
     return replace(total, moves=np.copysign(rest, total.moves) * ~_adds_up(total, parts)[:, None])
