@@ -20,7 +20,7 @@ CHECKED_ON_THE_HOST = {f"linalg_{name}" for name in ("cholesky", "inv", "solve",
 WAITS = READS | SIZED_BY_VALUES | CHECKED_ON_THE_HOST
 RANDOM = {"rand", "randn", "randint", "randperm", "rand_like", "randn_like", "normal", "multinomial", "bernoulli"}
 RANDOM |= {"normal_", "uniform_", "bernoulli_", "exponential_", "random_", "_standard_gamma"}
-PRODUCTS = {"matmul", "__matmul__", "__rmatmul__", "mm", "mv", "bmm", "dot", "addmm", "einsum"}
+PRODUCTS = {"matmul", "__matmul__", "__rmatmul__", "mm", "mv", "bmm", "dot", "addmm", "baddbmm", "linear", "einsum"}
 BOOKKEEPING = {"__set__", "__deepcopy__", "_has_compatible_shallow_copy_type", "view_as", "expand_as"}
 
 
@@ -61,6 +61,7 @@ class SimulatedGpu(TorchFunctionMode):
         super().__init__()
         self.generator = Generator(GPU)
         self.waits = Counter()  # how often the host would wait for the GPU, by the function of uqgof that asks
+        self.rough_products = Counter()  # those that a GPU would take in TF32
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
         name, kwargs = func.__name__, dict(kwargs or {})
@@ -112,6 +113,8 @@ class SimulatedGpu(TorchFunctionMode):
             raise TypeError("can't convert cuda:0 device type tensor to numpy")
         if name in PRODUCTS and not given[0].is_floating_point():
             raise RuntimeError(f"{name} is not implemented for integers on CUDA")
+        if name in PRODUCTS and given[0].dtype == torch.float32 and torch.get_float32_matmul_precision() != "highest":
+            self.rough_products[_caller()] += 1
         waits = name in WAITS or (name == "repeat_interleave" and len(given) == len(args))
         if name in ("__getitem__", "__setitem__"):
             indices = _tensors(args[1])
@@ -130,10 +133,14 @@ class SimulatedGpu(TorchFunctionMode):
 
     def _wait(self, does):
         if does:
-            frame = sys._getframe()
-            while frame.f_back and not frame.f_globals.get("__name__", "").startswith("uqgof."):
-                frame = frame.f_back
-            self.waits[f"{frame.f_globals['__name__']}.{frame.f_code.co_qualname.partition('.<')[0]}"] += 1
+            self.waits[_caller()] += 1
+
+
+def _caller():
+    frame = sys._getframe()
+    while frame.f_back and not frame.f_globals.get("__name__", "").startswith("uqgof."):
+        frame = frame.f_back
+    return f"{frame.f_globals['__name__']}.{frame.f_code.co_qualname.partition('.<')[0]}"
 
 
 def _names_gpu(device):

@@ -208,3 +208,15 @@ def test_other_refusals(train, model):
         Systematic(down=train, scale=0.1)
     with pytest.raises(InputError, match="no systematics"):
         uqgof.closure(normal, expected=100)
+
+
+def test_two_sides_that_go_the_same_way_do_not_cancel():
+    train, data = np.random.default_rng(0).normal(size=(2, 5000))
+    tilt = np.exp(0.2 * train)
+    found = uqgof.compare_samples(train, data + 0.2, systematics={"s": Systematic(up_weight=tilt, down_weight=tilt)})
+    assert found.pvalue > 0.05
+    assert sum(found.pulls[f"s {side}"] for side in ("up", "down")) == pytest.approx(1, abs=0.3)
+    usual = uqgof.compare_samples(
+        train, data + 0.2, systematics={"s": Systematic(up_weight=tilt, down_weight=1 / tilt)}
+    )
+    assert usual.pulls == {"s": pytest.approx(1, abs=0.3)}

@@ -5,12 +5,15 @@ import sys
 
 import pandas as pd
 import pytest
+import torch
 from distributed import Client, LocalCluster
 from examples import SMALL, blobs
 from joblib import parallel_config
+from simulated_gpu import simulated_gpu
 
 import uqgof
 from uqgof import cli
+from uqgof.engine.workers import Workers
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +33,16 @@ def test_a_study_on_the_cluster_equals_one_at_home(client):
     with parallel_config("dask"):
         away = study(n_jobs=2)
     assert away.records == study(n_jobs=1).records
+    assert executed(client) > before
+
+
+def test_a_visible_gpu_does_not_idle_the_cluster(client):
+    before = executed(client)
+    with parallel_config("dask"):
+        with simulated_gpu():
+            model = uqgof.GaussianMixture(1)
+        assert (model.device.type, Workers.of(-1, torch.device("cuda")).count) == ("cpu", -1)
+        uqgof.goodness_of_fit(model.fit(blobs(300, 0)), blobs(300, 1), n_toys=2, **SMALL)
     assert executed(client) > before
 
 

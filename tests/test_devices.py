@@ -16,6 +16,7 @@ from simulated_gpu import simulated_gpu
 
 import uqgof
 from uqgof import FlowEnsemble, GaussianMixture, Kernels, LikelihoodMixture, Measurements, Systematic, theories
+from uqgof.engine.dictionary import Dictionary
 from uqgof.models.mixture.em import EM
 from uqgof.studies.least_squares import LeastSquares
 
@@ -72,10 +73,15 @@ def on_both(request, monkeypatch):
     def run(job):
         with torch.device("meta"):
             expected = job("cpu")
-        with nullcontext() if (real := request.config.getoption("device")) else simulated_gpu():
-            return job(real or "cuda"), expected
+        torch.set_float32_matmul_precision("high")  # as many programs do, which must not reach our products
+        with nullcontext() if (real := request.config.getoption("device")) else simulated_gpu() as gpu:
+            found = job(real or "cuda")
+        assert torch.get_float32_matmul_precision() == "high"
+        assert real or not gpu.rough_products
+        return found, expected
 
-    return run
+    yield run
+    torch.set_float32_matmul_precision("highest")
 
 
 def host(tensor, device):
@@ -117,6 +123,31 @@ def test_a_saved_fit_has_the_same_density_and_scores(on_both, build, tmp_path):
 
     for found, expected in zip(*on_both(job), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)  # flows work in single precision
+
+
+@pytest.mark.parametrize("build", [warped_and_weighted, flows, tilted, subclass, generated])
+def test_a_model_has_the_same_kernels(on_both, build, tmp_path):
+    build("cpu").save(tmp_path / "model")
+    centers = on_both(lambda on: host(Dictionary.place(Kernels(20), uqgof.load(tmp_path / "model", on)).centers, on))
+    np.testing.assert_allclose(*centers, atol=1e-6)
+
+
+def test_a_seed_gives_the_same_mixture_and_a_gpu_repeats_it_exactly(on_both):
+    train = uqgof.datasets.toy2d(9000, 0)
+
+    def job(device):
+        first, second = (GaussianMixture(5, n_starts=1, max_iter=3, device=device).fit(train) for _ in range(2))
+        assert first.digest() == second.digest()
+        return host(first.means, device)
+
+    np.testing.assert_allclose(*on_both(job), atol=1e-3)
+
+
+def test_toys_with_a_systematic_serve_on_another_device(on_both, tmp_path):
+    subclass("cpu").save(tmp_path / "model")
+    options = QUICK | {"systematics": {"shift": Systematic(TRAIN + 1, TRAIN - 1)}, "calibration": "gaussian"}
+    found, expected = on_both(lambda on: uqgof.goodness_of_fit(uqgof.load(tmp_path / "model", on), DATA, **options))
+    assert len(found.null.merge(expected.null)) == 1
 
 
 def test_a_tilt_is_tested(on_both, tmp_path):
@@ -177,6 +208,7 @@ def test_an_embedding_separates_its_classes(on_both):
 def test_the_sample_comparison(on_both):
     found, expected = on_both(lambda device: uqgof.compare_samples(TRAIN[:100], DATA[:100] + 1, device=device))
     assert found.pvalue == expected.pvalue == 1 / 400
+    assert found.statistic == pytest.approx(expected.statistic, rel=1e-3)
 
 
 def test_validate_with_weights_a_systematic_and_a_yield(on_both):

@@ -244,7 +244,7 @@ def test_what_cannot_pass_through_an_embedding_is_refused(embedding, qcd):
         validate(qcd[:2000], qcd[2000:], expected=1000)
     with pytest.raises(InputError, match="systematic 'a' moves features"):
         validate(None, fresh, systematics={"a": Systematic(scale=0.01)})
-    with pytest.raises(InputError, match="systematic 'a': it names the column 'z1'"):
+    with pytest.raises(InputError, match="systematic 'a': there is no column 'z1'"):
         validate(fresh, systematics={"a": Systematic(shift={"z1": 0.01})})
 
 

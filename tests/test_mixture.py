@@ -202,3 +202,33 @@ def test_a_peak_too_narrow_for_single_precision_gets_its_width():
     peak = rng.normal(2, 3e-3, 5000)
     model = uqgof.GaussianMixture(2, tol=1e-6, device="cpu").fit(np.r_[rng.normal(0, 0.3, 20_000), peak])
     assert float(model.covariances.min().sqrt()) == pytest.approx(peak.std(), rel=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("distance", [1e2, 1e4, 1e5, 1e6])
+@pytest.mark.parametrize(("n", "share", "direction"), [(20_000, 0.5, [1]), (4000, 0.5, [1, 1]), (20_000, 0.05, [1, 0])])
+def test_far_clusters_keep_their_widths(n, share, direction, distance, dtype):
+    rng = np.random.default_rng(0)
+    events = rng.normal(0, 0.3, (n, len(direction))) + np.outer(rng.random(n) < share, direction) * distance
+    model = GaussianMixture(2, n_starts=1).fit(events.astype(dtype))
+    assert model.converged
+    assert model.covariances.diagonal(dim1=1, dim2=2).cpu().numpy() == pytest.approx(0.09, rel=0.1)
+
+
+def test_a_small_far_cluster_is_not_widened_and_one_past_double_precision_is_refused():
+    noise, side = 0.3 * normal(100, 0), np.arange(100) % 2
+    model = GaussianMixture(2).fit(noise + 1e5 * side)
+    assert sorted(model.covariances.flatten().tolist()) == pytest.approx(sorted(noise.reshape(-1, 2).var(0)), rel=1e-3)
+    with pytest.raises(InputError, match="double precision"):
+        GaussianMixture(2).fit(noise + 1e9 * side)
+
+
+def test_a_fit_ignores_autocast_and_leaves_the_precision_of_products_as_it_was():
+    expected, backend = GaussianMixture(3).fit(blobs(600, 0)).digest(), torch.backends.mkldnn.matmul
+    before, backend.fp32_precision = backend.fp32_precision, "bf16"
+    try:
+        with torch.autocast("cpu"):
+            assert GaussianMixture(3).fit(blobs(600, 0)).digest() == expected
+        assert backend.fp32_precision == "bf16"
+    finally:
+        backend.fp32_precision = before

@@ -138,3 +138,13 @@ def test_truncated_foreign_and_missing_files_are_refused(tmp_path):
     for name in ("short", "foreign", "pickle", "missing"):
         with pytest.raises(InputError, match=name):
             uqgof.load(tmp_path / name)
+
+
+def test_a_model_and_its_null_of_version_0_3_give_the_same_values():
+    then, model = json.loads((SAVED / "values-0.3.0.json").read_text()), uqgof.load(SAVED / "mixture-0.3.0.safetensors")
+    options = {"kernels": Kernels(10), "reference_size": 2000, "expected": (200, 10)}
+    null = uqgof.NullDistribution.load(SAVED / "null-0.3.0.jsonl")
+    result = uqgof.goodness_of_fit(model, blobs(200, 1), null=null, **options)
+    assert (model.digest(), result.pvalue) == (then["digest"], then["pvalue"])
+    assert model.log_prob(blobs(3, 2)).tolist() == pytest.approx(then["log_prob"])
+    assert result.statistic == pytest.approx(then["statistic"], rel=1e-4)

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from examples import Gauss, Student, blobs, normal
+from examples import Flaky, Gauss, Student, blobs, normal
 from torch import nn
 from torch.distributions import Beta, Dirichlet, Laplace, Normal, Uniform
 
 import uqgof
+from uqgof.null_model import Reference
 from uqgof.testing import ModelFault, check_density_model
 
 
@@ -160,9 +161,15 @@ FAULTS = {
     "_summed_scores": variant(_summed_scores=lambda self, x: Gauss._scores(self, x).mean(0)),
     "normalisation .* once the parameter log_std": variant(_fit=fit_and_remember, _log_prob=frozen_normalisation),
     "kernel_means": variant(kernel_means=lambda self, centers, widths: (-(centers / widths).square().sum(1) / 2).exp()),
-    "reference": variant(
-        reference=lambda self, n, seed: (1.2 * self.sample(n, seed), torch.full((n,), 1 / n).double())
+    "reference disagrees": variant(
+        reference=lambda self, n, seed: Reference(1.2 * self.sample(n, seed), torch.full((n,), 1 / n).double())
     ),
+    "reference .* not a tuple": variant(reference=lambda self, n, seed: tuple(Gauss.reference(self, n, seed))),
+    "own_covariance .* 1e-09 times": variant(own_covariance=lambda self: 1e-12 * torch.eye(4).double()),
+    r"own_covariance .* \de\+03 times": variant(own_covariance=lambda self: torch.eye(4).double()),
+    "own_covariance .* shape": variant(own_covariance=lambda self: torch.ones(4).double() / 1000),
+    "own_covariance .* positive": variant(own_covariance=lambda self: (2 - torch.eye(4).double()) / 1000),
+    "bootstrap calibration fails .* no luck": Flaky(1),
 }
 
 

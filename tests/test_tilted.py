@@ -88,10 +88,9 @@ def test_a_refit_is_cold_in_both_parts_and_keeps_the_choices():
 
 
 def test_a_base_that_is_fitted_to_the_same_events_is_kept():
-    train, other = skewed(500, 0), skewed(500, 1) + 5
+    train = skewed(500, 0)
     base = uqgof.GaussianMixture(2, device="cpu", seed=3).fit(train)
     assert torch.equal(tilted(base, seed=4).fit(train).base.means, base.means)
-    assert tilted(base).fit(other).base.means.min() > 4 > base.means.max()
 
 
 def test_units_and_weights():
@@ -125,3 +124,20 @@ def test_a_tilt_saved_earlier_gives_what_it_gave():
     opened = uqgof.load(Path(__file__).parent / "saved/tilted-format-1.safetensors", "cpu")
     assert opened.log_prob([[-0.5, 1.5], [-0.3, 2.0]]).tolist() == pytest.approx([0.010138228, -0.759690349])
     assert opened.digest() == "bc898cc6e7058175"
+
+
+def test_a_base_that_is_fitted_to_other_events_stays_as_it_is(tmp_path):
+    base = uqgof.GaussianMixture(1, device="cpu").fit(skewed(500, 0) + 0.3)
+    model = tilted(base).fit(skewed(1000, 1))
+    model.save(tmp_path / "model")
+    loaded = uqgof.load(tmp_path / "model", "cpu")
+    assert model.base.digest() == loaded.base.digest() == loaded.cold_refit(0).base.digest() == base.digest()
+    assert torch.equal(loaded.log_prob(GRID), model.log_prob(GRID))
+    with pytest.raises(uqgof.InputError, match="independent events"):
+        uqgof.goodness_of_fit(loaded, skewed(500, 0) + 0.3, **QUICK)
+
+
+def test_a_fitted_base_needs_its_own_order_of_columns():
+    events = pd.DataFrame({"a": skewed(300, 0), "b": skewed(300, 1)})
+    with pytest.raises(uqgof.InputError, match="in that order"):
+        tilted(Gauss().fit(events)).fit(events[["b", "a"]])

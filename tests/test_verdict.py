@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
-from examples import Gauss, normal, with_bump
+from examples import SMALL, Flaky, Gauss, normal, with_bump
 from scipy import stats
 
 import uqgof
@@ -172,3 +172,39 @@ def test_a_study_of_the_verdict_joins_both_tests():
     assert (rates[0.0] <= 0.3).all()
     parts = [study.outcomes(name, 400).pvalues(pooled=True) for name in ("bootstrap", "permutation", "verdict")]
     assert np.array_equal(parts[2] <= 0.05, (parts[0] <= 0.025) | (parts[1] <= 0.025))
+
+
+FIVE_SIGMA = 2.9e-7
+
+
+def test_nine_toys_that_all_fall_short_do_not_show_agreement(tmp_path):
+    model, data = GaussianMixture(1).fit(normal(2000, 0)), with_bump(normal(2000, 1)[:, None], 0.03, center=2)
+    report = uqgof.validate(None, data, model, FIVE_SIGMA, **QUICK | {"n_toys": 9})
+    assert (report.verdict, report.result.is_upper_limit) == ("inconclusive", True)
+    assert "settle" in report.meaning
+    report.save(tmp_path)
+    assert "inconclusive" in (tmp_path / "report.html").read_text()
+    few = uqgof.validate(None, data, model, **QUICK | {"n_toys": 3})
+    assert (few.verdict, "n_toys=19 would settle" in few.meaning) == ("inconclusive", True)
+    assert uqgof.validate(None, data, model, **QUICK | {"n_toys": 19}).verdict == "model_rejected"
+
+
+def test_a_pvalue_that_few_toys_resolve_is_compatible():
+    ideal = stats.norm.ppf((np.arange(500) + 0.5) / 500)
+    report = uqgof.validate(None, ideal, GaussianMixture(1).fit(normal(2000, 0)), FIVE_SIGMA, **QUICK | {"n_toys": 3})
+    assert report.verdict == "compatible"
+
+
+def test_permutations_that_all_fall_short_do_not_show_agreement(monkeypatch):
+    monkeypatch.setattr("uqgof.two_sample.permutation.MOST_PERMUTATIONS", 9)
+    ideal = stats.norm.ppf((np.arange(500) + 0.5) / 500)
+    train = with_bump(normal(500, 0)[:, None], 0.2, center=0, width=0.01)  # which the fit smooths over
+    report = uqgof.validate(train, ideal, GaussianMixture(1), FIVE_SIGMA, **QUICK | {"n_toys": 9})
+    assert (report.verdict, report.result.is_upper_limit) == ("inconclusive", False)
+    assert "No permutation" in report.meaning
+
+
+def test_failed_toys_alone_do_not_show_agreement():
+    report = uqgof.validate(None, normal(300, 1) + 1, Flaky(4).fit(normal(300, 0)), **SMALL, n_toys=19, n_jobs=1)
+    assert report.result.n_failed_toys > 0
+    assert (report.verdict, "failed toys" in report.meaning) == ("inconclusive", True)

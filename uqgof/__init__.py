@@ -1,6 +1,7 @@
 """Does a fitted density agree with data, within the fit's own uncertainty?"""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -99,11 +100,11 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("uqgof")
-    if name in ("datasets", "testing", "theories"):
+    if name in _HOMES:
+        return getattr(import_module(f"uqgof.{_HOMES[name]}"), name)
+    if name.isidentifier() and not name.startswith("_") and find_spec(f"uqgof.{name}"):
         return import_module(f"uqgof.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'uqgof' has no attribute {name!r}")
-    return getattr(import_module(f"uqgof.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'uqgof' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -6,6 +6,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from uqgof import checkpoint, fisher
-from uqgof.data.events import Columns, Events, EventsLike, as_events
+from uqgof.data.events import Columns, Events, EventsLike, as_events, by_row
 from uqgof.data.model_file import ModelFile
 from uqgof.data.training import TrainingSample
 from uqgof.data.weights import Sample
@@ -22,7 +23,7 @@ from uqgof.errors import InputError, sample_size, whole_number
 from uqgof.null_model import NullModel, draw_like
 from uqgof.numerics import autograd
 from uqgof.numerics.blocks import blocks
-from uqgof.numerics.devices import choose_device, double_by_default
+from uqgof.numerics.devices import choose_device, double_by_default, full_precision
 from uqgof.numerics.seeds import derive_seed, seeded
 
 
@@ -155,12 +156,13 @@ class DensityModel(nn.Module, NullModel):
     @contextmanager
     def _fitting(self, train: EventsLike, sample_weight: EventsLike | None) -> Iterator[tuple[Tensor, Tensor | None]]:
         """All that surrounds a fit. It yields the checked events and their weights."""
-        events = as_events(train, "the training sample")
+        events, sample_weight = as_events(train, "the training sample"), by_row(sample_weight, train, "sample_weight")
         values, weights, law, _ = Sample.of(events.values.to(self.device, copy=True), sample_weight)
-        training = TrainingSample.of(Events(values, events.columns), law, weights)
+        training = TrainingSample.of(replace(events, values=values), law, weights)
         self._begin_fit(training)
+        seed = derive_seed(self.seed, "fit")
         try:
-            with seeded(derive_seed(self.seed, "fit"), self.device), double_by_default(), torch.enable_grad():
+            with seeded(seed, self.device), double_by_default(), full_precision(), torch.enable_grad():
                 self._create_layers(training.dimension)
                 self.to(self.device)
                 yield values, weights
@@ -195,11 +197,12 @@ class DensityModel(nn.Module, NullModel):
 
     def refit(self, events: EventsLike, seed: int, sample_weight: EventsLike | None = None) -> Self:
         """A new model: the very same estimator, fitted to `events` from a cold start."""
-        return self._cold_clone(seed).fit(Events(self.training_sample.align(events), self.columns), sample_weight)
+        training, weights = self.training_sample, by_row(sample_weight, events, "sample_weight")
+        return self._cold_clone(seed).fit(training.labelled(training.align(events)), weights)
 
     def _before_refit(self, seed: int) -> tuple[Self, Events, Tensor | None]:
         events, weights = draw_like(self.sample, self.n_train, self.training_sample.law, derive_seed(seed, "train"))
-        return self._cold_clone(derive_seed(seed, "refit")), Events(events, self.columns), weights
+        return self._cold_clone(derive_seed(seed, "refit")), self.training_sample.labelled(events), weights
 
     def _cold_clone(self, seed: int) -> Self:
         clone = copy.deepcopy(self._unfitted[0]).to(self.device)  # a warm start would narrow the null
@@ -238,6 +241,9 @@ class DensityModel(nn.Module, NullModel):
             raise InputError(f"{type(self).__name__}._sample gave shape {tuple(events.shape)} instead of {shape}")
         return as_events(events, f"a sample of {type(self).__name__}").values
 
+    def host_sample(self, n: int, seed: int) -> Tensor:
+        return (self if self.device.type == "cpu" else copy.deepcopy(self).cpu()).sample(n, seed)
+
     def scores(self, events: EventsLike) -> Tensor:
         return self._scores(self._checked(events))
 
@@ -270,12 +276,8 @@ class DensityModel(nn.Module, NullModel):
         """Write the fit to a safetensors file that `uqgof.load` opens."""
         self.check_savable()
         name, probe = type(self).__name__, self.sample(16, seed=0)
-        parameters = dict(self.named_parameters())
-        buffers = {key: value for key, value in self.state_dict().items() if key not in parameters}
         try:
-            arguments = json.loads(json.dumps(self.arguments, default=lambda value: value.item()))
-            converged, module = bool(self.converged), type(self).__module__
-            file = ModelFile(name, arguments, converged, self.training_sample, {**parameters}, buffers, module)
+            file = self._as_file()
             if not self.from_file(file, self.device).log_prob(probe).allclose(self.log_prob(probe), 1e-7, 1e-7):
                 raise ValueError("the density has changed")
         except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
@@ -284,6 +286,20 @@ class DensityModel(nn.Module, NullModel):
                 "all that it fits must be a parameter or a buffer, and no layer may be made in _fit"
             ) from error
         file.write(Path(path).expanduser())
+
+    def _as_file(self) -> ModelFile:
+        parameters, kind = dict(self.named_parameters()), type(self)
+        buffers = {key: value for key, value in self.state_dict().items() if key not in parameters}
+        arguments = json.loads(json.dumps(self.arguments, default=lambda value: value.item()))
+        return ModelFile(
+            kind.__name__,
+            arguments,
+            bool(self.converged),
+            self.training_sample,
+            {**parameters},
+            buffers,
+            kind.__module__,
+        )
 
     @classmethod
     def from_file(cls, file: ModelFile, device: str | torch.device) -> Self:

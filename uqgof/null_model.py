@@ -107,6 +107,10 @@ class NullModel(ABC):
     def sample(self, n: int, seed: int | None = None) -> Tensor:
         """n independent events, shape (n, D)."""
 
+    def host_sample(self, n: int, seed: int) -> Tensor:
+        """As `sample` on the CPU, wherever the model lives: for what must not depend on the device."""
+        return self.sample(n, seed).cpu()
+
     def pseudo_data(self, n: int, seed: int) -> Tensor:
         """n test events for a toy. For the bootstrap they come from the truth that `cold_refit` trains on."""
         return self.sample(n, seed)

@@ -1,14 +1,14 @@
 """A systematic uncertainty, as a user gives it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 from torch import Tensor
 
 from uqgof.data.bounds import edges_of
-from uqgof.data.events import EventsLike, as_numbers
+from uqgof.data.events import EventsLike, as_numbers, by_column, by_row
 from uqgof.data.training import TrainingSample
 from uqgof.data.weights import as_weights
 from uqgof.errors import InputError
@@ -50,6 +50,12 @@ class Systematic:
                 "a systematic takes up= and down= samples, or up_weight= and down_weight=, or scale= and shift=, "
                 f"or a function as transform=; this one has {', '.join(sorted(given)) or 'nothing'}"
             )
+
+    def paired_with(self, train: EventsLike | None) -> "Systematic":
+        """With each weight in the row of its event: of the varied sample, or else of the training sample."""
+        up, down = (train if each is None else each for each in (self.up, self.down))
+        weights = by_row(self.up_weight, up, "up_weight"), by_row(self.down_weight, down, "down_weight")
+        return replace(self, up_weight=weights[0], down_weight=weights[1])
 
     def variations(
         self, name: str, training: TrainingSample, train: Weighted | None, nominal: Weighted
@@ -94,7 +100,8 @@ class Systematic:
             array = events.cpu().numpy().copy()
             output = self.transform(pd.DataFrame(array, columns=training.columns) if training.columns else array, nu)
             moved = training.align(output, "the transformed events").to(events)
-        for name, column, edges in zip(training.names, moved.T, edges_of(events, None, None, infer=True), strict=True):
+        inferred = edges_of(training.labelled(events), None, infer=True)
+        for name, column, edges in zip(training.names, moved.T, inferred, strict=True):
             if ((column < edges.low) | (column > edges.high)).double().mean() > MOST_EVENTS_ACROSS_AN_EDGE:
                 raise InputError(
                     f"it moves events across a hard edge of {name!r}, and those that would come in are unknown; "
@@ -105,13 +112,8 @@ class Systematic:
 
 def _by_column(change: Any, training: TrainingSample) -> Tensor:
     if isinstance(change, Mapping):
-        names, given = (
-            training.columns or [*map(str, range(training.dimension))],
-            {str(k): v for k, v in change.items()},
-        )
-        if unknown := [name for name in given if name not in names]:
-            raise InputError(f"it names the column {unknown[0]!r}, but the columns are {', '.join(names)}")
-        return _by_column([given.get(name, 0.0) for name in names], training)
+        given = by_column(change, training.columns, training.dimension, training.positions)
+        return _by_column([given.get(place, 0.0) for place in range(training.dimension)], training)
     values = as_numbers([0.0 if change is None else change], "a scale or shift").flatten()
     if len(values) not in (1, training.dimension) or not values.isfinite().all():
         raise InputError(f"a scale or shift must be one finite number, or one for each column, not {change!r}")

@@ -3,9 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from uqgof.data.events import EventsLike
+from uqgof.data.events import EventsLike, by_row
 from uqgof.density import DensityModel
 from uqgof.embedding.model import Embedding
+from uqgof.engine.nuisances import checked_systematics
 from uqgof.engine.options import Options
 from uqgof.errors import InputError, positive_number
 from uqgof.models.mixture.model import GaussianMixture
@@ -48,6 +49,8 @@ def validate(
     model = GaussianMixture(bounds=bounds, seed=seed) if model is None else model
     if not (isinstance(model, NullModel) and model.has_independent_events):
         raise InputError(f"the model must be an instance of uqgof.DensityModel, not {model!r}")
+    train_weight, data_weight = by_row(train_weight, train, "train_weight"), by_row(data_weight, data, "data_weight")
+    checked = replace(checked, systematics=checked_systematics(checked.systematics, train))
     if embedding is None:
         given, embedded = Inputs.checked(train, train_weight, data, data_weight, checked), None
     else:

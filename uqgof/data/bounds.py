@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from torch import Tensor
 
-from uqgof.data.events import Columns, column_label
+from uqgof.data.events import Events, by_column, column_label
 from uqgof.errors import InputError
 
 Pair: TypeAlias = list[float | None]
@@ -48,16 +48,16 @@ def _closed(pair: Pair) -> tuple[float, float]:
     return -math.inf if pair[0] is None else float(pair[0]), math.inf if pair[1] is None else float(pair[1])
 
 
-def edges_of(events: Tensor, columns: Columns, bounds: Bounds | None, infer: bool) -> list[Edges]:
+def edges_of(events: Events, bounds: Bounds | None, infer: bool) -> list[Edges]:
     """Each column's edges: the given ones, which the events must respect, and with `infer` others that they show."""
     edges = []
-    for index, pair in enumerate(_by_column({} if bounds is None else bounds, columns, events.shape[1])):
-        column, (low, high) = events[:, index], _closed(pair)
+    for index, pair in enumerate(_by_column({} if bounds is None else bounds, events)):
+        column, (low, high) = events.values[:, index], _closed(pair)
         if len(outside := ((column < low) | (column > high)).nonzero()):
             row = int(outside[0])
             raise InputError(
-                f"column {column_label(columns, index)} of the training sample is {float(column[row])} in row "
-                f"{row + 1}, outside its bounds {low:g} to {high:g}"
+                f"column {column_label(events.columns, index)} of the training sample is {float(column[row])} in "
+                f"row {row + 1}, outside its bounds {low:g} to {high:g}"
             )
         low, low_pad = _lower_edge(column) if infer and low == -math.inf else (low, 0.0)
         mirrored, high_pad = _lower_edge(-column) if infer and high == math.inf else (-high, 0.0)
@@ -65,15 +65,17 @@ def edges_of(events: Tensor, columns: Columns, bounds: Bounds | None, infer: boo
     return edges
 
 
-def _by_column(bounds: Bounds, columns: Columns, dimension: int) -> list[Pair]:
+def _by_column(bounds: Bounds, events: Events) -> list[Pair]:
+    dimension = events.values.shape[1]
     if isinstance(bounds, list):
         if len(bounds) not in (1, dimension):
             raise InputError(f"give one pair of bounds, or one for each of {dimension} column(s), not {len(bounds)}")
         return bounds * (dimension // len(bounds))
-    names = columns or [*map(str, range(dimension))]
-    if unknown := [name for name in bounds if name not in names]:
-        raise InputError(f"the bounds name the column {unknown[0]!r}, but the columns are {', '.join(names)}")
-    return [bounds.get(name, [None, None]) for name in names]
+    try:
+        pairs = by_column(bounds, events.columns, dimension, events.positions)
+    except InputError as error:
+        raise InputError(f"bounds: {error}") from None
+    return [pairs.get(place, [None, None]) for place in range(dimension)]
 
 
 def _lower_edge(column: Tensor) -> tuple[float, float]:

@@ -26,20 +26,33 @@ def refuse_degenerate_columns(standard: Tensor, columns: Columns, model: str) ->
             raise _not_continuous(columns, index, repeats / len(probe), model)
     bulk = probe[probe.abs().amax(1) < 100]  # one wild row would make all columns look alike
     if standard.shape[1] > 1 and len(bulk) > standard.shape[1]:
-        variances, directions = torch.linalg.eigh(bulk.T.cov())
-        if variances[0] < 1e-9:
-            involved = (directions[:, 0].abs() > 1e-3).nonzero().flatten().tolist()
+        _, widths, directions = torch.linalg.svd((bulk - bulk.mean(0)) / _local_spreads(probe), full_matrices=False)
+        if widths[-1] ** 2 < 1e-9 * len(bulk):
+            involved = (directions[-1].abs() > 1e-3).nonzero().flatten().tolist()
             labels = ", ".join(column_label(columns, index) for index in involved)
             raise InputError(f"columns {labels} are identical or linearly dependent; leave one out")
 
 
-def refuse_collapse(means: Tensor, variances: Tensor, floor: Tensor, standard: Tensor, columns: Columns) -> None:
-    """Refuse a mixture, of moments (K, D), in which a component has shrunk onto a value that many events share."""
-    for component, index in (variances < 4 * (floor + 1e-11 * means**2)).nonzero().tolist():
-        column = standard[:, index]
+def _local_spreads(standard: Tensor) -> Tensor:
+    """Each column's spread without the gaps between its clusters, which would make any two of them look like a line."""
+    distinct = (column.unique() for column in standard.T)
+    return torch.stack([len(each) * each.diff().nanmedian() for each in distinct]).nan_to_num(1).clamp(max=1)
+
+
+def refuse_collapse(
+    means: Tensor, variances: Tensor, floor: Tensor, resolved: Tensor, standard: Tensor, columns: Columns
+) -> None:
+    """Refuse a mixture, of moments (K, D), with a component on one shared value, or narrower than can be `resolved`."""
+    for component, index in (variances < 4 * floor + resolved).nonzero().tolist():
+        column, least = standard[:, index], resolved[component, index]
         repeats = int((column == column[(column - means[component, index]).abs().argmin()]).sum())
         if repeats >= LEAST_REPEATS:
             raise _not_continuous(columns, index, repeats / len(standard), "a Gaussian mixture")
+        if variances[component, index] < least:
+            raise InputError(
+                f"column {column_label(columns, index)} has a cluster that lies over 10⁷ of its widths from "
+                "the median, which double precision cannot fit; move it closer, or test it by itself"
+            )
 
 
 def _not_continuous(columns: Columns, index: int, share: float, model: str) -> InputError:

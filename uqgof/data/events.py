@@ -1,8 +1,9 @@
 """Arrays, tensors and data frames in; checked events out."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from uqgof.errors import MAX_COLUMNS, InputError
 
 EventsLike: TypeAlias = Any  # an array, tensor, list or data frame of shape (N, D) or (N,)
 Columns: TypeAlias = tuple[str, ...] | None
+Positions: TypeAlias = tuple[int, ...] | None  # the numbers of columns that have no names, as in their file
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -20,18 +23,51 @@ class Events:
 
     values: Tensor
     columns: Columns
+    positions: Positions = None
+    encoder: str | None = None  # a digest of the embedding that made them
 
-    def in_order(self, columns: Columns, dimension: int) -> Tensor:
-        """The values, matched to a model's columns: by name when both sides have names, else by position."""
+    def in_order(self, columns: Columns, dimension: int, positions: Positions = None) -> Tensor:
+        """The values, matched to a model's columns: by name or number where both sides have the same, else by place."""
         if columns and self.columns and columns != self.columns:
-            if set(columns) != set(self.columns):
+            order = [find_column(name, self.columns) for name in columns]
+            if len(order) != len(self.columns) or set(order) != set(range(len(order))):
                 raise InputError(
                     f"the model was fitted to the columns {list(columns)}, but the data have {list(self.columns)}"
                 )
-            return self.values[:, [self.columns.index(name) for name in columns]]
+            return self.values[:, order]
         if self.values.shape[1] != dimension:
             raise InputError(f"the model was fitted to {dimension} column(s), but the data have {self.values.shape[1]}")
+        if positions and self.positions and positions != self.positions and set(positions) == set(self.positions):
+            return self.values[:, [self.positions.index(each) for each in positions]]
         return self.values
+
+
+def find_column(name: str, names: Sequence[str]) -> int | None:
+    """Its place among the names. The letter case counts only where it tells two of them apart."""
+    found = [place for place, other in enumerate(names) if other.casefold() == name.casefold()]
+    return names.index(name) if name in names else found[0] if len(found) == 1 else None
+
+
+def by_column(given: Mapping[Any, T], columns: Columns, dimension: int, positions: Positions) -> dict[int, T]:
+    """What a user gives by the columns' names or numbers, by their places."""
+    names = columns or [*map(str, positions or range(dimension))]
+    found: dict[int, T] = {}
+    for name, value in given.items():
+        if (place := find_column(str(name).strip(), names)) is None:
+            raise InputError(f"there is no column {str(name)!r}; the columns are {', '.join(names)}")
+        if place in found:
+            raise InputError(f"the column {names[place]!r} is named twice")
+        found[place] = value
+    return found
+
+
+def by_row(given: Any, events: EventsLike, role: str) -> Any:
+    """A value for each event, in the events' order. Where both come from pandas, their indexes pair them."""
+    if not (hasattr(given, "loc") and hasattr(events, "loc")) or given.index.equals(events.index):
+        return given
+    if not (given.index.is_unique and events.index.is_unique and events.index.isin(given.index).all()):
+        raise InputError(f"the index of {role} is not that of its events; to pair them by position, use .to_numpy()")
+    return given.loc[events.index]
 
 
 def column_label(columns: Columns, index: int) -> str:
@@ -55,7 +91,10 @@ def as_events(events: EventsLike, role: str = "the events") -> Events:
         raise InputError(
             f"column {column_label(columns, column)} of {role} is {values[row, column]} in row {row + 1} (index {row})"
         )
-    return Events(values, columns)
+    labels = [*getattr(events, "columns", ())]
+    numbered = labels and all(isinstance(each, int | np.integer) for each in labels) and len({*labels}) == len(labels)
+    encoder = events.attrs.get("encoder") if hasattr(events, "loc") else None
+    return Events(values, columns, (*map(int, labels),) if numbered else None, encoder)
 
 
 def as_numbers(given: EventsLike, role: str, columns: Columns = None) -> Tensor:

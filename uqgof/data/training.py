@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqgof.data.events import Columns, Events, EventsLike, as_events, column_label
+from uqgof.data.events import Columns, Events, EventsLike, Positions, as_events, column_label
 from uqgof.data.weights import WeightLaw
 from uqgof.errors import InputError
 
@@ -30,6 +30,9 @@ class TrainingSample:
     fingerprint: Tensor
     law: WeightLaw | None = None  # of the weights
     resolution: Tensor | None = None  # (D,) the step to which a column is rounded, or 0
+    positions: Positions = None
+    coarse_fingerprint: Tensor | None = None  # which survives rounding
+    encoder: str | None = None
 
     @classmethod
     def of(cls, events: Events, law: WeightLaw | None = None, weights: Tensor | None = None) -> Self:
@@ -44,8 +47,10 @@ class TrainingSample:
         if constant := (values.amin(0) == values.amax(0)).nonzero().flatten().tolist():
             labels = ", ".join(column_label(events.columns, index) for index in constant)
             raise InputError(f"column {labels} of the training sample is constant; leave it out")
-        scales = center_and_spread(values, weights)
-        return cls(len(values), events.columns, law is not None, *scales, fingerprint(values), law, _resolution(values))
+        center, spread = center_and_spread(values, weights)
+        exact, coarse = fingerprint(values), coarse_fingerprint(values, center, spread)
+        facts = len(values), events.columns, law is not None, center, spread
+        return cls(*facts, exact, law, _resolution(values), events.positions, coarse, events.encoder)
 
     @property
     def effective_size(self) -> float:
@@ -65,7 +70,14 @@ class TrainingSample:
 
     def align(self, events: EventsLike, role: str = "the events") -> Tensor:
         """Checked events with their columns in the training sample's order."""
-        return as_events(events, role).in_order(self.columns, self.dimension)
+        given = as_events(events, role)
+        if self.encoder and given.encoder not in (None, self.encoder):
+            raise InputError(f"{role} and the training sample were embedded by different encoders")
+        return given.in_order(self.columns, self.dimension, self.positions)
+
+    def labelled(self, values: Tensor) -> Events:
+        """Values that are in the training sample's order, with its columns' names or numbers."""
+        return Events(values, self.columns, self.positions, self.encoder)
 
     def matches(self, events: EventsLike) -> bool:
         """Are these the training events, in any order?"""
@@ -79,26 +91,32 @@ class TrainingSample:
         return alike and math.isclose(self.effective_size, other.effective_size)
 
     def independent(self, events: EventsLike) -> Tensor:
-        """As `align`, for data to be tested: too few are refused, and so are repeats of the training events.
-
-        Rounded values coincide by chance, but then as often within each sample as between the two.
-        Only the excess of matches between them counts.
-        """
+        """As `align`, for data to be tested: too few are refused, and so are repeats of the training events."""
         data = self.align(events, "the data")
-        n, m = self.size, len(data)
-        if m < 2:
-            raise InputError(f"the test needs at least 2 events of data, not {m}")
-        ours, theirs = self.fingerprint.double(), fingerprint(data).double()
-        chance = float(ours @ (ours - 1) / (n * (n - 1)) + theirs @ (theirs - 1) / (m * (m - 1))) / 2
-        shared = float(ours @ theirs) - chance * n * m
-        noise = (n + m) * math.sqrt(chance / 2)
-        is_copy = torch.equal(ours, theirs) and int(ours.count_nonzero()) >= LEAST_TELLING_BINS
-        if is_copy or shared > max(6 * noise, 0.1 * min(n, m), 8):
+        if len(data) < 2:
+            raise InputError(f"the test needs at least 2 events of data, not {len(data)}")
+        share = _shared(self.fingerprint, fingerprint(data))
+        if not share and self.coarse_fingerprint is not None:
+            share = _shared(self.coarse_fingerprint, coarse_fingerprint(data, self.center, self.spread))
+        if share:
             raise InputError(
-                f"about {1 if is_copy else min(shared / m, 1):.0%} of the data are events of the training sample; "
-                "the test needs independent events"
+                f"about {share:.0%} of the data are events of the training sample; the test needs independent events"
             )
         return data
+
+
+def _shared(train: Tensor, data: Tensor) -> float:
+    """From two fingerprints, the share of the data that are training events; 0 if chance explains the matches.
+
+    Rounded values coincide by chance, but then as often within each sample as between the two.
+    Only the excess of matches between them counts.
+    """
+    if torch.equal(train, data) and int(train.count_nonzero()) >= LEAST_TELLING_BINS:
+        return 1.0
+    train, data, n, m = train.double(), data.double(), int(train.sum()), int(data.sum())
+    chance = float(train @ (train - 1) / (n * (n - 1)) + data @ (data - 1) / (m * (m - 1))) / 2
+    shared, noise = float(train @ data) - chance * n * m, (n + m) * math.sqrt(chance / 2)
+    return min(shared / m, 1) if shared > max(6 * noise, 0.1 * min(n, m), 8) else 0.0
 
 
 def center_and_spread(values: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -116,6 +134,13 @@ def _resolution(values: Tensor) -> Tensor:
 def fingerprint(values: Tensor) -> Tensor:
     """A histogram of the rows' hashes: enough to count shared rows, too coarse to give any back."""
     return torch.stack([*map(_hash_counts, values.split(HASHED_AT_ONCE))]).sum(0).int()
+
+
+def coarse_fingerprint(values: Tensor, center: Tensor, spread: Tensor) -> Tensor:
+    """As `fingerprint`, of cells that are far wider than the sixth digit, and still too many for events to share."""
+    steps = (spread * 2 ** (2 - 22 / len(spread))).maximum(1e-4 * center.abs().maximum(spread)).minimum(spread / 10)
+    cells = (((part.cpu() - center) / steps).round() + 0.0 for part in values.split(HASHED_AT_ONCE))  # −0 becomes 0
+    return torch.stack([*map(_hash_counts, cells)]).sum(0).int()
 
 
 def _hash_counts(values: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Labelled events, however they are given, as one checked table for each class."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from uqgof.data.events import Events, EventsLike, as_events
+from uqgof.data.events import Events, EventsLike, as_events, by_row, find_column
 from uqgof.data.table import listed, position
 from uqgof.errors import InputError
 from uqgof.numerics.seeds import derive_seed
@@ -30,6 +31,7 @@ def by_class(events: EventsLike, labels: Any = None) -> dict[str, EventsLike]:
         column = events.columns[position(labels, [str(name).strip() for name in events.columns])]
         events, labels = events.drop(columns=column), events[column]
     n = len(as_events(events, "the labelled events").values)
+    labels = by_row(labels, events, "the labels")
     labels = np.asarray(labels.cpu() if isinstance(labels, Tensor) else labels)
     if labels.shape != (n,):
         raise InputError(f"the labels must have shape ({n},), one for each row, not {labels.shape}")
@@ -48,7 +50,7 @@ def _name(label: object) -> str:
 def rows_of(events: EventsLike, chosen: np.ndarray) -> EventsLike:
     """The chosen rows, in the kind of table that they came in."""
     if isinstance(events, Events):
-        return Events(rows_of(events.values, chosen), events.columns)
+        return replace(events, values=rows_of(events.values, chosen))
     if isinstance(events, Tensor):
         return events[torch.from_numpy(chosen)]
     return events[chosen] if isinstance(events, pd.DataFrame) else np.asarray(events)[chosen]
@@ -62,12 +64,17 @@ def aligned(tables: Mapping[str, EventsLike]) -> dict[str, Events]:
     first_name, first = next(iter(classes.items()))
     width = first.values.shape[1]
     for name, each in classes.items():
-        if each.columns and first.columns and (odd := sorted(set(each.columns) ^ set(first.columns))):
+        if each.columns and first.columns and (odd := _unshared(each.columns, first.columns)):
             raise InputError(f"the classes {first_name!r} and {name!r} do not share the columns {listed(odd)}")
         if each.values.shape[1] != width:
             raise InputError(f"the class {name!r} has {each.values.shape[1]} column(s), and {first_name!r} has {width}")
     columns = next((each.columns for each in classes.values() if each.columns), None)
-    return {name: Events(each.in_order(columns, width).cpu(), columns) for name, each in classes.items()}
+    ordered = {name: each.in_order(columns, width, first.positions).cpu() for name, each in classes.items()}
+    return {name: Events(values, columns, first.positions) for name, values in ordered.items()}
+
+
+def _unshared(first: tuple[str, ...], second: tuple[str, ...]) -> list[str]:
+    return sorted(name for name in {*first, *second} if None in (find_column(name, first), find_column(name, second)))
 
 
 def training_rows(name: str, values: Tensor, n_per_class: int | None, seed: int) -> Tensor:

@@ -1,7 +1,8 @@
 """`Embedding`: labelled events teach a map to a few dimensions, which then applies to any events."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -12,7 +13,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from uqgof.data.events import Columns, Events, EventsLike, as_events, column_label
+from uqgof import checkpoint
+from uqgof.data.events import Columns, EventsLike, as_events, column_label, find_column
 from uqgof.data.model_file import ModelFile
 from uqgof.data.table import listed
 from uqgof.data.training import TrainingSample
@@ -26,6 +28,7 @@ from uqgof.numerics.seeds import seeded
 
 MOST_STEPS, LEAST_STEPS = 2000, 1000  # with fewer, it misses differences that no linear map shows
 EVENTS_PER_STEP = 10  # more steps than one for so many training events would learn them by heart
+STEPS_PER_SPREAD = 100
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,18 @@ class Fit:
     training: TrainingSample
     classes: dict[str, int]  # how many events of each trained the encoder
     hashes: Tensor  # of those events, one class after another
+    coarse_hashes: Tensor | None = None  # the same, such that rounding keeps them; None if they would confuse events
+
+    def trained(self, features: Tensor, rows: slice = slice(None)) -> NDArray[np.bool_]:
+        """For each event, whether it is among these rows of the training events."""
+        found = np.isin(row_hashes(features).numpy(), self.hashes[rows].numpy())
+        if self.coarse_hashes is not None:
+            found |= np.isin(_coarse_hashes(features, self.training).numpy(), self.coarse_hashes[rows].numpy())
+        return found
+
+
+def _coarse_hashes(features: Tensor, training: TrainingSample) -> Tensor:
+    return row_hashes((STEPS_PER_SPREAD * training.standardize(features)).round())
 
 
 class Embedding:
@@ -70,7 +85,7 @@ class Embedding:
             for name, each in tables.items()
         }
         pooled = torch.cat(list(chosen.values()))
-        training = TrainingSample.of(Events(pooled, next(iter(tables.values())).columns))
+        training = TrainingSample.of(replace(next(iter(tables.values())), values=pooled))
         _check_features(training, list(chosen.values()), self.dimension)
         n_steps = self.n_steps or min(max(len(pooled) // EVENTS_PER_STEP, LEAST_STEPS), MOST_STEPS)
 
@@ -79,18 +94,27 @@ class Embedding:
         standardized = [training.standardize(each) for each in chosen.values()]
         encoder = train(standardized, self.dimension, n_steps, self.seed, self.device)
         counts = {name: len(each) for name, each in chosen.items()}
-        self._fit = Fit(encoder, training, counts, row_hashes(pooled))
+        exact, coarse = row_hashes(pooled), _coarse_hashes(pooled, training)
+        self._fit = Fit(
+            encoder, training, counts, exact, coarse if len(coarse.unique()) == len(exact.unique()) else None
+        )
         return self
 
     def transform(self, events: EventsLike) -> pd.DataFrame:
         """Every row in the embedding. Columns are found by name, and any others are ignored."""
         points = self.encode(self.features(events)).numpy()
         index = events.index if isinstance(events, pd.DataFrame) else None
-        return pd.DataFrame(points, index, list(self.names))
+        frame = pd.DataFrame(points, index, list(self.names))
+        frame.attrs["encoder"] = self.digest()
+        return frame
+
+    def digest(self) -> str:
+        """A name for this very encoder, by which a model knows the events that it may be tested on."""
+        return checkpoint.digest(self._fitted.encoder.state_dict())
 
     def seen(self, events: EventsLike) -> NDArray[np.bool_]:
         """For each row, whether it trained the encoder."""
-        return np.isin(row_hashes(self.features(events)).numpy(), self._fitted.hashes.numpy())
+        return self._fitted.trained(self.features(events))
 
     def unseen(self, events: EventsLike) -> EventsLike:
         """The rows that did not train the encoder, with all their columns: those that may be tested."""
@@ -98,8 +122,10 @@ class Embedding:
 
     def refuse_mixed(self, train: EventsLike) -> None:
         # The classes lose different shares of their rows, so what is left of a mixed background would differ from data.
-        hashes, fit = row_hashes(self.features(train)).numpy(), self._fitted
-        by_class = [np.isin(hashes, each.numpy()) for each in fit.hashes.split(list(fit.classes.values()))]
+        features, fit = self.features(train), self._fitted
+        by_class = [
+            fit.trained(features, slice(*ends)) for ends in pairwise(accumulate(fit.classes.values(), initial=0))
+        ]
         alone = np.sum(by_class, axis=0) == 1  # an event can be listed under several classes
         if len(mixed := [name for name, rows in zip(fit.classes, by_class, strict=True) if (rows & alone).any()]) > 1:
             raise InputError(
@@ -111,16 +137,17 @@ class Embedding:
         """The checked values of the encoder's columns, in its order, as a tensor."""
         ours, width = self.columns, self._fitted.training.dimension
         if ours and isinstance(events, pd.DataFrame):
-            wanted = [isinstance(name, str) and name.strip() in ours for name in events.columns]
-            events = events.loc[:, wanted] if any(wanted) else events  # the others may hold text, or gaps
+            places = {find_column(name, [str(each).strip() for each in events.columns]) for name in ours} - {None}
+            events = events.iloc[:, [*places]] if places else events  # the others may hold text, or gaps
         given = as_events(events, role)
         if ours and given.columns:
-            if missing := [name for name in ours if name not in given.columns]:
+            order = {name: find_column(name, given.columns) for name in ours}
+            if missing := [name for name, place in order.items() if place is None]:
                 raise InputError(f"the embedding needs the columns {listed(missing)}, which are not in {role}")
-            return given.values[:, [given.columns.index(name) for name in ours]].cpu()
+            return given.values[:, [*order.values()]].cpu()
         if given.values.shape[1] != width:
             raise InputError(f"the embedding takes {width} columns, not the {given.values.shape[1]} of {role}")
-        return given.values.cpu()
+        return self.training_sample.align(given).cpu()
 
     def encode(self, features: Tensor) -> Tensor:
         """`transform` for the result of `features`."""
@@ -171,6 +198,7 @@ class Embedding:
         fit = self._fitted
         arguments = self.arguments | {"classes": fit.classes}
         weights, hashes = dict(fit.encoder.state_dict()), {"hashes": fit.hashes}
+        hashes |= {} if fit.coarse_hashes is None else {"coarse_hashes": fit.coarse_hashes}
         ModelFile("Embedding", arguments, True, fit.training, weights, hashes, __name__).write(Path(path).expanduser())
 
     @classmethod
@@ -181,7 +209,7 @@ class Embedding:
         with seeded(0, torch.device("cpu")), torch.device("cpu"):  # layers draw initial values
             encoder = Encoder(file.training.dimension, embedding.dimension).double().requires_grad_(False)
         encoder.load_state_dict(file.parameters)
-        embedding._fit = Fit(encoder, file.training, classes, file.buffers["hashes"])
+        embedding._fit = Fit(encoder, file.training, classes, **file.buffers)
         return embedding
 
 

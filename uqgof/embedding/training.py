@@ -13,7 +13,7 @@ from uqgof.embedding.encoder import WIDTH, Encoder, discriminant_axes, soften, w
 from uqgof.embedding.loss import supervised_contrastive
 from uqgof.embedding.separation import neighbour_auc
 from uqgof.numerics import lightning
-from uqgof.numerics.devices import one_thread
+from uqgof.numerics.devices import full_precision, one_thread
 from uqgof.numerics.seeds import derive_seed, seeded
 
 BATCH_SIZE = 320
@@ -27,6 +27,7 @@ COMPARED_EVENTS = 2000  # of each class
 CLEAR_LEAD = 0.02  # in AUC
 
 
+@full_precision()
 def train(classes: list[Tensor], dimension: int, n_steps: int, seed: int, device: torch.device) -> Encoder:
     """An encoder in float64 on the CPU, from the standardised events of each class."""
 

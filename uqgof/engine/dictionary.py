@@ -61,7 +61,8 @@ class Dictionary:
             given = model.training_sample.align(kernels.centers, "the kernels' centers").to(model.device)
             return cls(model.kernel_coordinates(given), widths)
         # A fixed seed: the centres belong to the model, so that t does not change with the seed of the test.
-        sample, _ = model.standardized(model.sample(EVENTS_PER_CENTER * kernels.n, derive_seed(0, "centers")), False)
+        drawn = model.host_sample(EVENTS_PER_CENTER * kernels.n, derive_seed(0, "centers"))
+        sample, _ = model.standardized(drawn.to(model.device), False)
         with seeded(0, model.device):
             return cls.among(model.kernel_coordinates(sample), widths, kernels.n, model.training_sample.center)
 

@@ -14,6 +14,7 @@ from uqgof.engine.tangent import whitening
 from uqgof.errors import InputError
 from uqgof.null_model import NullModel, Reference
 from uqgof.numerics.blocks import blocks, weighted_covariance
+from uqgof.numerics.devices import full_precision
 from uqgof.numerics.score_table import DenseTable
 from uqgof.numerics.seeds import derive_seed
 
@@ -189,6 +190,7 @@ class Features:
         torch.matmul(self._basis, compact[self._n_scores :], out=result[self.n_directions :])
         return result
 
+    @full_precision()
     def _kernel_table(self, events: Tensor) -> DenseTable:
         table, projection = DenseTable(events, self._basis.shape[1]), (self._basis.T / self.deviations[0]).T.float()
         for rows in blocks(events, len(self.dictionary)):

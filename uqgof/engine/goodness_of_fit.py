@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from uqgof.checkpoint import digest
-from uqgof.data.events import EventsLike
+from uqgof.data.events import EventsLike, by_row
 from uqgof.data.weights import Sample
 from uqgof.engine.bias import Bias, bias_of
 from uqgof.engine.calibrations import CALIBRATIONS, Experiment, capacity_for
@@ -125,7 +125,7 @@ class GoodnessOfFit:
     def _sample(self, data: EventsLike, weights: EventsLike | None) -> Sample:
         if weights is not None and not self.model.has_independent_events:
             raise InputError("data at fixed points cannot be weighted")
-        return Sample.of(self.model.events_to_test(data), weights, "data_weight")
+        return Sample.of(self.model.events_to_test(data), by_row(weights, data, "data_weight"), "data_weight")
 
     def _observe(self, data: Sample) -> Evaluation:
         return self._statistic_for(round(data.effective_size))(data, self.settings.nuisances.rate_significance(data))

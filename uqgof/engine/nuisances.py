@@ -1,7 +1,7 @@
 """What an analysis knows beside its fit: systematic directions, and the number of events that it expects."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from uqgof import checkpoint
+from uqgof.data.events import EventsLike
 from uqgof.data.training import TrainingSample
 from uqgof.data.weights import Sample
-from uqgof.engine.response import Response, log_rate
+from uqgof.engine.response import Response, go_the_same_way, log_rate
 from uqgof.errors import InputError, positive_number
 from uqgof.systematic import Systematic, Weighted
 
@@ -68,18 +69,23 @@ class Nuisances:
         training: TrainingSample,
         train: Weighted | None,
         nominal: Weighted,
+        device: torch.device,
     ) -> Self:
-        """`nominal` are the events that a transformation moves."""
+        """`nominal` are the events that a transformation moves.
+
+        The responses are found on the host, so that a saved null distribution knows them again on any device.
+        """
         responses = {}
-        for name, systematic in systematics.items():
-            upper, lower, span = systematic.variations(name, training, train, nominal)
+        if systematics:
+            train, nominal = train and (train[0].cpu(), train[1].cpu()), (nominal[0].cpu(), nominal[1].cpu())
+        for name, systematic, (upper, lower, span) in _variations(systematics, training, train, nominal):
             rate = log_rate(upper, lower, span) if systematic.changes_the_rate else 0.0
             if expected and rate and (abs(rate) > LARGEST_RATE or (span == 1 and train is None)):
                 raise InputError(
                     f"the weights of systematic {name!r} must sum to the yield under it, on the scale of those of its "
                     "other side or of the training events"
                 )
-            responses[name] = Response.between(upper, lower, span, rate, training)
+            responses[name] = Response.between(upper, lower, span, rate, training, device)
         if expected:
             further = (expected.expected * each.rate for each in responses.values())
             expected = Yield(expected.expected, math.hypot(expected.error, *further))
@@ -104,11 +110,25 @@ class Nuisances:
         return float(self.rate.significance(data.total, data.total / data.effective_size)) if self.rate else 0.0
 
 
-def checked_systematics(given: object) -> dict[str, Systematic]:
+def _variations(
+    systematics: Mapping[str, Systematic], training: TrainingSample, train: Weighted | None, nominal: Weighted
+) -> Iterator[tuple[str, Systematic, tuple[Weighted, Weighted, float]]]:
+    """Two sides that go the same way would cancel in their difference, so each becomes a systematic of its own."""
+    for name, systematic in systematics.items():
+        upper, lower, span = systematic.variations(name, training, train, nominal)
+        is_given = systematic.up is not None or systematic.up_weight is not None
+        if is_given and span == 2 and train and go_the_same_way(upper, lower, train, training):
+            yield f"{name} up", systematic, (upper, train, 1.0)
+            yield f"{name} down", systematic, (lower, train, 1.0)
+        else:
+            yield name, systematic, (upper, lower, span)
+
+
+def checked_systematics(given: object, train: EventsLike | None = None) -> dict[str, Systematic]:
     if not isinstance(given, Mapping) or not all(isinstance(each, Systematic) for each in given.values()):
         raise InputError("systematics must map names to uqgof.Systematic objects")
     if len(given) > MOST_SYSTEMATICS:
         raise InputError(
             f"at most {MOST_SYSTEMATICS} systematics can be profiled, not {len(given):,}; merge small ones"
         )
-    return {str(name): each for name, each in given.items()}
+    return {str(name): each.paired_with(train) for name, each in given.items()}

@@ -110,9 +110,9 @@ class Options:
             raise InputError("systematics and an expected number need independent events, not data at fixed points")
         if not self.systematics:
             return Nuisances({}, self.expected)
-        simulated = model.sample(SIMULATED_EVENTS, derive_seed(0, "systematics"))
+        simulated = model.host_sample(SIMULATED_EVENTS, derive_seed(0, "systematics"))
         nominal = simulated, torch.ones_like(simulated[:, 0])
-        return Nuisances.of(self.systematics, self.expected, model.training_sample, self._train, nominal)
+        return Nuisances.of(self.systematics, self.expected, model.training_sample, self._train, nominal, model.device)
 
     def scanning(self, model: NullModel) -> Self:
         """With the scan on, as `validate` has it, unless the user's choices call for one width."""

@@ -24,6 +24,7 @@ KNEE = 2.0  # spreads beyond which distances are compressed
 FAINTEST = 1e-7  # the least variance of a component, relative to the largest
 LEAST_GAIN = 9.0  # in 2 log L, for the samples to count as showing an effect
 LARGEST_ASYMMETRY = 0.95
+LEAST_LIKENESS = 0.5  # the correlation from which two sides count as going the same way
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,9 @@ class Response:
     rate: float  # the change in the logarithm of the yield
 
     @classmethod
-    def between(cls, upper: Weighted, lower: Weighted, span: float, rate: float, training: TrainingSample) -> Self:
+    def between(
+        cls, upper: Weighted, lower: Weighted, span: float, rate: float, training: TrainingSample, device: torch.device
+    ) -> Self:
         points = [_coordinates(events, training) for events, _ in (upper, lower)]
         shares = [weights / weights.sum() for _, weights in (upper, lower)]
         pooled, sizes = torch.cat(points), torch.cat(shares).abs()
@@ -61,7 +64,9 @@ class Response:
         found, variances = torch.stack([torch.stack([part.sum(0), part.square().sum(0)]) for part in parts]).sum(0)
         trust = _signal_shares(found, variances + 1e-30, spectrum[kept] / spectrum[-1])
         errors, noise = whitening * (trust * variances).sqrt(), float(trust @ variances) * (2 / span) ** 2
-        return cls(training, kernels, means, whitening @ (trust * found), errors, span, noise, rate)
+        placed = Dictionary(centers.to(device), kernels.widths.to(device))
+        tensors = means.to(device), (whitening @ (trust * found)).to(device), errors.to(device)
+        return cls(training, placed, *tensors, span, noise, rate)
 
     @property
     def is_resolved(self) -> bool:
@@ -94,6 +99,20 @@ def _signal_shares(found: Tensor, variances: Tensor, spectrum: Tensor) -> Tensor
     deviances = (found.square() / totals + totals.log()).sum(1)
     best = totals[deviances.argmin()]
     return (1 - variances / best) * (deviances[-1] - deviances.min() > LEAST_GAIN)
+
+
+def go_the_same_way(upper: Weighted, lower: Weighted, nominal: Weighted, training: TrainingSample) -> bool:
+    """Whether both sides change the nominal shape alike, and by more than their noise."""
+
+    def moments(events: Tensor, weights: Tensor) -> Tensor:
+        points = _coordinates(events, training)
+        return weights @ torch.cat([points, points.square()], 1) / weights.sum()
+
+    if (moments(*upper) - moments(*nominal)) @ (moments(*lower) - moments(*nominal)) <= 0:  # as is usual
+        return False
+    events, device = nominal[0][:: 1 + len(nominal[0]) // CANDIDATES], nominal[0].device
+    up, down = (Response.between(each, nominal, 1.0, 0.0, training, device)(events) for each in (upper, lower))
+    return bool(up @ down > LEAST_LIKENESS * up.norm() * down.norm())
 
 
 def log_rate(upper: Weighted, lower: Weighted, span: float) -> float:

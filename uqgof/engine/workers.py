@@ -14,7 +14,7 @@ from joblib.parallel import get_active_backend
 
 from uqgof.errors import whole_number
 from uqgof.null_model import NullModel
-from uqgof.numerics.devices import one_thread
+from uqgof.numerics.devices import on_cluster, one_thread
 
 WORKER_STARTUP_SECONDS = 2.0
 MOST_JOBS = 4096
@@ -48,6 +48,8 @@ class Workers:
             return cls(1)  # inside a worker, such as a job of a sweep, the cores are already taken
         if n_jobs > 0:
             return cls(n_jobs)
+        if on_cluster():
+            return cls(-1)  # neither this machine's memory nor its GPU matters there
         if device.type != "cpu":
             return cls(1)
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from uqgof.numerics.devices import full_precision
+
 
 def blocks(events: Tensor, width: int, least: int = 512) -> Iterator[slice]:
     """Row ranges of `events` for a computation that makes `width` numbers per row."""
@@ -13,6 +15,7 @@ def blocks(events: Tensor, width: int, least: int = 512) -> Iterator[slice]:
     return (slice(start, start + rows) for start in range(0, len(events), rows))
 
 
+@full_precision()
 def weighted_covariance(features: Callable[[slice], Tensor], weights: Tensor, centered: bool = True) -> Tensor:
     """The float64 covariance of features that are made block by block, under `weights` that sum to 1.
 

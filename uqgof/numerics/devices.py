@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from joblib.parallel import get_active_backend
 
 from uqgof.errors import InputError
 
@@ -13,10 +14,15 @@ def choose_device(device: str | torch.device) -> torch.device:
     gpus = ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     available = ["cpu", *gpus] if torch.cuda.is_available() else ["cpu"]
     if device == "auto":
-        device = "cuda" if "cuda" in available else "cpu"
+        device = "cuda" if "cuda" in available and not on_cluster() else "cpu"
     if str(device) not in available:
         raise InputError(f"device {str(device)!r} is not available; choose from {', '.join(['auto', *available])}")
     return torch.empty(0, device=device).device  # with its index filled in
+
+
+def on_cluster() -> bool:
+    """Whether joblib sends its work to Dask, whose workers need not have a GPU."""
+    return type(get_active_backend()[0]).__name__ == "DaskDistributedBackend"
 
 
 def passes_between_reads(device: torch.device) -> int:
@@ -33,6 +39,24 @@ def double_by_default() -> Iterator[None]:
         yield
     finally:
         torch.set_default_dtype(before)
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Products of float32 tensors keep all their digits in this block, whatever the user chose for her own."""
+    backends = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)  # type: ignore[attr-defined]
+    by_backend = [each.fp32_precision for each in backends]
+    for each in backends:
+        each.fp32_precision = "ieee"  # torch refuses to give the overall setting while these contradict it
+    overall = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
+    try:
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            yield
+    finally:
+        torch.set_float32_matmul_precision(overall)
+        for each, precision in zip(backends, by_backend, strict=True):
+            each.fp32_precision = precision
 
 
 @contextmanager

@@ -1,4 +1,7 @@
-"""k-means, for the kernels' centres and for the mixture's start."""
+"""k-means, for the kernels' centres and for the mixture's start.
+
+Its few points are handled on the host, so that a seed gives the same centres on every device, and each time.
+"""
 
 import torch
 from torch import Tensor
@@ -6,9 +9,15 @@ from torch import Tensor
 from uqgof.numerics.blocks import blocks
 
 
+def shuffled(n: int, device: torch.device) -> Tensor:
+    """A random order of n rows, from the host's global generator."""
+    return torch.randperm(n, device="cpu").to(device)
+
+
 def spread_out(points: Tensor, k: int, trials: int) -> Tensor:
-    """k of the points by k-means++, each the best of `trials` draws from torch's global generator."""
-    chosen = [points[torch.randint(len(points), (1,), device=points.device)]]
+    """k of the points by k-means++, each the best of `trials` draws from the host's global generator."""
+    device, points = points.device, points.cpu()
+    chosen = [points[torch.randint(len(points), (1,), device="cpu")]]
     columns = points.T.contiguous()
     gap = (points - chosen[0]).square().sum(1)
     for _ in range(k - 1):
@@ -17,7 +26,7 @@ def spread_out(points: Tensor, k: int, trials: int) -> Tensor:
         best = gaps.sum(1).argmin(keepdim=True)
         chosen.append(candidates[best])
         gap = gaps[best][0]
-    return torch.cat(chosen)
+    return torch.cat(chosen).to(device)
 
 
 def draw_categories(weights: Tensor, n: int) -> Tensor:
@@ -36,7 +45,8 @@ def nearest(points: Tensor, centers: Tensor) -> Tensor:
 
 def lloyd(points: Tensor, centers: Tensor, steps: int) -> Tensor:
     """Move each centre to the mean of its points, `steps` times."""
+    device, points, centers = points.device, points.cpu(), centers.cpu()
     for _ in range(steps):
         owner = nearest(points, centers)[:, None].expand_as(points)
         centers = centers.scatter_reduce(0, owner, points, "mean", include_self=False)
-    return centers
+    return centers.to(device)

@@ -5,6 +5,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from uqgof.numerics.devices import full_precision
+
 
 class ScoreTable(Protocol):
     """Ψ, shape (S, P). A model whose scores have structure need not store them all."""
@@ -28,8 +30,10 @@ class DenseTable:
     def rows(self, rows: slice) -> Tensor:
         return self.values[rows]
 
+    @full_precision()
     def times(self, step: Tensor) -> Tensor:
         return (self.values @ step.float()).double()
 
+    @full_precision()
     def summed(self, weights: Tensor) -> Tensor:
         return (weights.float() @ self.values).double()

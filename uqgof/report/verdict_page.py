@@ -16,6 +16,7 @@ TITLES = {
     "compatible": "The data are compatible with the model",
     "model_rejected": "The model is rejected",
     "data_differ": "The data differ from the training sample",
+    "inconclusive": "The test is inconclusive",
 }
 DIAGNOSTICS = {
     "counted_pvalue": "p-value of the model test, as counted from the toys",

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from uqgof.embedding.model import Embedding
+from uqgof.engine.options import MAX_REPEATS
 from uqgof.engine.tails import Evidence
 from uqgof.report import terminal
 from uqgof.report.terminal import Rows
@@ -99,15 +100,17 @@ def meaning(found: Assessment) -> str:
         )
     if found.verdict == "model_rejected":
         return f"The data disagree with the model, and the cause is open: {_open_cause(found)}"
+    if found.verdict == "inconclusive":
+        return _what_would_settle(found)
     n_test = found.result.n_effective_test
-    if doubt := _doubt(found):
-        return f"Open: {doubt}"
     if found.trust_horizon and found.trust_horizon < n_test:
         return "No difference is found, but the data outnumber the trust horizon. Prefer a more flexible model."
     return f"The data agree with the model within its uncertainty. It can stand in for {n_test:,.0f} events."
 
 
 def _open_cause(found: Assessment) -> str:
+    if not found.sample_test_is_resolved:
+        return "no permutation reached the sample test's statistic either, so they may differ from the training sample."
     if found.samples and found.bias is None:
         return (
             "they agree with the training sample, but the bias of this kind of fit cannot be checked on that. "
@@ -121,14 +124,21 @@ def _open_cause(found: Assessment) -> str:
     )
 
 
-def _doubt(found: Assessment) -> str | None:
-    """Why the composite test could not have rejected."""
-    result = found.result
-    if result.n_failed_toys and (result.null_distribution >= result.statistic).mean() < found.level:
-        return "it is the failed pseudo-experiments that keep the p-value up. Mend the fit."
-    if result.is_upper_limit:
-        return f"too few pseudo-experiments to reach the {100 * found.level:g}% level. Raise n_toys."
-    return None
+def _what_would_settle(found: Assessment) -> str:
+    result, needed = found.result, math.ceil(1 / found.level) - 1
+    open_at = f"so its p-value may lie on either side of the level {found.level:.2g}."
+    if found.model_test_is_resolved:
+        return (
+            f"No permutation reached the sample test's statistic, {open_at} More events would settle it, "
+            "as a real difference grows with them; so would a larger alpha."
+        )
+    if not result.is_upper_limit:
+        return f"It is the failed toys that keep the model test's p-value up, {open_at} Mend the fit to settle it."
+    more = f"n_toys={needed}" if needed <= MAX_REPEATS else "More toys would sharpen the fitted tail, and more events"
+    return (
+        f"None of the {result.n_toys} toys reached the model test's statistic, {open_at} {more} would settle it. "
+        "calibration='asymptotic' needs no toys, where a closure study shows that it holds."
+    )
 
 
 def _strength(evidence: Evidence, is_upper_limit: bool = False) -> str:

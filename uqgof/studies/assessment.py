@@ -22,7 +22,7 @@ from uqgof.studies import localization
 from uqgof.studies.embedded import Embedded
 from uqgof.two_sample.permutation import SampleComparison, compare, permutations_for
 
-Verdict = Literal["compatible", "model_rejected", "data_differ"]
+Verdict = Literal["compatible", "model_rejected", "data_differ", "inconclusive"]
 
 TOYS_AT_THE_LEVEL = 2  # enough toys that this many are expected beyond the threshold
 TOYS_ONCE_DECIDED = 39  # after the sample comparison has settled the verdict
@@ -112,13 +112,26 @@ class Assessment:
     def verdict(self) -> Verdict:
         if self.sample_pvalue and self.sample_pvalue <= self.level:
             return "data_differ"
-        return "model_rejected" if self.pvalue <= self.level else "compatible"
+        if self.pvalue <= self.level:
+            return "model_rejected"
+        return "compatible" if self.model_test_is_resolved and self.sample_test_is_resolved else "inconclusive"
+
+    @property
+    def model_test_is_resolved(self) -> bool:
+        """Whether toys that did not fail have reached the statistic often enough to put its p-value above the level."""
+        reached = np.mean(self.result.null_distribution >= self.result.statistic)
+        return not (self.result.is_upper_limit or (self.result.n_failed_toys and reached < self.level))
+
+    @property
+    def sample_test_is_resolved(self) -> bool:
+        return self.samples is None or self.samples.pvalue > 1 / (len(self.samples.null_distribution) + 1)
 
     @property
     def blames_model(self) -> bool:
         """The model is rejected, and its training sample shows a bias large enough to be the cause."""
         horizon = self.trust_horizon or math.inf
-        return self.verdict == "model_rejected" and horizon <= HORIZON_PRECISION * self.result.n_effective_test
+        is_large_enough = horizon <= HORIZON_PRECISION * self.result.n_effective_test
+        return self.verdict == "model_rejected" and self.sample_test_is_resolved and is_large_enough
 
     @cached_property
     def regions(self) -> list[localization.Region]:

@@ -42,7 +42,7 @@ class Rows(NamedTuple):
         return cls(features, as_weights(weights, len(features), weight).cpu(), unseen)
 
     def points(self, embedding: Embedding) -> Events:
-        return Events(embedding.encode(self.features[self.unseen]), embedding.names)
+        return Events(embedding.encode(self.features[self.unseen]), embedding.names, encoder=embedding.digest())
 
     def weights_of_whole_yield(self) -> Tensor:
         """Of the unseen rows, with the sum of all: a systematic's change of the yield is a ratio of such sums."""

@@ -1,6 +1,6 @@
 """The events and weights given to `validate`, checked before the fit, which can take long."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -31,7 +31,7 @@ class Table(NamedTuple):
 
     def rows(self, chosen: NDArray[np.bool_]) -> "Table":
         mask = torch.from_numpy(chosen).to(self.weights.device)
-        return Table(Events(self.events.values[mask], self.events.columns), self.weights[mask])
+        return Table(replace(self.events, values=self.events.values[mask]), self.weights[mask])
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from uqgof import fisher
-from uqgof.data.events import as_numbers
+from uqgof.data.events import as_numbers, by_row
 from uqgof.density import DensityModel
 from uqgof.engine.options import MAX_REPEATS
 from uqgof.engine.tangent import whitening
@@ -75,7 +75,10 @@ class Quantity:
 
     def _output(self, model: NullModel, events: Tensor) -> Any:
         array, columns = events.cpu().numpy().copy(), model.training_sample.columns
-        return self.function(pd.DataFrame(array, columns=columns) if columns else array)
+        given = pd.DataFrame(array, columns=columns) if columns else array
+        output = self.function(given)
+        is_reordered = isinstance(output, pd.Series | pd.DataFrame) and len(output) == len(given)
+        return by_row(output, given, "the function's values") if is_reordered else output
 
 
 def in_bins(values: Array, edges: Array) -> NDArray[np.bool_]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -47,7 +47,7 @@ class Pool:
         return self._rows(order[:n]), type(self)(self._rows(order[n:]))
 
     def _rows(self, rows: np.ndarray) -> Events:
-        return Events(self.events.values[torch.from_numpy(rows)], self.events.columns)
+        return replace(self.events, values=self.events.values[torch.from_numpy(rows)])
 
 
 Source: TypeAlias = Sampler | Pool

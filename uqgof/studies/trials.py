@@ -77,7 +77,9 @@ class Trials:
     def run(self, n_fits: int, progress: Progress) -> list[Record]:
         """The record of each fit, in order."""
         progress(0, n_fits)
-        checkpoint = Checkpoint(self.options.checkpoint, {"study": self._digest()}, self.model, self.background, self.signal)
+        checkpoint = Checkpoint(
+            self.options.checkpoint, {"study": self._digest()}, self.model, self.background, self.signal
+        )
         done = {
             each["number"]: each for each in checkpoint.recover() if each["number"] < n_fits and not toy_errors(each)
         }

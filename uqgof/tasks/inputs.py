@@ -158,7 +158,7 @@ class Through:
         points = self.embedding.transform(self.embedding.unseen(table))
         if points.empty:
             raise InputError(f"all rows of {role}= trained the encoder; give other events, or lower its n_per_class")
-        self.seen_rows[role], points.attrs = len(table) - len(points), table.attrs
+        self.seen_rows[role], points.attrs = len(table) - len(points), table.attrs | points.attrs
         return points
 
     def facts(self) -> Config:

@@ -72,7 +72,7 @@ def _users_code(settings: Config) -> dict[str, Any]:
 
 def _files_at(path: Path) -> list[Path]:
     """A folder holds files of events, or the jobs whose models are the members of an ensemble."""
-    return sorted(filter(Path.is_file, [path, *path.glob("[!.]*"), *path.glob("*/*.safetensors")]))
+    return sorted(filter(Path.is_file, [path, *path.glob("[!.]*"), *path.glob("*/**/*.safetensors")]))
 
 
 def _stamp(file: Path) -> str:

@@ -13,6 +13,7 @@ from uqgof.density import DensityModel
 from uqgof.errors import InputError, whole_number
 from uqgof.numerics.seeds import derive_seed, seeded
 from uqgof.testing.bridge import Bridge
+from uqgof.testing.calibrations import check_calibrations, check_covariance
 from uqgof.testing.fault import ALARM, ModelFault
 from uqgof.testing.parameters import check_parameters
 from uqgof.testing.shortcuts import check_shortcuts
@@ -58,6 +59,8 @@ def check_density_model(model: DensityModel, events: EventsLike, *, n_draws: int
         bridge.check_normalisation()
         check_parameters(model, sample)
         check_shortcuts(model, sample)
+        check_covariance(model, sample)
+        check_calibrations(model, sample)
     if bridge.error > COARSE_ERROR:
         message = f"the normalisation could be checked only to {ALARM * bridge.error:.0%}; raise n_draws"
         warnings.warn(message, stacklevel=2)

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from uqgof.density import DensityModel
 from uqgof.engine.dictionary import Dictionary
+from uqgof.null_model import Reference
 from uqgof.testing.bridge import next_seed
 from uqgof.testing.fault import ALARM, ModelFault
 
@@ -27,7 +28,10 @@ def check_shortcuts(model: DensityModel, sample: Tensor) -> None:
     if (exact := model.kernel_means(kernels.centers, kernels.widths)) is not None and not agrees(exact, math.inf):
         raise ModelFault(f"{name}.kernel_means disagrees with the means over its own sample")
     if type(model).reference is not DensityModel.reference:
-        events, weights = model.reference(REFERENCE_EVENTS, next_seed())
+        if not isinstance(reference := model.reference(REFERENCE_EVENTS, next_seed()), Reference):
+            kind = type(reference).__name__
+            raise ModelFault(f"{name}.reference must give a uqgof.null_model.Reference, not a {kind}")
+        events, weights = reference
         means = kernels(model.kernel_coordinates(events)) @ weights
         if abs(float(weights.sum()) - 1) > 1e-6 or not agrees(means, 1 / float(weights @ weights)):
             raise ModelFault(f"{name}.reference disagrees with its own sample, or its weights do not sum to 1")

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.counting import excess_significance
+from uqgof.numerics.devices import full_precision
 from uqgof.two_sample.labels import Labels
 from uqgof.two_sample.pool import Family, Pool
 
@@ -78,6 +79,7 @@ class Differences:
             yield torch.linalg.solve_triangular(factor, self.excess.T, upper=False).square().sum(0)
 
 
+@full_precision()
 def differences(pool: Pool, labels: Labels) -> list[Differences]:
     """Of every family, in one pass over the pool."""
     found = [Differences(family, labels) for family in pool.families()]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from uqgof.data.events import EventsLike, as_events
+from uqgof.data.events import EventsLike, as_events, by_row
 from uqgof.data.training import TrainingSample
 from uqgof.data.weights import Sample, as_weights
 from uqgof.engine.nuisances import Nuisances, Yield, checked_systematics
@@ -66,13 +66,14 @@ def compare_samples(
     0.0025
     """
     n_permutations = whole_number("n_permutations", n_permutations, 9, MOST_PERMUTATIONS)
+    train_weight, data_weight = by_row(train_weight, train, "train_weight"), by_row(data_weight, data, "data_weight")
     events, device = as_events(train, "the training sample"), choose_device(device)
     training = TrainingSample.of(events)
     nominal = events.values.to(device), as_weights(train_weight, training.size, "train_weight").to(device)
     ours = Sample.of(*nominal, "train_weight")
     theirs = Sample.of(training.independent(data).to(device), data_weight, "data_weight")
     rate = None if expected is None else Yield.checked(expected)
-    nuisances = Nuisances.of(checked_systematics(systematics or {}), rate, training, nominal, nominal)
+    nuisances = Nuisances.of(checked_systematics(systematics or {}, train), rate, training, nominal, nominal, device)
     return compare(ours, theirs, nuisances, n_permutations, seed)
 
 

@@ -84,7 +84,7 @@ class Pool:
     def families(self) -> Iterator[Family]:
         """Kernels in all columns at several widths, the narrower the more, and kernels along each single column."""
         with seeded(derive_seed(self._seed, "centers"), self.points.device):
-            candidates = self.points[torch.randperm(len(self.points), device=self.points.device)[:CANDIDATES]]
+            candidates = self.points[kmeans.shuffled(len(self.points), self.points.device)[:CANDIDATES]]
             centers = kmeans.spread_out(candidates, min(MOST_CENTERS, len(candidates)), trials=1)
         for step, width in enumerate(self._widths):  # k-means++ spreads its first centres as well as all of them
             some = centers[: FEWEST_CENTERS * 2 ** (step * centers.shape[1])]

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from uqgof.numerics.devices import full_precision
+
 MOST_REMEMBERED = 2**25  # numbers
 
 
@@ -41,6 +43,7 @@ class Densities(NamedTuple):
         g = self.relative @ weights
         return self.differences().mul_(torch.where(g > 0, 1 / g, 0)[:, None])
 
+    @full_precision()
     def importance(self, weights: Tensor) -> Tensor:
         """max(g, 0) over the members' plain mean."""
         return (self.relative @ weights.to(self.relative)).clamp(min=0) / self.relative.mean(1)

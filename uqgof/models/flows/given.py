@@ -14,6 +14,7 @@ from uqgof.density import DensityModel
 from uqgof.errors import InputError
 from uqgof.models.flows.members import Members
 from uqgof.numerics.blocks import blocks
+from uqgof.numerics.devices import full_precision
 from uqgof.numerics.seeds import seeded
 
 PROBE_EVENTS = 4
@@ -70,7 +71,7 @@ class GivenDensity:
         before = torch.get_default_dtype()
         torch.set_default_dtype(self._default_dtype)
         try:
-            with torch.no_grad():
+            with torch.no_grad(), full_precision():
                 yield
         except Exception as error:  # it can fail in any way
             raise InputError(f"{self.name} {failure}: {type(error).__name__}: {error}".splitlines()[0]) from error

@@ -11,6 +11,7 @@ from uqgof.models.flows.coordinates import Coordinates
 from uqgof.models.flows.densities import Densities
 from uqgof.models.flows.network import Network
 from uqgof.numerics.blocks import blocks
+from uqgof.numerics.devices import full_precision
 
 
 class Members(nn.Module, ABC):
@@ -75,6 +76,7 @@ class SplineMembers(Members):
     def select(self, chosen: Tensor) -> Self:
         return type(self)(self.network.select(chosen), self.coordinates, seeds=self.seeds[chosen])
 
+    @full_precision()
     def log_prob(self, events: Tensor) -> Tensor:
         inner, log_jacobian = self.coordinates.inner(events)
         network = Network(*(each.float() for each in self.network))  # as trained, and twice as fast as double

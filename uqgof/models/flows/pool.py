@@ -20,7 +20,7 @@ def model_files(location: checkpoint.Location) -> list[Path]:
     path = Path(location).expanduser()
     if not path.is_dir():
         return [path]
-    found = [*path.glob("*.safetensors"), *path.glob("[!.]*/*.safetensors")]
+    found = [file for file in path.rglob("*.safetensors") if not file.parent.name.startswith(".")]
     if not found:
         raise InputError(f"the folder {path} holds no model file")
     return sorted(found, key=lambda file: (len(str(file)), file))

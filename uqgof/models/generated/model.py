@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from uqgof import checkpoint
-from uqgof.data.events import Columns, Events, EventsLike, as_events
+from uqgof.data.events import Columns, EventsLike, as_events
 from uqgof.data.model_file import ModelFile
 from uqgof.data.training import TrainingSample
 from uqgof.engine.goodness_of_fit import goodness_of_fit
@@ -39,7 +39,7 @@ class UnseenTraining(TrainingSample):
 
     def independent(self, events: EventsLike) -> Tensor:
         with _naming_the_generated_sample():
-            return TrainingSample.independent(replace(self, size=int(self.fingerprint.sum())), events)
+            return super().independent(events)
 
 
 @contextmanager
@@ -76,7 +76,7 @@ class GeneratedSample(NullModel):
         if len(values) < LEAST_EVENTS:
             raise InputError(f"a generated sample needs at least {LEAST_EVENTS} events, not {len(values)}")
         with _naming_the_generated_sample():
-            summary = UnseenTraining.of(Events(values, given.columns))
+            summary = UnseenTraining.of(replace(given, values=values))
         self._training_sample = replace(summary, size=n_train)
         self.n_train, self.n_generated = n_train, len(values)
         self._n_dropped = getattr(events, "attrs", {}).get("dropped_rows", 0)  # by `read_events`
@@ -116,7 +116,7 @@ class GeneratedSample(NullModel):
 
     def with_n_train(self, n_train: int) -> Self:
         """The same events under another claim."""
-        return type(self)(Events(self._pool.values, self.columns), n_train, device=self.device)
+        return type(self)(self.training_sample.labelled(self._pool.values), n_train, device=self.device)
 
     def worth(self, data: EventsLike, alpha: float = 0.05, **options: Any) -> Worth:
         """The largest n_train with which the generator would pass. The options are `GoodnessOfFit`'s."""
@@ -190,4 +190,4 @@ class GeneratedSample(NullModel):
 
     @classmethod
     def from_file(cls, file: ModelFile, device: str | torch.device) -> Self:
-        return cls(Events(file.buffers["events"], file.training.columns), **file.arguments, device=device)
+        return cls(file.training.labelled(file.buffers["events"]), **file.arguments, device=device)

@@ -24,8 +24,8 @@ class Pool:
         return len(self._rows)
 
     def draw(self, n: int) -> Tensor:
-        """With replacement."""
-        return self.values[self._rows[torch.randint(len(self), (n,), device=self._rows.device)]]
+        """With replacement, and the same on every device."""
+        return self.values[self._rows[torch.randint(len(self), (n,), device="cpu").to(self._rows.device)]]
 
     def remoteness(self, events: Tensor) -> Tensor:
         """The squared distance, in spreads, to the nearest of a few typical events."""

@@ -28,7 +28,7 @@ class Ascent(NamedTuple):
         everything = Sample(monomials(events)[None], weights[None])
         if k == 1:
             return cls(em, em.maximization((everything.q @ weights)[None]), None, everything)
-        order = torch.randperm(len(events), device=events.device)
+        order = kmeans.shuffled(len(events), events.device)
         few = events[order[: max(START_EVENTS, 20 * k)]]
         merged = (merge_neighbours(events, everything, each) for each in CELLS_PER_AXIS.get(events.shape[1], ()))
         cells = next(filter(None, merged), None)
@@ -51,14 +51,15 @@ def climb_together(ascents: Sequence[Ascent]) -> Fit:
         return Fit(start, likelihood, likelihood.isfinite())
     if any(cells):
         start = em.climb(start, Sample.joined([each.cells or each.events for each in ascents])).components
-    return em.climb(start, Sample.joined(events))
+    sample = Sample.joined(events)
+    return em.sharpen(em.climb(start, sample), sample)
 
 
 def clusters(em: EM, events: Tensor, k: int) -> Components:
     """By k-means, widened so that none begins as a spike."""
     centers = kmeans.lloyd(events, kmeans.spread_out(events, k, trials=5), steps=2)
     owner = kmeans.nearest(events, centers)
-    moments = monomials(centers).T.index_add(0, owner, monomials(events).T)
+    moments = monomials(centers).T.index_put((owner,), monomials(events).T, accumulate=True)
     typical_variance = (events - centers[owner]).square().mean(1).median()
     return em.maximization((moments / moments[:, 0].sum())[None], extra_variance=typical_variance / 2)
 
@@ -79,5 +80,6 @@ def merge_neighbours(events: Tensor, sample: Sample, per_axis: int) -> Sample | 
     cells, owner = key.long().unique(return_inverse=True)
     if 2 * len(cells) > len(events):
         return None
-    sums = sample.q.new_zeros(sample.q.shape[1], len(cells)).index_add_(1, owner, sample.q[0] * sample.weights)
+    sums = sample.q.new_zeros(len(cells), sample.q.shape[1])  # on a GPU, `index_add_` would sum in a random order
+    sums = sums.index_put_((owner,), (sample.q[0] * sample.weights).T, accumulate=True).T.contiguous()
     return Sample((sums / sums[0])[None], sums[:1])

@@ -26,10 +26,10 @@ def lower_triangle(size: int, device: torch.device) -> tuple[Tensor, Tensor]:
 
 
 def monomials(events: Tensor) -> Tensor:
-    """q, shape (Q, N)."""
-    extended = torch.cat([events.new_ones(1, len(events)), events.T])
-    row, column = lower_triangle(len(extended), events.device)
-    return extended[row].mul_(extended[column])
+    """q, shape (..., Q, N)."""
+    extended = torch.cat([torch.ones_like(events.mT[..., :1, :]), events.mT], -2)
+    row, column = lower_triangle(extended.shape[-2], events.device)
+    return extended[..., row, :].mul_(extended[..., column, :])
 
 
 def coefficients(forms: Tensor) -> Tensor:
@@ -64,6 +64,14 @@ class Components:
     def where(self, ours: Tensor, others: Self) -> "Components":
         log_weights = self.log_weights.where(ours[:, None], others.log_weights)
         return Components(log_weights, self.frames.where(ours[:, None, None, None], others.frames))
+
+    @property
+    def means(self) -> Tensor:
+        return self.frames[..., 1:, 0]
+
+    @property
+    def variances(self) -> Tensor:
+        return self.frames[..., 1:, 1:].square().sum(-1)
 
     @cached_property
     def _whitening(self) -> Tensor:

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from uqgof.models.mixture.components import LOG2_E, Components, lower_triangle, unnormalized_shares
+from uqgof.models.mixture.components import LOG2_E, Components, lower_triangle, monomials, unnormalized_shares
 from uqgof.numerics.blocks import blocks
-from uqgof.numerics.devices import passes_between_reads
+from uqgof.numerics.devices import full_precision, passes_between_reads
 
 MAX_MOMENTUM = 0.97
 WINDOW = 8  # passes over which the gain is averaged, as momentum makes a single one erratic
@@ -18,6 +18,10 @@ SINGLE_EPSILON = 2.0**-23
 LEAST_SINGLE_GAIN = 1e-7  # a smaller one drowns in the rounding of single precision
 LARGEST_SINGLE_MONOMIAL = 1e8
 HARMLESS = 0.1  # a rounding error, in units of the statistical one
+HANDFUL = 30  # events
+RELATIVE_FLOOR = 1e-8
+ROUNDING = 1e-11  # of E[x²] − E[x]², relative to E[x²]
+SHARPEST = 1e-7  # the least width of a component whose density keeps its digits, relative to its distance from 0
 
 
 class Sample(NamedTuple):
@@ -47,6 +51,20 @@ class Sample(NamedTuple):
         likelihood += ((exact - rounded) * moments.mT).sum((1, 2))  # what the rounding changed, to first order
         return likelihood / LOG2_E, moments.mT
 
+    def local_expectation(self, components: Components) -> tuple[Tensor, Tensor]:
+        """The same with each component's monomials taken about its own mean, which is slower but cancels no digits."""
+        frames = components.frames.clone()
+        frames[..., 1:, 0] = 0
+        log_joint = Components(components.log_weights, frames).log_joint
+        likelihood, moments = log_joint.new_zeros(len(log_joint)), torch.zeros_like(log_joint)
+        linear = lower_triangle(frames.shape[-1], frames.device)[1].argsort(stable=True)[1 : frames.shape[-1]]
+        for rows in blocks(self.weights[0], log_joint.numel()):
+            q = monomials(self.q[:, None, linear, rows].mT - components.means[:, :, None])
+            joint, weights = (log_joint[:, :, None] @ q)[:, :, 0], self.weights[:, rows]
+            likelihood += (weights * joint.logsumexp(1)).sum(1)
+            moments += (q @ (weights[:, None] * joint.softmax(1).clamp(min=1e-200))[..., None])[..., 0]
+        return likelihood, moments
+
 
 class Fit(NamedTuple):
     components: Components
@@ -55,27 +73,39 @@ class Fit(NamedTuple):
 
 
 class EM(NamedTuple):
-    floor: Tensor  # (B, 1, D), added to every variance
+    floor: Tensor  # (B, 1, D), the user's: added to every variance
     n_events: Tensor  # (B, 1), effective
     keep_wide: bool  # the light components
     tol: float  # on the gain in log-likelihood per event and pass
     max_passes: int
+    is_local: bool = False  # moments are taken about each component's mean
 
-    def maximization(self, moments: Tensor, extra_variance: Tensor | float = 0.0) -> Components:
-        """The M step."""
+    def maximization(
+        self, moments: Tensor, extra_variance: Tensor | float = 0.0, origins: Tensor | None = None
+    ) -> Components:
+        """The M step, from moments about 0 or about the `origins` (B, K, D)."""
         size = self.floor.shape[-1] + 1
         row, column = lower_triangle(size, moments.device)
         matrices = moments.new_zeros(*moments.shape[:2], size, size)
         matrices[..., row, column] = moments / moments[..., :1]  # the factorisation reads only this triangle
-        # A component on a handful of tail events would shrink to a spike, and leave no density for the next such
-        # event. It gets a width that grows with its distance from the centre, and that is gone by 50 events.
-        # The constant covers the rounding error of E[x²] − E[x]² far from the origin.
-        widening = torch.exp(moments[..., 0] * self.n_events / -3) * (self.keep_wide / 4) + 1e-11
         squares = matrices.diagonal(dim1=2, dim2=3)[..., 1:]
-        squares += widening[..., None] * (1 + squares) + self.floor + extra_variance
-        return Components(moments[..., 0].log(), torch.linalg.cholesky_ex(matrices).L)
+        # A component on a handful of tail events would shrink to a spike, and leave no density for the next such
+        # event. It gets a width that grows with its distance from the centre, and that is gone by HANDFUL events.
+        handful = (torch.exp(moments[..., :1] * self.n_events[..., None] / -3) - math.exp(HANDFUL / -3)).clamp(min=0)
+        distances = 1 + (squares if origins is None else squares + origins.square())
+        guard = self._guard(squares) if origins is None else RELATIVE_FLOOR * squares + least_variances(origins) / 1000
+        squares += handful * (self.keep_wide / 4) * distances + guard + self.floor + extra_variance
+        frames = torch.linalg.cholesky_ex(matrices).L
+        if origins is not None:
+            frames[..., 1:, 0] += origins
+        return Components(moments[..., 0].log(), frames)
+
+    def _guard(self, squares: Tensor) -> Tensor:
+        """What keeps a variance positive when it is a difference of moments about 0."""
+        return ROUNDING * (1 + squares) + RELATIVE_FLOOR * (self.floor == 0)
 
     @torch.inference_mode()  # a small pass is mostly the overhead of its calls
+    @full_precision()
     def climb(self, start: Components, sample: Sample, window: int = WINDOW) -> Fit:
         """In single precision, which is much faster, as far as that is harmless; and from there on in double."""
         unknown = torch.full_like(start.log_weights[:, 0], -math.inf)
@@ -85,6 +115,17 @@ class EM(NamedTuple):
             fit, passes = rough._climb(fit, Sample(sample.q.float(), sample.weights.float()), window)
             fit = fit._replace(converged=fit.converged & (rough.tol == self.tol))
         return self._replace(max_passes=self.max_passes - passes)._climb(fit, sample, window)[0]
+
+    @torch.inference_mode()
+    def sharpen(self, fit: Fit, events: Sample) -> Fit:
+        """Go on with local moments where the guard shows in a variance, as it does in clusters that lie far apart."""
+        found = fit.components
+        is_heavy = found.log_weights.exp() * self.n_events >= HANDFUL
+        blurred = ((found.variances < 100 * self._guard(found.means.square())) & is_heavy[..., None]).flatten(1).any(1)
+        if not blurred.any():
+            return fit
+        sharp = self._replace(is_local=True)._climb(fit._replace(converged=~blurred), events, WINDOW)[0]
+        return sharp._replace(converged=sharp.converged.where(blurred, fit.converged))
 
     def _climb(self, start: Fit, sample: Sample, window: int) -> tuple[Fit, int]:
         """EM steps with Nesterov's momentum, which is dropped whenever the likelihood falls.
@@ -97,8 +138,8 @@ class EM(NamedTuple):
         for passes in range(self.max_passes):
             if passes % passes_between_reads(streak.device) == 0 and stopped.all():
                 return Fit(best, likelihood, converged), passes
-            found, moments = sample.expectation(trial)
-            following = self.maximization(moments)
+            found, moments = sample.local_expectation(trial) if self.is_local else sample.expectation(trial)
+            following = self.maximization(moments, origins=trial.means if self.is_local else None)
             if sample.q.dtype == torch.float32:
                 stopped = stopped | ~self._suits_single_precision(following)
             accepted = ~stopped & ((streak <= 1) | (found >= likelihood))
@@ -117,6 +158,10 @@ class EM(NamedTuple):
         narrowest = frames.diagonal(dim1=2, dim2=3).amin(2).clamp(min=0)  # negative if the factorisation failed
         rounding = SINGLE_EPSILON * frames.square().sum((2, 3)) / narrowest.square()
         return (rounding * counts.clamp(min=100).sqrt()).amax(1) < HARMLESS
+
+
+def least_variances(means: Tensor) -> Tensor:
+    return SHARPEST**2 * (means.square() + SHARPEST)
 
 
 def extrapolate(old: Components, new: Components, momentum: Tensor) -> Components:

@@ -16,7 +16,7 @@ from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.fisher import MAX_PARAMETERS
 from uqgof.models.mixture.ascent import Ascent, climb_together
 from uqgof.models.mixture.components import Components, lower_triangle, monomials
-from uqgof.models.mixture.em import EM, Fit
+from uqgof.models.mixture.em import EM, Fit, least_variances
 from uqgof.models.mixture.scores import FactoredScores
 from uqgof.models.mixture.warp import Warp
 from uqgof.null_model import Reference
@@ -25,7 +25,6 @@ from uqgof.numerics.kmeans import draw_categories
 from uqgof.numerics.seeds import derive_seed
 
 LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
-RELATIVE_FLOOR = 1e-8
 MOST_REFITS_AT_ONCE = 16
 BATCH_NUMBERS = 2**27  # the most monomials in a batch of refits
 MOST_COMPONENTS = 4096
@@ -47,8 +46,8 @@ class GaussianMixture(DensityModel):
         n_starts: Starts that compete before the best is run to the end. None: more for smaller K.
         tol: Stop when a pass gains less log-likelihood per event. None: tighter for fewer parameters.
         max_iter: The most passes over the events, after which `converged` is False.
-        covariance_floor: Added to every variance, in the data's units. None: next to nothing, except that
-            a component on a handful of events is kept wide.
+        covariance_floor: Added to every variance, in the data's units. None: nothing, except that
+            a component on under 30 events is kept wide.
 
     >>> from uqgof import datasets
     >>> model = GaussianMixture(8, seed=0).fit(datasets.toy2d(5000, seed=0))
@@ -166,13 +165,13 @@ class GaussianMixture(DensityModel):
         refuse_degenerate_columns(self.training_sample.standardize(events), self.columns, "a Gaussian mixture")
         self._refuse_too_few(events)
         if self.warp_table is None and (self.bounds or self.transform):
-            edges = edges_of(events, self.columns, self.bounds, infer=bool(self.transform))
+            edges = edges_of(self.training_sample.labelled(events), self.bounds, infer=bool(self.transform))
             self.warp_table = Warp.table_for(events, edges, tame_tails=bool(self.transform))
         return self.training_sample.standardize(self.kernel_coordinates(events))
 
     def _accept(self, fits: Fit, index: int, standard: Tensor) -> None:
-        rows = fits.components.frames[index, :, 1:]
-        refuse_collapse(rows[..., 0], rows[..., 1:].square().sum(2), self._floor(), standard, self.columns)
+        means, variances = fits.components.means[index], fits.components.variances[index]
+        refuse_collapse(means, variances, self._floor(), least_variances(means), standard, self.columns)
         self._adopt(fits.components[index])
         if not self.shapes.isfinite().all():
             raise InputError("a component of the mixture has collapsed; use fewer, or set covariance_floor")
@@ -192,10 +191,7 @@ class GaussianMixture(DensityModel):
         return k * math.comb(self.training_sample.dimension + 2, 2) - 1
 
     def _floor(self) -> Tensor:
-        variances = self.training_sample.spread.to(self.device) ** 2
-        return (
-            self.covariance_floor / variances if self.covariance_floor else torch.full_like(variances, RELATIVE_FLOOR)
-        )
+        return (self.covariance_floor or 0.0) / self.training_sample.spread.to(self.device) ** 2
 
     def _ascent(self, standard: Tensor, weights: Tensor | None, k: int) -> Ascent:
         weights = torch.full_like(standard[:, 0], 1 / len(standard)) if weights is None else weights

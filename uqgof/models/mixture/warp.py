@@ -18,6 +18,7 @@ from uqgof.data.training import center_and_spread
 from uqgof.numerics.blocks import blocks
 
 HEAVY_BEYOND = 7.0  # spreads from the median, for at least three events
+ONE_CLUSTER = 1e-3  # far events that are this close to one another are no tail
 KNEE = 1.5  # spreads within which asinh is nearly linear
 TINY = 1e-300
 
@@ -37,7 +38,8 @@ class ColumnWarp:
     @classmethod
     def fitted(cls, column: Tensor, edges: Edges, tame_tails: bool) -> Self:
         center, spread = map(float, center_and_spread(column[:, None]))
-        heavy = tame_tails and ((column - center).abs() > HEAVY_BEYOND * spread).sum() >= 3
+        far = column[(column - center).abs() > HEAVY_BEYOND * spread] - center
+        heavy = tame_tails and len(far) >= 3 and far.std() > ONE_CLUSTER * far.abs().mean()
         if not edges.low < center < edges.high:  # most events sit on a bound
             center = float(column.mean())
         warp = cls(*edges, center, KNEE * spread if heavy else 0.0, 0.5 / len(column))

@@ -21,6 +21,7 @@ from uqgof.models.mixture.model import GaussianMixture
 from uqgof.models.tilted.tilt import LEAST_CEILING, Quadrature, Tilt, match, prior_modes, projected
 from uqgof.null_model import Reference
 from uqgof.numerics.blocks import blocks, weighted_covariance
+from uqgof.numerics.kmeans import shuffled
 from uqgof.numerics.score_table import DenseTable
 from uqgof.numerics.seeds import derive_seed
 
@@ -38,7 +39,7 @@ class Tilted(DensityModel):
     base's bias at the kernels' resolution. θ holds the tilt's independent modes, and carries all the uncertainty.
 
     Args:
-        base: Any `DensityModel`; by default a Gaussian mixture. One that is fitted to the same events is kept as it is.
+        base: Any `DensityModel`; by default a Gaussian mixture. One that is fitted already is kept as it is.
         n_kernels: How many. They should outnumber the test's.
         width: In the data's units: one number, or one per column. None: that of the test, √D / 2 spreads.
         strength: The size of log(q / p) that is plausible before seeing any event. It tames the far tails.
@@ -117,13 +118,17 @@ class Tilted(DensityModel):
     def check_savable(self) -> None:
         self.base.check_savable()
 
+    def _as_file(self) -> ModelFile:
+        return replace(super()._as_file(), base_training=self.base.training_sample if self._has_foreign_base else None)
+
     @classmethod
     def from_file(cls, file: ModelFile, device: str | torch.device) -> Self:
         parameters, buffers = (
             {name.removeprefix("base."): each for name, each in tensors.items() if name.startswith("base.")}
             for tensors in (file.parameters, file.buffers)
         )
-        inner = replace(file, **file.arguments["base"], parameters=parameters, buffers=buffers)
+        training = file.base_training or file.training
+        inner = replace(file, **file.arguments["base"], training=training, parameters=parameters, buffers=buffers)
         base = loading.class_of(inner, "the file of this tilt").from_file(inner, device)
         return super().from_file(replace(file, arguments=file.arguments | {"base": base}), device)
 
@@ -142,10 +147,10 @@ class Tilted(DensityModel):
     @torch.no_grad()
     def _fit_weighted(self, events: Tensor, weights: Tensor | None) -> None:
         widths = kernel_widths(self._kernels, self).to(self.device)
-        self._fit_base(Events(events, self.columns), weights)
+        self._fit_base(self.training_sample.labelled(events), weights)
         self.simulated = None
         points, n = self.kernel_coordinates(events), self.training_sample.effective_size
-        candidates = points[torch.randperm(len(points), device=self.device)[:CENTER_CANDIDATES]]
+        candidates = points[shuffled(len(points), self.device)[:CENTER_CANDIDATES]]
         kernels = Dictionary.among(candidates, widths, min(self._kernels.n, len(points)), self.training_sample.center)
         reference = self.base.reference(QUADRATURE_EVENTS, derive_seed(self.seed, "quadrature"))
         base = Quadrature(self.kernel_coordinates(reference.events), reference.weights, self._base_means(kernels))
@@ -164,12 +169,24 @@ class Tilted(DensityModel):
         self.converged, self._normalized_at = best.converged and self.base.converged, None
 
     def _fit_base(self, events: Events, weights: Tensor | None) -> None:
-        base, ours = self.base.eval(), self.training_sample
+        base = self.base.eval()
         if self._is_refit:
             self.base = base.refit(events, self.seed, weights)
-        elif not (base.is_fitted and base.training_sample.is_same_as(ours)):
+        elif not base.is_fitted:
             base.seed = self.seed
             base.fit(events, weights)
+        elif not torch.equal(base.training_sample.align(events), events.values):
+            order = base.columns or base.training_sample.positions or ()
+            raise InputError(f"the base was fitted to the columns {list(order)}; give the events in that order")
+
+    @property
+    def _has_foreign_base(self) -> bool:
+        """One that was fitted to other events, and so is a fixed part of the estimator."""
+        return not self.base.training_sample.is_same_as(self.training_sample)
+
+    def events_to_test(self, data: EventsLike) -> Tensor:
+        events = super().events_to_test(data)
+        return self.base.events_to_test(events) if self._has_foreign_base else events
 
     def _base_means(self, kernels: Dictionary) -> Tensor:
         if (exact := self.base.kernel_means(kernels.centers, kernels.widths)) is not None:
@@ -180,7 +197,7 @@ class Tilted(DensityModel):
         return kernels.sums(self.simulated) / len(self.simulated)
 
     def _freeze_choices(self, clone: Self) -> None:
-        clone.base, clone._is_refit = copy.deepcopy(self.base), True
+        clone.base, clone._is_refit = copy.deepcopy(self.base), not self._has_foreign_base
         clone._kernels = replace(self._kernels, width=self.widths.tolist())
 
     def uncertain_parameters(self) -> list[nn.Parameter]:

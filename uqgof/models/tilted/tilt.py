@@ -14,6 +14,7 @@ from torch import Tensor
 from uqgof.engine import solver
 from uqgof.engine.dictionary import Dictionary
 from uqgof.numerics.blocks import blocks, weighted_covariance
+from uqgof.numerics.devices import full_precision
 from uqgof.numerics.score_table import DenseTable
 
 LEAST_CEILING = 2.0
@@ -60,6 +61,7 @@ def prior_modes(kernels: Dictionary, strength: float, n_events: float) -> Tensor
     return directions[:, kept] * (strength * norms[kept].rsqrt())
 
 
+@full_precision()
 def projected(values: Tensor, modes: Tensor) -> Tensor:
     """Kernel values (J, N) as modes (N, R), in single precision."""
     return values.float().T @ modes.float()
