@@ -152,9 +152,11 @@ class Problem:
     def simulate(self, mixture: Tensor, n: int) -> Data:
         """n repeats of all the measurements, and of the constraints. Each unit follows a component drawn for it."""
         thetas, weights, precisions = mixture[:, :-1], mixture[:, -1].exp(), self.parameters.precisions
-        chosen = self.stack.by_point(draw_categories(weights, n * self.stack.n_units).view(n, -1))
+        chosen = self.stack.by_point(
+            draw_categories(weights.cpu(), n * self.stack.n_units).to(weights.device).view(n, -1)
+        )
         y = self.predict(thetas).gather(0, chosen) + self.stack.noise(n)
-        scatter = torch.randn(n, len(precisions), dtype=y.dtype, device=y.device) * precisions.rsqrt()
+        scatter = torch.randn(n, len(precisions), dtype=y.dtype, device="cpu").to(y) * precisions.rsqrt()
         return Data(y, weights @ thetas + torch.where(precisions > 0, scatter, 0))
 
 

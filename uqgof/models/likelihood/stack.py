@@ -91,9 +91,9 @@ class Stack:
         return white * self.errors / torch.where(residuals < 0, self._up, self._down) if self._asymmetric else white
 
     def noise(self, n: int) -> Tensor:
-        """n draws of y − T, from the global generator."""
-        normal = torch.randn(n, len(self.y), dtype=self.y.dtype, device=self.y.device)
-        below = torch.rand_like(normal) * (self._up + self._down) < self._up
+        """n draws of y − T, from the host's global generator, so that they are the same on every device."""
+        normal = torch.randn(n, len(self.y), dtype=self.y.dtype, device="cpu").to(self.y)
+        below = torch.rand_like(normal, device="cpu").to(normal) * (self._up + self._down) < self._up
         noise = normal.abs() * torch.where(below, -self._up, self._down)
         for span, factor in self._factors:
             noise[:, span] = normal[:, span] @ factor.T
