@@ -31,7 +31,7 @@ hydra:
         level: INFO
   callbacks:
     sweep:
-      _target_: uqgof.cli.Sweep
+      _target_: uqgof.cli.command.Sweep
   help:
     template: |
       ${hydra.help.header}

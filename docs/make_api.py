@@ -15,15 +15,15 @@ from uqgof.null_model import NullModel
 
 PAGE = Path(__file__).with_name("api.md")
 RESULTS = (  # what the public functions return
-    "report.validation:Report",
-    "studies.localization:Region",
+    "validation.report:Report",
+    "validation.localization:Region",
     "engine.result:Result",
     "two_sample.permutation:SampleComparison",
-    "study:Study",
-    "estimate:Estimate",
-    "tension_analysis:TensionReport",
-    "studies.least_squares:LeastSquares",
-    "models.likelihood.spread:Spread",
+    "studies.closure:Study",
+    "report.estimate:Estimate",
+    "global_fit.tension:TensionReport",
+    "global_fit.least_squares:LeastSquares",
+    "global_fit.likelihood.spread:Spread",
 )
 HOOKS = {"__call__", "_fit", "_log_prob", "_sample", "_create_layers", "_fit_weighted", "_freeze_choices"}
 EVERYDAY = {"fit", "sample", "save", "at"}  # of the methods that a model overrides, the ones worth showing again

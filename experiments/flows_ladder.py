@@ -14,7 +14,7 @@ import pandas as pd
 import uqgof
 from uqgof.datasets import bump, toy2d
 from uqgof.report.figures import save_figure
-from uqgof.report.study_plots import rates
+from uqgof.studies.plots import rates
 
 
 class Size(NamedTuple):

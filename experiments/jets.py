@@ -15,7 +15,7 @@ import pandas as pd
 
 import uqgof
 from uqgof.report.figures import save_figure
-from uqgof.report.study_plots import rates
+from uqgof.studies.plots import rates
 
 OUTPUT = Path("outputs/jets")
 CLASSES = ("qcd", "w", "z", "higgs", "top")

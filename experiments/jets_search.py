@@ -20,13 +20,13 @@ from scipy import stats
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import uqgof
+from uqgof.cli.tasks.studies import study_options
 from uqgof.data.weights import Sample
 from uqgof.engine.calibrations import capacity_for
 from uqgof.engine.statistic import Statistic
 from uqgof.numerics.seeds import derive_seed
 from uqgof.studies.rates import toy_pvalues
 from uqgof.studies.sources import as_source
-from uqgof.tasks.studies import study_options
 
 ALPHA, BISECTIONS, LEAST, MOST = 0.05, 4, 0.001, 0.04
 COMPARED, OTHERS = ("w", "top"), ("z", "higgs")

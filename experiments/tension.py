@@ -13,7 +13,7 @@ from scipy import stats
 
 import uqgof
 from uqgof.datasets import tension_example
-from uqgof.studies.least_squares import LeastSquares
+from uqgof.global_fit.least_squares import LeastSquares
 from uqgof.studies.rates import Outcomes
 
 CASES = ("case1", "case2", "case3", "case4", "case5")

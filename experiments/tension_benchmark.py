@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import uqgof
 from uqgof.datasets import tension_example
-from uqgof.models.likelihood import search
+from uqgof.global_fit.likelihood import search
 
 SEEDS = (1, 2, 3)
 CLOSE = 1e-3  # in NLL

@@ -16,9 +16,9 @@ from simulated_gpu import simulated_gpu
 
 import uqgof
 from uqgof import FlowEnsemble, GaussianMixture, Kernels, LikelihoodMixture, Measurements, Systematic, theories
-from uqgof.engine.dictionary import Dictionary
+from uqgof.engine.kernel_basis import KernelBasis
+from uqgof.global_fit.least_squares import LeastSquares
 from uqgof.models.mixture.em import EM
-from uqgof.studies.least_squares import LeastSquares
 
 TRAIN, DATA = blobs(600, 0), blobs(300, 1) + np.array([0.5, 0])
 WEIGHTS = np.random.default_rng(0).uniform(0.5, 1.5, 600)
@@ -68,7 +68,7 @@ def generated(device):
 def on_both(request, monkeypatch):
     monkeypatch.setattr("uqgof.models.mixture.model.MOST_REFITS_AT_ONCE", 2)  # all three only to save time
     monkeypatch.setattr("uqgof.engine.features.MEAN_CHUNK", 2**15)
-    monkeypatch.setattr("uqgof.studies.localization.MODEL_EVENTS", (2**11, 2**11))
+    monkeypatch.setattr("uqgof.validation.localization.MODEL_EVENTS", (2**11, 2**11))
 
     def run(job):
         with torch.device("meta"):
@@ -128,7 +128,7 @@ def test_a_saved_fit_has_the_same_density_and_scores(on_both, build, tmp_path):
 @pytest.mark.parametrize("build", [warped_and_weighted, flows, tilted, subclass, generated])
 def test_a_model_has_the_same_kernels(on_both, build, tmp_path):
     build("cpu").save(tmp_path / "model")
-    centers = on_both(lambda on: host(Dictionary.place(Kernels(20), uqgof.load(tmp_path / "model", on)).centers, on))
+    centers = on_both(lambda on: host(KernelBasis.place(Kernels(20), uqgof.load(tmp_path / "model", on)).centers, on))
     np.testing.assert_allclose(*centers, atol=1e-6)
 
 

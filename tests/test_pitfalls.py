@@ -13,11 +13,11 @@ from examples import Gauss
 
 import uqgof
 from uqgof import FlowEnsemble, GaussianMixture, GeneratedSample, InputError, LikelihoodMixture, Measurements, cli
-from uqgof.checkpoint import Checkpoint
 from uqgof.data.files import write_events
 from uqgof.datasets import toy2d
-from uqgof.models.likelihood import search
+from uqgof.global_fit.likelihood import search
 from uqgof.report.folder import whole_run
+from uqgof.storage.checkpoint import Checkpoint
 
 # Multiples of 2⁻¹², which single precision keeps
 TRAIN, DATA = (pd.DataFrame(toy2d(n, n), columns=["a", "b"]).mul(4096).round() / 4096 for n in (400, 200))
@@ -227,7 +227,7 @@ def test_a_full_disk_keeps_the_earlier_file(suffix, tmp_path):
 
 
 def test_a_full_disk_leaves_no_report_and_it_can_be_saved_again(tmp_path, monkeypatch):
-    monkeypatch.setattr("uqgof.report.verdict_page.write", lambda *_: None)
+    monkeypatch.setattr("uqgof.validation.page.write", lambda *_: None)
     report = uqgof.validate(TRAIN, DATA, Gauss(), n_toys=2, **QUICK)
     for room, extra in [(1000, {}), (10**5, {"note": "x" * 10**5})]:  # for the model, and for the result alone
         with full_disk(room), pytest.raises(OSError, match=tmp_path.name):

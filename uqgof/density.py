@@ -14,9 +14,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from uqgof import checkpoint, fisher
+from uqgof import fisher
 from uqgof.data.events import Columns, Events, EventsLike, as_events, by_row
-from uqgof.data.model_file import ModelFile
 from uqgof.data.training import TrainingSample
 from uqgof.data.weights import Sample
 from uqgof.errors import InputError, sample_size, whole_number
@@ -25,6 +24,8 @@ from uqgof.numerics import autograd
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.devices import choose_device, double_by_default, full_precision
 from uqgof.numerics.seeds import derive_seed, seeded
+from uqgof.storage.digests import digest
+from uqgof.storage.model_file import ModelFile
 
 
 class DensityModel(nn.Module, NullModel):
@@ -142,10 +143,10 @@ class DensityModel(nn.Module, NullModel):
     def digest(self) -> str:
         # Arguments at their defaults are left out, so that a class can gain one without disowning saved nulls.
         defaults = {name: each.default for name, each in inspect.signature(type(self).__init__).parameters.items()}
-        chosen = {name: checkpoint.digest(value) for name, value in self.arguments.items() if name != "seed"}
-        chosen = {name: value for name, value in chosen.items() if value != checkpoint.digest(defaults.get(name))}
+        chosen = {name: digest(value) for name, value in self.arguments.items() if name != "seed"}
+        chosen = {name: value for name, value in chosen.items() if value != digest(defaults.get(name))}
         fitted = (self._training_sample.fingerprint, self.state_dict()) if self._training_sample else ()
-        return checkpoint.digest(type(self).__name__, chosen, *fitted)
+        return digest(type(self).__name__, chosen, *fitted)
 
     def fit(self, train: EventsLike, sample_weight: EventsLike | None = None) -> Self:
         """Fit to the training events and return the model."""
@@ -295,7 +296,7 @@ class DensityModel(nn.Module, NullModel):
             kind.__name__,
             arguments,
             bool(self.converged),
-            self.training_sample,
+            self.training_sample.stored(),
             {**parameters},
             buffers,
             kind.__module__,
@@ -306,9 +307,9 @@ class DensityModel(nn.Module, NullModel):
         device = choose_device(device)
         with seeded(0, device):  # a constructor may draw initial values
             model = cls(**file.arguments).to(device)
-            model._begin_fit(file.training)
+            model._begin_fit(TrainingSample.restored(file.training))
             with double_by_default():
-                model._create_layers(file.training.dimension)
+                model._create_layers(model.training_sample.dimension)
         model.to(device)
         model.converged = file.converged
         for path, value in (file.parameters | file.buffers).items():

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from uqgof.data.events import EventsLike
 from uqgof.data.training import TrainingSample
-from uqgof.data.weights import WeightLaw
+from uqgof.data.weights import WeightVariance
 from uqgof.errors import InputError
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.score_table import DenseTable, ScoreTable
@@ -36,7 +36,7 @@ def thinned(pool: Tensor, plausibility: Tensor, n: int) -> Reference:
 
 
 def draw_like(
-    draw: Callable[[int, int], Tensor], n: int, law: WeightLaw | None, seed: int
+    draw: Callable[[int, int], Tensor], n: int, law: WeightVariance | None, seed: int
 ) -> tuple[Tensor, Tensor | None]:
     """n events; or with a law of weights, events thinned and weighted so that each region is as noisy as it says."""
     if law is None:

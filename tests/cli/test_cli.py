@@ -19,10 +19,12 @@ from examples import SMALL, blobs
 from joblib.externals.loky import get_reusable_executor
 
 import uqgof
-from uqgof import cli, tasks
+from uqgof import cli
+from uqgof.cli import tasks
+from uqgof.cli.command import TASKS
+from uqgof.cli.sweep import save_figure
 from uqgof.data.files import write_events
-from uqgof.report import figures, verdict_page
-from uqgof.report.sweep import save_figure
+from uqgof.report import figures
 
 FILES = ("train=a.csv", "data=b.csv")
 QUICK = ("model.n_components=3", "test.calibration=asymptotic", "test.reference_size=4096")
@@ -40,7 +42,9 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def run(monkeypatch, capsys):
-    monkeypatch.setattr(verdict_page, "write", lambda *_: None)  # its plots take seconds; the wheel's test draws one
+    monkeypatch.setattr(
+        "uqgof.validation.page.write", lambda *_: None
+    )  # its plots take seconds; the wheel's test draws one
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["uqgof", *arguments])
@@ -59,7 +63,7 @@ def result(folder):
 
 @pytest.fixture
 def sweep(run, monkeypatch):
-    monkeypatch.setattr("uqgof.report.sweep.save_figure", lambda *_: None)
+    monkeypatch.setattr("uqgof.cli.sweep.save_figure", lambda *_: None)
     return run
 
 
@@ -376,7 +380,7 @@ def test_what_is_mistyped_is_answered_without_torch():
     Path("conf/model").mkdir(parents=True)
     Path("conf/model/tabs.yaml").write_text("a:\n\tb: 1")
     Path("conf/model/latin.yaml").write_bytes("# é".encode("latin-1"))
-    cases = {f"{task} sead=1": "did you mean seed?" for task in cli.TASKS} | {
+    cases = {f"{task} sead=1": "did you mean seed?" for task in TASKS} | {
         "valid": "not a task",
         "validate model.n_component=3": "did you mean model.n_components?",
         "validate +colums=[x]": "did you mean columns?",
@@ -389,11 +393,11 @@ def test_what_is_mistyped_is_answered_without_torch():
         "fit --config-dir conf model=latin": "UTF-8",
     }
     script = """if True:
-        import contextlib, sys, uqgof.cli
+        import contextlib, sys, uqgof.cli.command
         for line in sys.argv[1:]:
             sys.argv[1:] = line.split()
             with contextlib.suppress(SystemExit):
-                uqgof.cli.main()
+                uqgof.cli.command.main()
         assert not {"numpy", "torch"} & set(sys.modules)
     """
     done = subprocess.run([sys.executable, "-c", script, *cases], check=True, capture_output=True, text=True)
@@ -401,7 +405,7 @@ def test_what_is_mistyped_is_answered_without_torch():
         assert message in line
 
 
-@pytest.mark.parametrize("path", sorted(cli.CONF.glob("model/*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(command.CONF.glob("model/*.yaml")), ids=lambda path: path.stem)
 def test_a_built_in_config_lists_all_of_its_models_options(path):
     """Any other is refused unseen."""
     config = yaml.safe_load(path.read_bytes())
@@ -417,7 +421,7 @@ def test_a_folder_and_a_variable_of_the_users(run):
     assert result("out")["model"].items() >= {"n_train": 200, "n_components": 2}.items()
 
 
-@pytest.mark.parametrize("task", cli.TASKS)
+@pytest.mark.parametrize("task", TASKS)
 def test_help(run, task):
     assert task in run("--help")[1]
     assert f"uqgof {task} " in run(task, "--help")[1]
@@ -446,7 +450,7 @@ def test_a_sweep_gives_each_job_its_folder(launcher, task, options, figure, run)
 
 
 def test_a_sweep_resumes_with_its_unfinished_jobs(run, monkeypatch):
-    monkeypatch.setattr("uqgof.report.sweep.save_figure", lambda *_: None)
+    monkeypatch.setattr("uqgof.cli.sweep.save_figure", lambda *_: None)
     sweep = ("validate", *FILES, *QUICK, "test.kernels.n=30", "output=scan", "-m", "seed=1,2")
     run(*sweep)
     lost, kept = result("scan/1"), Path("scan/0/result.json").stat().st_mtime_ns
@@ -532,11 +536,11 @@ def test_marginals_of_a_saved_model(run):
 
 
 def test_the_wheel_runs_outside_the_checkout():
-    root = Path(__file__).parents[1]
+    root = Path(__file__).parents[2]
     subprocess.run([sys.executable, "-m", "build", "-n", "-o", ".", root], check=True, capture_output=True)
     with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
         wheel.extractall()
-    script = "from uqgof import cli; print(cli.CONF); cli.main()"
+    script = "from uqgof import cli; print(command.CONF); cli.main()"
     done = subprocess.run(
         [sys.executable, "-c", script, "validate", *QUICK], check=True, capture_output=True, text=True
     )

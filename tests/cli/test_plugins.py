@@ -18,10 +18,10 @@ from joblib.externals.loky import get_reusable_executor
 import uqgof
 from uqgof import cli
 from uqgof.data.events import as_events
-from uqgof.data.model_file import ModelFile
 from uqgof.data.training import TrainingSample
+from uqgof.storage.model_file import ModelFile
 
-PAGE = (Path(__file__).parents[1] / "docs/tutorials/model.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/tutorials/model.md").read_text(encoding="utf-8")
 QUICK = ("test.kernels.n=30", "test.reference_size=4096", "test.n_toys=2", "test.n_jobs=1")
 MINE = ("--config-dir", "conf", "model=mine")
 
@@ -59,14 +59,14 @@ def result(folder):
 
 
 def test_an_installed_plugin_is_found_by_its_entry_point_and_runs_in_a_multirun(run, monkeypatch):
-    monkeypatch.setattr("uqgof.report.verdict_page.write", lambda *_: None)  # slow to draw, and tested elsewhere
+    monkeypatch.setattr("uqgof.validation.page.write", lambda *_: None)  # slow to draw, and tested elsewhere
     install = ["install", "--no-build-isolation", "--no-deps", "--no-index", "--target", "site", "."]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
     Path("my_density.py").unlink()
     sys.path.append(str(Path("site").resolve()))
 
     # Written by hand, since to fit one would import the class.
-    training = TrainingSample.of(as_events(pd.read_csv("sim.csv")))
+    training = TrainingSample.of(as_events(pd.read_csv("sim.csv"))).stored()
     parameters = dict.fromkeys(("loc", "log_scale"), torch.zeros(2).double())
     ModelFile("Student", {"df": 7}, True, training, parameters, {}, "my_density").write(Path("saved"))
     assert uqgof.load("saved").df == 7

@@ -22,10 +22,11 @@ from uqgof.datasets import jets
 from uqgof.embedding.loss import supervised_contrastive
 from uqgof.embedding.separation import neighbour_auc
 from uqgof.engine.options import Options
-from uqgof.report import figures, verdict_page
-from uqgof.studies.embedded import embedded_inputs
+from uqgof.report import figures
+from uqgof.validation import page
+from uqgof.validation.embedded import embedded_inputs
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 QUICK = {"calibration": "asymptotic", "reference_size": 2048, "kernels": uqgof.Kernels(40), "alpha": 0.2}
 QUICK_KEYS = ("model.n_components=3", "test.reference_size=2048", "test.kernels.n=40", "alpha=0.2")
 
@@ -184,9 +185,9 @@ def test_validate_drops_the_encoders_events_and_keeps_the_rows_in_line(embedding
     assert len(inside) == report.regions[0].observed
     assert (inside.to_numpy() == data[list(qcd)].iloc[inside.index].to_numpy()).all()
     assert (inside.index >= 1000).mean() > 0.5
-    assert "log_mass 5." in "".join(verdict_page._region_table(report)["In features"][:1])
+    assert "log_mass 5." in "".join(page._region_table(report)["In features"][:1])
 
-    monkeypatch.setattr(verdict_page, "write", lambda *_: None)  # its plots take seconds
+    monkeypatch.setattr("uqgof.validation.page.write", lambda *_: None)  # its plots take seconds
     report.save(tmp_path)
     assert uqgof.load(tmp_path / "embedding.safetensors").transform(qcd).equals(embedding.transform(qcd))
     counts = json.loads((tmp_path / "result.json").read_text())["embedding"]["seen_rows"]
@@ -259,9 +260,9 @@ def test_the_plot_shows_each_class_under_its_own_name(embedding, qcd, top):
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # so that the command's own setting is undone
-    monkeypatch.setattr(verdict_page, "write", lambda *_: None)  # plots take seconds
+    monkeypatch.setattr("uqgof.validation.page.write", lambda *_: None)  # plots take seconds
     monkeypatch.setattr(figures, "save_figure", lambda figure, stem: stem.with_suffix(".png").write_text(figure))
-    monkeypatch.setattr("uqgof.report.embedding_plots.plot_classes", ",".join)
+    monkeypatch.setattr("uqgof.embedding.plots.plot_classes", ",".join)
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["uqgof", *arguments, "output=out"])
@@ -324,7 +325,7 @@ def test_every_task_drops_the_encoders_events_from_its_files(run, embedding, qcd
 
     small = ("n_fits=2", "n_datasets=1", "shares=0.1", "calibrations=[asymptotic]", "test.n_jobs=1")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("uqgof.study.Study.plot", lambda _: "")
+        patch.setattr("uqgof.studies.closure.Study.plot", lambda _: "")
         out = run("power", *through, "train=sim.csv", "signal=obs.csv", *small, *QUICK_KEYS)
     assert result(out)["embedding"]["seen_rows"] == {"train": seen_rows["train"], "signal": seen_rows["data"]}
 

@@ -9,7 +9,7 @@ import uqgof
 from uqgof import GaussianMixture, GoodnessOfFit, InputError, Kernels, NullDistribution
 from uqgof.engine import toys
 
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parents[1] / "saved"
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from scipy import linalg, stats
 import uqgof
 from uqgof import InputError, LikelihoodMixture, Measurements, theories
 from uqgof.datasets import tension_example
-from uqgof.models.likelihood import search
+from uqgof.global_fit.likelihood import search
 
 X = np.linspace(0, 1, 12)
 

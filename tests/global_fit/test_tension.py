@@ -12,8 +12,8 @@ from scipy import stats
 import uqgof
 from uqgof import InputError, LikelihoodMixture, Measurements, read_measurements, theories
 from uqgof.datasets import tension_example
-from uqgof.studies.least_squares import LeastSquares
-from uqgof.studies.pdg import pdg_average
+from uqgof.global_fit.least_squares import LeastSquares
+from uqgof.global_fit.pdg import pdg_average
 
 
 @pytest.fixture(scope="module")

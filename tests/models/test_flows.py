@@ -26,7 +26,7 @@ from uqgof.models.flows.members import SplineMembers
 TINY = {"n_layers": 2, "n_bins": 6, "width": 8, "max_epochs": 3, "batch_size": 100, "learning_rate": 0.03}
 QUICK_TEST = {"kernels": uqgof.Kernels(20), "reference_size": 2048, "n_jobs": 1}
 TRAIN = toy2d(1000, seed=1)
-SAVED = Path(__file__).parent / "saved/flow-format-1.safetensors"
+SAVED = Path(__file__).parents[1] / "saved/flow-format-1.safetensors"
 
 
 def tiny(n_members=3, **changes):

@@ -118,7 +118,7 @@ def test_validate_gives_a_verdict_and_the_worth(has_train):
 
 
 def test_the_page_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[1] / "docs/generators.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/generators.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1].replace("quick = {", 'quick = {"n_jobs": 1, '), {})
     assert uqgof.load("generated.safetensors").n_generated == 2000

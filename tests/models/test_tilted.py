@@ -8,7 +8,7 @@ from examples import Gauss
 from scipy import integrate, special, stats
 
 import uqgof
-from uqgof.engine.dictionary import Dictionary
+from uqgof.engine.kernel_basis import KernelBasis
 from uqgof.testing import check_density_model
 
 TRUTH = stats.skewnorm(2)
@@ -54,7 +54,7 @@ def test_samples_and_kernel_means_follow_the_density_also_under_the_ceiling():
     assert cdf[-1] == pytest.approx(1, abs=1e-3)
     assert stats.kstest(model.sample(50_000, seed=0)[:, 0], lambda x: np.interp(x, GRID, cdf)).pvalue > 0.001
     centers, width = torch.linspace(-2, 4, 7).double()[:, None], torch.tensor([0.4]).double()
-    exact = integrate.trapezoid(Dictionary(centers, width)(torch.tensor(GRID)[:, None]).numpy() * density(model), GRID)
+    exact = integrate.trapezoid(KernelBasis(centers, width)(torch.tensor(GRID)[:, None]).numpy() * density(model), GRID)
     assert model.kernel_means(centers, width).numpy() == pytest.approx(exact, rel=2e-3)
 
 
@@ -121,7 +121,7 @@ def test_mistakes_are_named(options, message):
 
 
 def test_a_tilt_saved_earlier_gives_what_it_gave():
-    opened = uqgof.load(Path(__file__).parent / "saved/tilted-format-1.safetensors", "cpu")
+    opened = uqgof.load(Path(__file__).parents[1] / "saved/tilted-format-1.safetensors", "cpu")
     assert opened.log_prob([[-0.5, 1.5], [-0.3, 2.0]]).tolist() == pytest.approx([0.010138228, -0.759690349])
     assert opened.digest() == "bc898cc6e7058175"
 

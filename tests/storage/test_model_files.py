@@ -13,7 +13,7 @@ from torch import nn
 import uqgof
 from uqgof import GaussianMixture, InputError, Kernels
 
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parents[1] / "saved"
 
 
 @pytest.mark.parametrize("model", [GaussianMixture(max_iter=99, seed=3), Student(df=7), Gauss()])

@@ -5,7 +5,7 @@ from examples import SMALL, Gauss, normal
 
 import uqgof
 from uqgof import GaussianMixture
-from uqgof.provenance import code_digest
+from uqgof.storage.provenance import code_digest
 
 STUDY = SMALL | {"n_train": 100, "n_test": 100, "n_fits": 2, "n_datasets": 1, "calibrations": "asymptotic", "n_jobs": 1}
 

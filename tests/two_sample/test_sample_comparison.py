@@ -12,7 +12,7 @@ from uqgof.engine.nuisances import Nuisances
 from uqgof.numerics.counting import excess_significance
 from uqgof.two_sample import labels
 from uqgof.two_sample.differences import differences
-from uqgof.two_sample.pool import Pool, thinned
+from uqgof.two_sample.grid import Grid, thinned
 from uqgof.two_sample.regions import find_boxes
 
 
@@ -32,7 +32,7 @@ def test_the_pvalue_is_uniform_on_an_awkward_column(n_train, n_test):
 
 def test_relabellings_have_the_variance_of_a_draw_without_replacement(monkeypatch):
     monkeypatch.setattr(labels, "BLOCK", 40 * 1500)
-    pool = Pool(torch.tensor(normal(900, 0))[:, None], torch.tensor(normal(300, 1))[:, None], seed=0)
+    pool = Grid(torch.tensor(normal(900, 0))[:, None], torch.tensor(normal(300, 1))[:, None], seed=0)
     found = differences(pool, labels.Permutations(pool, 1500, seed=0))[0]
     values = found.family.kernels(pool.points).repeat_interleave(pool.counts, dim=1)
     expected = 300 * 900 / 1200 * values.var(1)
@@ -42,7 +42,7 @@ def test_relabellings_have_the_variance_of_a_draw_without_replacement(monkeypatc
 
 
 def test_a_sample_that_dwarfs_the_other_is_thinned_at_random(monkeypatch):
-    monkeypatch.setattr("uqgof.two_sample.pool.ALWAYS_KEPT", 100)
+    monkeypatch.setattr("uqgof.two_sample.grid.ALWAYS_KEPT", 100)
     data = np.sort(normal(20_000, 1))  # its first rows alone would differ
     kept = thinned(Sample(torch.tensor(data)[:, None]), enough=3200, seed=0).events[:, 0]
     assert len(kept) == len(kept.unique()) == 3200
@@ -52,7 +52,7 @@ def test_a_sample_that_dwarfs_the_other_is_thinned_at_random(monkeypatch):
 
 def test_kernels_along_one_column_sum_over_slabs_what_they_do_over_events():
     train, data = torch.tensor(toy2d(3000, 0)), torch.tensor(toy2d(3000, 1) + 0.05)
-    pool = Pool(train, data, seed=0)
+    pool = Grid(train, data, seed=0)
     surplus = (pool.by_cell(1, None) - pool.by_cell(0, None)).double() / 2
     for found in differences(pool, labels.Permutations(pool, 9, seed=0))[-6:]:
         expected = found.family.kernels(pool.points[:, [found.family.column]]) @ surplus

@@ -23,10 +23,10 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from uqgof import overrides, preflight
-from uqgof.config import PLACEMENT_KEYS, settings_of
+from uqgof.cli import overrides, preflight
+from uqgof.cli.preflight import CONF
 from uqgof.errors import InputError
-from uqgof.preflight import CONF
+from uqgof.report.settings import PLACEMENT_KEYS, settings_of
 
 TASKS = {
     "validate": "fit a model to a training sample, and test it against data",
@@ -135,7 +135,7 @@ def _job(composed: DictConfig, task: str | None, typed: list[str]) -> None:
 
 def _run(composed: DictConfig, task: str | None, typed: list[str], job: Any) -> str:
     config = preflight.checked(composed, task, typed, job)
-    from uqgof import tasks  # late: torch takes a second to import
+    from uqgof.cli import tasks  # late: torch takes a second to import
 
     folder = Path(job.runtime.output_dir)
     if job.mode != RunMode.MULTIRUN:
@@ -169,7 +169,7 @@ class Sweep(Callback):
         failures = Path(config.hydra.sweep.dir, FAILURES_FOLDER).glob("[0-9]*")
         if notes := sorted(failures, key=lambda path: int(path.name)):
             _fail(*(os.fsdecode(path.read_bytes()) for path in notes))
-        from uqgof import tasks
+        from uqgof.cli import tasks
 
         try:
             print(tasks.run({"task": "gather", "sweep": config.hydra.sweep.dir, "scheduler": None}, Path()))

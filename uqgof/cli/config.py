@@ -1,13 +1,11 @@
 """The kinds of a composed config's entries: which are names or paths, and which can change a result."""
 
 import re
-from collections.abc import Iterator
 from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
-# Where and how it runs
-PLACEMENT_KEYS = ("output", "scheduler", "progress", "n_jobs", "test.n_jobs", "model.checkpoint")
+from uqgof.report.settings import entries
 
 
 def _keys(*patterns: str) -> re.Pattern[str]:
@@ -27,17 +25,6 @@ PATHS = _keys(INPUTS.pattern, OUTPUTS.pattern)
 TEXTS = _keys(PATHS.pattern, *_NAMES, *_NAME_LISTS, "experiment", "preset")  # even if they look like numbers
 LISTS = _keys(*_FILE_LISTS, *_NAME_LISTS)  # the texts of which there may be several
 BY_NAME = _keys(_MODEL + "bounds", r"systematics(\.[^.]+(\.scale|\.shift)?)?", "classes", "start", "constraints")
-
-
-def entries(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each value with its dotted key."""
-    for key, value in config.items():
-        yield from entries(value, f"{prefix}{key}.") if isinstance(value, dict) else [(f"{prefix}{key}", value)]
-
-
-def settings_of(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """The entries under their dotted names, less those of placement."""
-    return {key: value for key, value in entries(config, prefix) if key.replace(".base.", ".") not in PLACEMENT_KEYS}
 
 
 def as_list(given: Any) -> list[Any]:

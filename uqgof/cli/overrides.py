@@ -6,7 +6,7 @@ from os.path import expanduser
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString, Transformer
 
-from uqgof.config import BY_NAME, LISTS, OUTPUTS, PATHS, TEXTS, on_disk
+from uqgof.cli.config import BY_NAME, LISTS, OUTPUTS, PATHS, TEXTS, on_disk
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 # Quoted text, a call that takes numbers and the start of any other call are passed over.

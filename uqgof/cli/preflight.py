@@ -12,10 +12,10 @@ from typing import Any, cast
 import yaml
 from omegaconf import DictConfig, OmegaConf
 
-from uqgof.config import BY_NAME, LISTS, PATHS, TEXTS, input_paths
+from uqgof.cli.config import BY_NAME, LISTS, PATHS, TEXTS, input_paths
 from uqgof.errors import InputError
 
-PACKAGE = Path(__file__).resolve().parent
+PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # installed, or a checkout
 READING_KEYS = ("columns", "key", "data_key", "drop_invalid", "embedding_file")  # any task may be given them with +
 

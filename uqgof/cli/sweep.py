@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from uqgof.checkpoint import Location
-from uqgof.config import settings_of
 from uqgof.engine.null_distribution import NullDistribution
 from uqgof.errors import InputError
-from uqgof.report import study_plots
 from uqgof.report.figures import save_figure
 from uqgof.report.folder import CHECKPOINT_FOLDER, NULL_FILE, RESULT_FILE, write_table
+from uqgof.report.settings import settings_of
+from uqgof.storage.checkpoint import Location
+from uqgof.studies import plots
 
 ByJob = dict[str, dict[str, Any]]
 
@@ -91,13 +91,13 @@ def _with_gaps(begun: list[str]) -> set[str]:
 def _plot(table: pd.DataFrame, results: ByJob, settings: ByJob) -> Figure | None:
     keys = list(next(iter(settings.values())))
     if _is_scan(table, keys):
-        return study_plots.rates({f"{table['n_test'][0]:,} test events": table.sort_values(keys)}, keys[0])
+        return plots.rates({f"{table['n_test'][0]:,} test events": table.sort_values(keys)}, keys[0])
     if "rejection_rate" in table:
         studies = [job for job, result in results.items() if "table" in result][:MOST_PANELS]
         titles = {job: ", ".join(f"{key}={value}" for key, value in settings[job].items()) or job for job in studies}
-        return study_plots.rates({titles[job]: pd.DataFrame(results[job]["table"]) for job in studies})
+        return plots.rates({titles[job]: pd.DataFrame(results[job]["table"]) for job in studies})
     if column := next((name for name in PLOTTED if name in table), None):
-        return study_plots.sweep(table, keys or ["job"], column, PLOTTED[column])
+        return plots.sweep(table, keys or ["job"], column, PLOTTED[column])
     return None
 
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uqgof.atomic import whole_file
-from uqgof.data import binary, hdf5, root, text
-from uqgof.data.row_numbers import refuse_row_numbers
-from uqgof.data.table import Label, Table, listed, numbered, refuse_too_large
+from uqgof.data.formats import binary, hdf5, root, text
+from uqgof.data.formats.row_numbers import refuse_row_numbers
+from uqgof.data.formats.table import Label, Table, listed, numbered, refuse_too_large
 from uqgof.errors import InputError
+from uqgof.storage.atomic import whole_file
 
 _CONTAINERS = {".npz": binary.open_npz, ".h5": hdf5.open_hdf5, ".hdf5": hdf5.open_hdf5, ".root": root.open_root}
 _READERS: dict[str, Callable[..., AbstractContextManager[Table]]] = {

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from uqgof.data.events import Columns, Events, EventsLike, Positions, as_events, column_label
-from uqgof.data.weights import WeightLaw
+from uqgof.data.weights import WeightVariance
 from uqgof.errors import InputError
+from uqgof.storage.model_file import Section, under
 
 FINGERPRINT_BITS = 14
 HASHED_AT_ONCE = 2**17
@@ -28,14 +29,14 @@ class TrainingSample:
     center: Tensor  # (D,) the median
     spread: Tensor  # (D,) a standard deviation that outliers do not inflate
     fingerprint: Tensor
-    law: WeightLaw | None = None  # of the weights
+    law: WeightVariance | None = None  # of the weights
     resolution: Tensor | None = None  # (D,) the step to which a column is rounded, or 0
     positions: Positions = None
     coarse_fingerprint: Tensor | None = None  # which survives rounding
     encoder: str | None = None
 
     @classmethod
-    def of(cls, events: Events, law: WeightLaw | None = None, weights: Tensor | None = None) -> Self:
+    def of(cls, events: Events, law: WeightVariance | None = None, weights: Tensor | None = None) -> Self:
         values = events.values
         if len(values) < 2:
             raise InputError(f"a fit needs at least 2 training events, not {len(values)}")
@@ -51,6 +52,24 @@ class TrainingSample:
         exact, coarse = fingerprint(values), coarse_fingerprint(values, center, spread)
         facts = len(values), events.columns, law is not None, center, spread
         return cls(*facts, exact, law, _resolution(values), events.positions, coarse, events.encoder)
+
+    def stored(self) -> Section:
+        facts = {name: getattr(self, name) for name in ("size", "columns", "weighted", "positions", "encoder")}
+        tensors = {
+            f"training/{name}": getattr(self, name) for name in ("center", "spread", "fingerprint", "resolution")
+        }
+        tensors |= {f"weights/{name}": value for name, value in (vars(self.law) if self.law else {}).items()}
+        tensors["coarse_fingerprint"] = self.coarse_fingerprint
+        return Section(facts, {name: value for name, value in tensors.items() if value is not None})
+
+    @classmethod
+    def restored(cls, section: Section) -> Self:
+        facts: dict[str, Any] = {
+            name: tuple(each) if isinstance(each, list) else each for name, each in section.facts.items()
+        }
+        weights, coarse = under("weights/", section.tensors), section.tensors.get("coarse_fingerprint")
+        facts |= under("training/", section.tensors)
+        return cls(**facts, law=WeightVariance(**weights) if weights else None, coarse_fingerprint=coarse)
 
     @property
     def effective_size(self) -> float:

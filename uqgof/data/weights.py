@@ -18,7 +18,7 @@ CLEARLY_NEGATIVE = -4.5  # standard deviations
 
 
 @dataclass(frozen=True)
-class WeightLaw:
+class WeightVariance:
     """Near x, a weighted sample is as noisy as 1 / variance(x) unweighted events of the same density would be."""
 
     anchors: Tensor  # (A, D), the middles of cells of equally many events
@@ -40,7 +40,7 @@ class Sample(NamedTuple):
 
     events: Tensor
     shares: Tensor | None = None  # the weights, scaled to sum to 1, with the negative ones cancelled
-    law: WeightLaw | None = None
+    law: WeightVariance | None = None
     unit: float = 1.0  # the mean of the weights as given
 
     @classmethod
@@ -71,7 +71,7 @@ class Sample(NamedTuple):
         anchors = torch.stack(
             [cell.bincount(emphasis * column) / cell.bincount(emphasis) for column in values[order].T], 1
         )
-        law = WeightLaw(anchors, scale, squares / sums.maximum(squares.sqrt()), 1 / (signed @ signed))
+        law = WeightVariance(anchors, scale, squares / sums.maximum(squares.sqrt()), 1 / (signed @ signed))
         return cls(events, shares.to(events.device), law, float(given.mean()))
 
     @property
@@ -89,7 +89,7 @@ class Sample(NamedTuple):
         return torch.full_like(self.events[:, 0], 1 / len(self.events)) if self.shares is None else self.shares
 
     def variance(self, events: Tensor) -> Tensor:
-        """As `WeightLaw.variance`."""
+        """As `WeightVariance.variance`."""
         return self.law.variance(events) if self.law else torch.full_like(events[:, 0], 1 / len(self.events))
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from uqgof.data.events import Events, EventsLike, as_events, by_row, find_column
-from uqgof.data.table import listed, position
+from uqgof.data.formats.table import listed, position
 from uqgof.errors import InputError
 from uqgof.numerics.seeds import derive_seed
 

@@ -13,10 +13,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from uqgof import checkpoint
 from uqgof.data.events import Columns, EventsLike, as_events, column_label, find_column
-from uqgof.data.model_file import ModelFile
-from uqgof.data.table import listed
+from uqgof.data.formats.table import listed
 from uqgof.data.training import TrainingSample
 from uqgof.embedding import classes as labelled
 from uqgof.embedding.encoder import WIDTH, Encoder
@@ -25,6 +23,8 @@ from uqgof.errors import InputError, whole_number
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.devices import choose_device
 from uqgof.numerics.seeds import seeded
+from uqgof.storage.digests import digest
+from uqgof.storage.model_file import ModelFile
 
 MOST_STEPS, LEAST_STEPS = 2000, 1000  # with fewer, it misses differences that no linear map shows
 EVENTS_PER_STEP = 10  # more steps than one for so many training events would learn them by heart
@@ -110,7 +110,7 @@ class Embedding:
 
     def digest(self) -> str:
         """A name for this very encoder, by which a model knows the events that it may be tested on."""
-        return checkpoint.digest(self._fitted.encoder.state_dict())
+        return digest(self._fitted.encoder.state_dict())
 
     def seen(self, events: EventsLike) -> NDArray[np.bool_]:
         """For each row, whether it trained the encoder."""
@@ -199,17 +199,19 @@ class Embedding:
         arguments = self.arguments | {"classes": fit.classes}
         weights, hashes = dict(fit.encoder.state_dict()), {"hashes": fit.hashes}
         hashes |= {} if fit.coarse_hashes is None else {"coarse_hashes": fit.coarse_hashes}
-        ModelFile("Embedding", arguments, True, fit.training, weights, hashes, __name__).write(Path(path).expanduser())
+        ModelFile("Embedding", arguments, True, fit.training.stored(), weights, hashes, __name__).write(
+            Path(path).expanduser()
+        )
 
     @classmethod
     def from_file(cls, file: ModelFile, device: str | torch.device) -> Self:
         arguments = dict(file.arguments)
         classes = arguments.pop("classes")
-        embedding = cls(**arguments, device=device)
+        embedding, training = cls(**arguments, device=device), TrainingSample.restored(file.training)
         with seeded(0, torch.device("cpu")), torch.device("cpu"):  # layers draw initial values
-            encoder = Encoder(file.training.dimension, embedding.dimension).double().requires_grad_(False)
+            encoder = Encoder(training.dimension, embedding.dimension).double().requires_grad_(False)
         encoder.load_state_dict(file.parameters)
-        embedding._fit = Fit(encoder, file.training, classes, **file.buffers)
+        embedding._fit = Fit(encoder, training, classes, **file.buffers)
         return embedding
 
 

@@ -9,7 +9,7 @@ from uuid import UUID, uuid4
 
 import torch
 
-from uqgof.data.weights import Sample, WeightLaw
+from uqgof.data.weights import Sample, WeightVariance
 from uqgof.engine.settings import Settings
 from uqgof.engine.statistic import Statistic
 from uqgof.engine.workers import Workers, first_line
@@ -32,7 +32,7 @@ class Experiment:
     settings: Settings = field(compare=False)
     sizes: tuple[int, ...]  # N_test; one pseudo-experiment gives a toy for each
     seed: int
-    law: WeightLaw | None = field(default=None, compare=False)  # of the data's weights, if they have any
+    law: WeightVariance | None = field(default=None, compare=False)  # of the data's weights, if they have any
     unit: float = 1.0  # Σw² / Σw of those
     identity: UUID = field(default_factory=uuid4)
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from uqgof import fisher
-from uqgof.data.weights import Sample, WeightLaw
-from uqgof.engine.dictionary import Dictionary
+from uqgof.data.weights import Sample, WeightVariance
+from uqgof.engine.kernel_basis import KernelBasis
 from uqgof.engine.settings import Settings
 from uqgof.engine.tangent import whitening
 from uqgof.errors import InputError
@@ -40,7 +40,7 @@ class Sums(NamedTuple):
     kernels: Tensor  # (widths, J), raw
     n: float  # events within the model's reach
     n_strays: float
-    law: WeightLaw | None = None
+    law: WeightVariance | None = None
 
     def joined(self, other: "Sums") -> "Sums":
         """Of two parts of one data set."""
@@ -65,11 +65,11 @@ class Features:
 
     def __init__(self, model: NullModel, settings: Settings, capacity: int, seed: int) -> None:
         self.model = model
-        self.dictionary = Dictionary.place(settings.kernels, model)
-        centers = self.dictionary.centers
+        self.basis = KernelBasis.place(settings.kernels, model)
+        centers = self.basis.centers
         self.by_width = [
-            self.dictionary,
-            *(Dictionary(centers, centers.new_tensor(each)) for each in settings.narrower),
+            self.basis,
+            *(KernelBasis(centers, centers.new_tensor(each)) for each in settings.narrower),
         ]
         self._n_scores = model.n_parameters if settings.profiled else 0
 
@@ -81,7 +81,7 @@ class Features:
         self.events, points = events, model.kernel_coordinates(events)
 
         self.deviations = torch.stack([each.deviations(model, points, self.weights) for each in self.by_width])
-        self._basis = self.dictionary.visible_directions(self.deviations[0], 0.1 * settings.kernels.ridge / capacity)
+        self._visible = self.basis.visible_directions(self.deviations[0], 0.1 * settings.kernels.ridge / capacity)
         self._kernels = self._kernel_table(points)
         self._scores = model.score_table(events) if self._n_scores else DenseTable(events, 0)
         self._units = fisher.natural_units(model, self._scores, self.weights) if self._n_scores else events.new_empty(0)
@@ -121,7 +121,7 @@ class Features:
             raise InputError(f"the scores of {type(self.model).__name__} are not finite on the data")
         scores = self._units * (scores - n * self.centering.scores)
         standard = (kernels[0] - n * self.centering.kernels[0]) / self.deviations[0]
-        directions = self._expanded(torch.cat([scores, standard @ self._basis]))[: self.n_directions]
+        directions = self._expanded(torch.cat([scores, standard @ self._visible]))[: self.n_directions]
         return Sums(torch.cat([directions, standard]), kernels, n, max(0, data.effective_size - n), data.law)
 
     def log_partition(self, b: Tensor) -> tuple[Tensor, Tensor]:
@@ -168,7 +168,7 @@ class Features:
         by_score, by_kernel = (self._responses @ nu).tensor_split([self._n_scores])
         tilt = self._scores.times(self.parameter_step(v) + self._units * by_score)
         if len(b) > self.n_steps:
-            tilt += self._kernels.times(alpha @ self._basis + by_kernel)
+            tilt += self._kernels.times(alpha @ self._visible + by_kernel)
         log_weights = tilt - tilt @ self.weights + self.weights.log()
         log_z = log_weights.logsumexp(0)
         return log_z, (log_weights - log_z).clamp(min=-60).exp()
@@ -184,17 +184,17 @@ class Features:
 
     def _expanded(self, compact: Tensor) -> Tensor:
         """Map the first axis from the compact form to the features."""
-        result = compact.new_empty(self.n_directions + len(self.dictionary), *compact.shape[1:])
+        result = compact.new_empty(self.n_directions + len(self.basis), *compact.shape[1:])
         torch.matmul(self._steps.T, compact[: self._n_scores], out=result[: self.n_steps])
         torch.matmul(self._responses.T, compact, out=result[self.n_steps : self.n_directions])
-        torch.matmul(self._basis, compact[self._n_scores :], out=result[self.n_directions :])
+        torch.matmul(self._visible, compact[self._n_scores :], out=result[self.n_directions :])
         return result
 
     @full_precision()
     def _kernel_table(self, events: Tensor) -> DenseTable:
-        table, projection = DenseTable(events, self._basis.shape[1]), (self._basis.T / self.deviations[0]).T.float()
-        for rows in blocks(events, len(self.dictionary)):
-            centered = self.dictionary(events[rows]).sub_(self.centering.kernels[0, :, None])
+        table, projection = DenseTable(events, self._visible.shape[1]), (self._visible.T / self.deviations[0]).T.float()
+        for rows in blocks(events, len(self.basis)):
+            centered = self.basis(events[rows]).sub_(self.centering.kernels[0, :, None])
             torch.mm(centered.float().T, projection, out=table.values[rows])
         return table
 

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from uqgof.checkpoint import digest
 from uqgof.data.events import EventsLike, by_row
 from uqgof.data.weights import Sample
 from uqgof.engine.bias import Bias, bias_of
@@ -21,6 +20,7 @@ from uqgof.engine.toys import ToyStream
 from uqgof.engine.workers import Progress, silent
 from uqgof.errors import InputError, whole_number
 from uqgof.null_model import NullModel
+from uqgof.storage.digests import digest
 
 
 class GoodnessOfFit:

@@ -46,7 +46,7 @@ def scanned_widths(widths: Tensor, training: TrainingSample) -> list[Tensor]:
     return [(widths / 2**step).maximum(least) for step in range(1, n_halvings(len(widths)) + 1)]
 
 
-class Dictionary:
+class KernelBasis:
     def __init__(self, centers: Tensor, widths: Tensor) -> None:
         self.centers, self.widths = centers, widths
         self._origin = centers.median(0).values

@@ -10,13 +10,13 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from uqgof import checkpoint
 from uqgof.data.events import EventsLike
+from uqgof.data.systematic import Systematic, Weighted
 from uqgof.data.training import TrainingSample
 from uqgof.data.weights import Sample
 from uqgof.engine.response import Response, go_the_same_way, log_rate
 from uqgof.errors import InputError, positive_number
-from uqgof.systematic import Systematic, Weighted
+from uqgof.storage.digests import digest
 
 MOST_SYSTEMATICS = 100
 MOST_EXPECTED = 1e15
@@ -95,7 +95,7 @@ class Nuisances:
         return bool(self.responses or self.rate)
 
     def digest(self) -> str:
-        return checkpoint.digest({name: each.amplitudes for name, each in self.responses.items()}, self.rate)
+        return digest({name: each.amplitudes for name, each in self.responses.items()}, self.rate)
 
     def directions(self, events: Tensor) -> Tensor:
         """Each systematic's g, shape (N, S)."""

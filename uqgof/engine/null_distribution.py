@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from uqgof.checkpoint import Location, Record, read_records, write_records
 from uqgof.engine.calibrations import Toy
 from uqgof.errors import InputError
+from uqgof.storage.checkpoint import Location, Record, read_records, write_records
 
 FORMAT_VERSION = 1
 

@@ -8,9 +8,9 @@ from typing import Any, Self
 import torch
 
 from uqgof import fisher
-from uqgof.checkpoint import Location
+from uqgof.data.systematic import Systematic, Weighted
 from uqgof.engine.calibrations import CALIBRATIONS
-from uqgof.engine.dictionary import kernel_widths, scanned_widths
+from uqgof.engine.kernel_basis import kernel_widths, scanned_widths
 from uqgof.engine.kernels import Kernels
 from uqgof.engine.nuisances import Nuisances, Yield, checked_systematics
 from uqgof.engine.null_distribution import NullDistribution
@@ -19,7 +19,7 @@ from uqgof.engine.workers import checked_jobs
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.null_model import NullModel
 from uqgof.numerics.seeds import derive_seed
-from uqgof.systematic import Systematic, Weighted
+from uqgof.storage.checkpoint import Location
 
 MAX_TOYS = 199
 SIMULATED_EVENTS = 2**17  # that a transformation moves

@@ -11,12 +11,12 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from uqgof.data.systematic import Weighted
 from uqgof.data.training import TrainingSample
-from uqgof.engine.dictionary import Dictionary
+from uqgof.engine.kernel_basis import KernelBasis
 from uqgof.numerics import kmeans
 from uqgof.numerics.blocks import blocks, weighted_covariance
 from uqgof.numerics.seeds import seeded
-from uqgof.systematic import Weighted
 
 N_KERNELS = 300
 CANDIDATES = 4096
@@ -30,7 +30,7 @@ LEAST_LIKENESS = 0.5  # the correlation from which two sides count as going the 
 @dataclass(frozen=True, eq=False)
 class Response:
     training: TrainingSample
-    kernels: Dictionary
+    kernels: KernelBasis
     means: Tensor  # (J,)
     amplitudes: Tensor  # (J,); all 0 if the samples show no effect
     errors: Tensor  # (J, m): independent one-sigma changes of the amplitudes
@@ -47,7 +47,7 @@ class Response:
         pooled, sizes = torch.cat(points), torch.cat(shares).abs()
         with seeded(0, pooled.device):
             centers = kmeans.spread_out(pooled[kmeans.draw_categories(sizes, CANDIDATES)], N_KERNELS, trials=1)
-        kernels = Dictionary(centers, torch.full_like(centers[0], training.dimension / 5))
+        kernels = KernelBasis(centers, torch.full_like(centers[0], training.dimension / 5))
         covariance = weighted_covariance(lambda rows: kernels(pooled[rows]).T, sizes / sizes.sum())
         means = kernels.sums(pooled, sizes / sizes.sum())
         spectrum, basis = torch.linalg.eigh(covariance)
@@ -64,7 +64,7 @@ class Response:
         found, variances = torch.stack([torch.stack([part.sum(0), part.square().sum(0)]) for part in parts]).sum(0)
         trust = _signal_shares(found, variances + 1e-30, spectrum[kept] / spectrum[-1])
         errors, noise = whitening * (trust * variances).sqrt(), float(trust @ variances) * (2 / span) ** 2
-        placed = Dictionary(centers.to(device), kernels.widths.to(device))
+        placed = KernelBasis(centers.to(device), kernels.widths.to(device))
         tensors = means.to(device), (whitening @ (trust * found)).to(device), errors.to(device)
         return cls(training, placed, *tensors, span, noise, rate)
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import count, islice, takewhile
 
-from uqgof.checkpoint import Checkpoint
 from uqgof.engine.calibrations import Experiment, MakeToy, Toy, run_toy
 from uqgof.engine.null_distribution import NullDistribution, ToyKey, as_record, from_record, header
 from uqgof.engine.options import Options
 from uqgof.engine.workers import Progress
 from uqgof.errors import InputError
+from uqgof.storage.checkpoint import Checkpoint
 
 ENOUGH_EXCEEDANCES = 10
 

@@ -7,12 +7,12 @@ from typing import Any, Self
 import pandas as pd
 from scipy import special
 
-from uqgof import theories
 from uqgof.errors import InputError
-from uqgof.models.likelihood.model import LikelihoodMixture
-from uqgof.models.likelihood.spread import Spread
-from uqgof.studies.least_squares import LeastSquares
-from uqgof.studies.pdg import Average, pdg_average
+from uqgof.global_fit import theories
+from uqgof.global_fit.least_squares import LeastSquares
+from uqgof.global_fit.likelihood.model import LikelihoodMixture
+from uqgof.global_fit.likelihood.spread import Spread
+from uqgof.global_fit.pdg import Average, pdg_average
 
 MONTE_CARLO_REPLICAS = 400
 POOR_FIT = 1e-3  # a χ² probability

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from uqgof.data.measurements import Measurements
 from uqgof.errors import InputError
-from uqgof.theories import toy_pdf
+from uqgof.global_fit.measurements import Measurements
+from uqgof.global_fit.theories import toy_pdf
 
 TRUTH_A = {"a0": 30.0, "a1": 0.5, "a2": 2.4, "a3": 4.3, "a4": 2.4, "a5": -3.0}
 TRUTHS = {"A": TRUTH_A, "B": TRUTH_A | {"a4": 2.6, "a5": -2.8}, "C": TRUTH_A | {"a2": 1.4}}

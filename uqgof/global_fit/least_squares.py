@@ -13,10 +13,10 @@ from torch import Tensor
 
 from uqgof.engine.options import MAX_REPEATS
 from uqgof.errors import InputError, positive_number, whole_number
-from uqgof.models.likelihood import search
-from uqgof.models.likelihood.ladder import Ladder
-from uqgof.models.likelihood.model import LikelihoodMixture
-from uqgof.models.likelihood.spread import Spread
+from uqgof.global_fit.likelihood import search
+from uqgof.global_fit.likelihood.fits_by_k import FitsByK
+from uqgof.global_fit.likelihood.model import LikelihoodMixture
+from uqgof.global_fit.likelihood.spread import Spread
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed, seeded
 
@@ -101,7 +101,7 @@ class LeastSquares:
         @cache
         def preference(factor: float) -> float:
             problem = replace(self._problem, observed=self._problem.observed._replace(inflation=factor))
-            ladder = Ladder(problem, self._solution.thetas[0])
+            ladder = FitsByK(problem, self._solution.thetas[0])
             rivals = (ladder.criterion(k, criterion) for k in range(2, max(2, self._most) + 1))
             return min(rivals) - ladder.criterion(1, criterion)
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from uqgof.report import tension_summary
+from uqgof.global_fit import summary
+from uqgof.global_fit.comparison import Comparison
 from uqgof.report.page import Section, write_page
-from uqgof.studies.comparison import Comparison
 
 MOST_POINTS = 500
 SPREAD = "The mixture's error is a spread that covers its components. A component's is its sampling error."
@@ -16,11 +16,11 @@ SIDES = "A share is the probability of following a component; chi2 is the χ² u
 def write(path: Path, found: Comparison, bands: Figure, ellipses: Figure) -> None:
     sections = [
         Section("Bands", "One standard deviation by each method.", bands),
-        Section("Parameters", SPREAD, tension_summary.parameter_table(found)),
+        Section("Parameters", SPREAD, summary.parameter_table(found)),
         Section("Parameter space", "The same uncertainties; an ellipse reaches one standard deviation.", ellipses),
-        Section("Choice of K", "AIC and BIC prefer the lowest value.", tension_summary.criteria_table(found.fit)),
+        Section("Choice of K", "AIC and BIC prefer the lowest value.", summary.criteria_table(found.fit)),
         Section("Sets", SIDES, found.fit.sides("set")),
     ]
     if found.fit.mixing == "point" and found.least_squares.n_points <= MOST_POINTS:
         sections.append(Section("Points", SIDES, found.fit.sides("point")))
-    write_page(path, "Data sets in tension", tension_summary.sentences(found), sections)
+    write_page(path, "Data sets in tension", summary.sentences(found), sections)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
-from uqgof.data.measurements import Measurements
-from uqgof.models.likelihood.stack import as_sets
+from uqgof.global_fit.likelihood.stacked import as_sets
+from uqgof.global_fit.measurements import Measurements
 
 
 class Average(NamedTuple):

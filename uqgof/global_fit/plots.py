@@ -10,10 +10,10 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from uqgof import theories
 from uqgof.errors import InputError
+from uqgof.global_fit import theories
+from uqgof.global_fit.comparison import Comparison
 from uqgof.report.figures import AS_TEXT, GUIDE, shared_legend, styled
-from uqgof.studies.comparison import Comparison
 
 MIXTURE, LEAST_SQUARES = "#D55E00", "#0072B2"
 OUTLINES: dict[str, dict[str, Any]] = {

@@ -4,9 +4,9 @@ import math
 
 import pandas as pd
 
-from uqgof.models.likelihood.model import LikelihoodMixture
+from uqgof.global_fit.comparison import Comparison
+from uqgof.global_fit.likelihood.model import LikelihoodMixture
 from uqgof.report import terminal
-from uqgof.studies.comparison import Comparison
 
 MOST_NAMES = 12
 MOST_PARAMETERS_ON_A_TERMINAL = 4

@@ -4,12 +4,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from uqgof.checkpoint import Location
-from uqgof.data.measurements import Measurements
-from uqgof.models.likelihood.model import LikelihoodMixture
-from uqgof.report import tension_summary, terminal
+from uqgof.global_fit import summary
+from uqgof.global_fit.comparison import Comparison
+from uqgof.global_fit.likelihood.model import LikelihoodMixture
+from uqgof.global_fit.measurements import Measurements
+from uqgof.report import terminal
 from uqgof.report.folder import PAGE_FILE, refuse_taken, whole_run, write_table
-from uqgof.studies.comparison import Comparison
+from uqgof.storage.checkpoint import Location
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,7 +23,7 @@ class TensionReport(Comparison):
     """A mixture fit beside least squares and the usual ways of widening its errors. Print it for a summary."""
 
     def __repr__(self) -> str:
-        return terminal.as_text(tension_summary.tension_rows(self))
+        return terminal.as_text(summary.tension_rows(self))
 
     def to_dict(self) -> dict[str, Any]:
         """With `sources`: how each set was read, and what was assumed of its errors."""
@@ -30,19 +31,19 @@ class TensionReport(Comparison):
 
     def plot_bands(self) -> "Figure":
         """The data, the components and each method's band."""
-        from uqgof.report import tension_plots  # late: matplotlib is slow to import
+        from uqgof.global_fit import plots  # late: matplotlib is slow to import
 
-        return tension_plots.bands(self)
+        return plots.bands(self)
 
     def plot_parameters(self, pair: tuple[str, str] | None = None) -> "Figure":
         """Each method's ellipse for two parameters, or the density of the only one."""
-        from uqgof.report import tension_plots
+        from uqgof.global_fit import plots
 
-        return tension_plots.ellipses(self, pair)
+        return plots.ellipses(self, pair)
 
     def save(self, folder: Location, n_replicas: int = 1000, **extra: Any) -> None:
         """Write the page, its plots and tables, and `result.json` with any extra entries, into a folder with none."""
-        from uqgof.report import tension_page
+        from uqgof.global_fit import page
         from uqgof.report.figures import save_figure
 
         folder, replicas = Path(folder).expanduser(), self.fit.replicas(n_replicas, self.fit.seed)
@@ -53,7 +54,7 @@ class TensionReport(Comparison):
             bands, ellipses = self.plot_bands(), self.plot_parameters()
             save_figure(bands, draft / "bands", (".pdf",))
             save_figure(ellipses, draft / "parameters", (".pdf",))
-            tension_page.write(draft / PAGE_FILE, self, bands, ellipses)
+            page.write(draft / PAGE_FILE, self, bands, ellipses)
 
 
 def tension(

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch
 
-from uqgof.data.model_file import ModelFile
 from uqgof.density import DensityModel
 from uqgof.errors import InputError
+from uqgof.storage.model_file import ModelFile
 
 if TYPE_CHECKING:
     from uqgof.embedding.model import Embedding

@@ -14,8 +14,8 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins.environments import LightningEnvironment  # type: ignore[attr-defined]
 
-from uqgof.atomic import whole_file
 from uqgof.errors import InputError
+from uqgof.storage.atomic import whole_file
 
 LOGGERS = ("pytorch_lightning", "lightning_fabric", "lightning.pytorch.utilities.rank_zero")
 

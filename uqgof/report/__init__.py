@@ -1,1 +1,1 @@
-"""Results as people read them."""
+"""What all summaries, plots and pages share."""

@@ -9,7 +9,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from uqgof.atomic import whole_file
+from uqgof.storage.atomic import whole_file
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; the markers serve in black and white.
 LOOKS: dict[str, dict[str, Any]] = {

@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from uqgof.atomic import drafts_in, whole_file, writing
-from uqgof.data.text import as_cell
+from uqgof.data.formats.text import as_cell
 from uqgof.errors import InputError
+from uqgof.storage.atomic import drafts_in, whole_file, writing
 
 RESULT_FILE = "result.json"
 MODEL_FILE = "model.safetensors"

@@ -9,8 +9,8 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from uqgof.atomic import whole_file
 from uqgof.report.terminal import Rows
+from uqgof.storage.atomic import whole_file
 
 DPI = 160
 

@@ -9,7 +9,6 @@ import pandas as pd
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from uqgof.engine.null_distribution import NullDistribution
 from uqgof.null_model import NullModel
 
 Rows = list[tuple[str, str]]
@@ -55,15 +54,6 @@ def _warp(name: str, low: float | None, high: float | None, heavy_tail: bool) ->
 def spread_of(statistics: np.ndarray) -> str:
     low, median, high = np.quantile(statistics, [0.16, 0.5, 0.84])
     return f"{median:.1f} (68%: {low:.1f} to {high:.1f})"
-
-
-def null_rows(null: NullDistribution) -> Rows:
-    calibration, n_test = null.conditions["calibration"], null.conditions["n_test"]
-    return [
-        ("Calibration", f"{calibration}, {len(null):,} pseudo-experiments of {n_test:,} events"),
-        ("Statistic", f"under the null {spread_of(null.statistics)}"),
-        *[("Warning", f"{len(null.errors)} of them failed: {error}") for error in null.errors[:1]],
-    ]
 
 
 def table_rows(label: str, table: pd.DataFrame) -> Rows:

@@ -3,20 +3,23 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from uqgof.atomic import whole_file
-from uqgof.data.training import TrainingSample
-from uqgof.data.weights import WeightLaw
 from uqgof.errors import InputError
+from uqgof.storage.atomic import whole_file
 
 FORMAT_VERSION = 1
-TRAINING_FACTS = ("size", "columns", "weighted", "positions", "encoder")
-TRAINING_TENSORS = ("center", "spread", "fingerprint", "resolution")
+
+
+class Section(NamedTuple):
+    """What a file holds of a training sample."""
+
+    facts: dict[str, Any]
+    tensors: dict[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,11 @@ class ModelFile:
     class_name: str
     arguments: dict[str, Any]  # the constructor's
     converged: bool
-    training: TrainingSample
+    training: Section
     parameters: dict[str, Tensor]
     buffers: dict[str, Tensor]
     module: str | None = None  # the class's; it tells namesakes apart, and is never imported
-    base_training: TrainingSample | None = None  # of a model within this one, if that was fitted to other events
+    base_training: Section | None = None  # of a model within this one, if that was fitted to other events
 
     def write(self, path: Path) -> None:
         header = {
@@ -43,8 +46,8 @@ class ModelFile:
         tensors: dict[str, Tensor] = {}
         for prefix, training in (("", self.training), ("base_", self.base_training)):
             if training is not None:
-                header[f"{prefix}training"] = {name: getattr(training, name) for name in TRAINING_FACTS}
-                tensors |= {prefix + name: value for name, value in _tensors_of(training).items() if value is not None}
+                header[f"{prefix}training"] = training.facts
+                tensors |= {prefix + name: value for name, value in training.tensors.items()}
         tensors |= {f"model/{name}": value for name, value in (self.parameters | self.buffers).items()}
         copies = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
         with whole_file(path) as draft:
@@ -60,8 +63,8 @@ class ModelFile:
                 if header["format"] > FORMAT_VERSION:
                     raise InputError(f"{path} has the newer model format {header['format']}; upgrade uqgof to open it")
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (not a dict)
-            training = _training(header, tensors, "")
-            base = _training(header, tensors, "base_") if "base_training" in header else None
+            training = Section(dict(header["training"]), tensors)
+            base = Section(header["base_training"], under("base_", tensors)) if "base_training" in header else None
             parameters, buffers = (
                 {name: tensors[f"model/{name}"] for name in header[kind]} for kind in ("parameters", "buffers")
             )
@@ -71,25 +74,5 @@ class ModelFile:
             raise InputError(f"{path} is damaged, or is not a uqgof model file") from error
 
 
-def _tensors_of(training: TrainingSample) -> dict[str, Tensor | None]:
-    tensors = {f"training/{name}": getattr(training, name) for name in TRAINING_TENSORS}
-    law = {f"weights/{name}": value for name, value in (vars(training.law) if training.law else {}).items()}
-    return tensors | law | {"coarse_fingerprint": training.coarse_fingerprint}
-
-
-def _training(header: dict[str, Any], tensors: dict[str, Tensor], prefix: str) -> TrainingSample:
-    facts, law = header[f"{prefix}training"], _under(f"{prefix}weights/", tensors)
-    return TrainingSample(
-        facts["size"],
-        facts["columns"] and tuple(facts["columns"]),
-        facts["weighted"],
-        **_under(f"{prefix}training/", tensors),
-        law=WeightLaw(**law) if law else None,
-        positions=tuple(facts.get("positions") or ()) or None,
-        coarse_fingerprint=tensors.get(f"{prefix}coarse_fingerprint"),
-        encoder=facts.get("encoder"),
-    )
-
-
-def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)}

@@ -18,7 +18,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 from uuid import UUID
 
-PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).parents[1]
 INSTALLED = (f"{PACKAGE}{os.sep}", sysconfig.get_path("stdlib"))
 INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 BOOKKEEPING = {"__builtins__", "__doc__", "__loader__", "__spec__", "__slotnames__", "_abc_impl"}  # Python's own

@@ -1,1 +1,1 @@
-"""What is built from models and the engine: repeated trials, and the propagation of a fit's uncertainty."""
+"""What repeats or carries on a fit: closure, power and the propagation of its uncertainty."""

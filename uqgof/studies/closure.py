@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from uqgof.checkpoint import Location
 from uqgof.data.events import EventsLike
 from uqgof.density import DensityModel
 from uqgof.engine.calibrations import CALIBRATIONS
 from uqgof.engine.options import MAX_EVENTS, MAX_REPEATS, Options
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.models.mixture.model import GaussianMixture
-from uqgof.report import study_summary, terminal
+from uqgof.report import terminal
 from uqgof.report.folder import TABLE_FILE, refuse_taken, whole_run, write_table
-from uqgof.studies.findings import Findings
+from uqgof.storage.checkpoint import Location
+from uqgof.studies import summary
 from uqgof.studies.sources import Source, as_source
+from uqgof.studies.study import Findings
 from uqgof.studies.trials import Point, Trials
 from uqgof.two_sample.permutation import permutations_for
 
@@ -38,19 +39,19 @@ class Study(Findings):
     """What `closure` and `power` give. Print it for a summary."""
 
     def __repr__(self) -> str:
-        return terminal.as_text(study_summary.study_rows(self))
+        return terminal.as_text(summary.study_rows(self))
 
     def plot(self) -> "Figure":
         """Closure: the median p-value and the false-alarm rate against N_test. Power: the detection rate."""
-        from uqgof.report import study_plots  # late: matplotlib is slow to import
+        from uqgof.studies import plots  # late: matplotlib is slow to import
 
-        return study_plots.rates({"": self.table})
+        return plots.rates({"": self.table})
 
     def plot_nulls(self, n_test: int | None = None) -> "Figure":
         """The observed statistics against their null distributions, at one N_test or at all."""
-        from uqgof.report import study_plots
+        from uqgof.studies import plots
 
-        return study_plots.nulls(self, n_test)
+        return plots.nulls(self, n_test)
 
     def save(self, folder: Location, **extra: Any) -> None:
         """Write the table, the plots and `result.json`, with any extra entries, into a folder that holds none."""

@@ -14,8 +14,8 @@ from uqgof.data.events import EventsLike
 from uqgof.data.weights import Sample
 from uqgof.density import DensityModel
 from uqgof.errors import InputError, whole_number
-from uqgof.estimate import Estimate
 from uqgof.null_model import NullModel
+from uqgof.report.estimate import Estimate
 from uqgof.studies.propagation import CHUNK, MAX_VALUES, METHODS, Array, estimates, even_edges, in_bins
 
 Bands: TypeAlias = str | Sequence[str] | None

@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from uqgof.errors import InputError
 from uqgof.report.figures import AS_TEXT, GUIDE, LOOKS, shared_legend, styled
-from uqgof.studies.findings import Findings
+from uqgof.studies.study import Findings
 
 N_TEST = r"$N_\mathrm{test}$"
 MOST_PANELS_ACROSS = 4

@@ -21,10 +21,10 @@ from uqgof.engine.tangent import whitening
 from uqgof.engine.toys import refuse_mostly_failed
 from uqgof.engine.workers import Progress, Workers, checked_jobs, first_line, silent
 from uqgof.errors import InputError, whole_number
-from uqgof.estimate import Estimate
 from uqgof.null_model import NullModel, Reference
 from uqgof.numerics.blocks import blocks, weighted_covariance
 from uqgof.numerics.seeds import derive_seed
+from uqgof.report.estimate import Estimate
 
 Array = NDArray[np.float64]
 

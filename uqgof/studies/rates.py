@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from uqgof.checkpoint import Record
+from uqgof.storage.checkpoint import Record
 
 Array = NDArray[np.float64]
 

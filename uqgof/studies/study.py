@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from uqgof.checkpoint import Record
 from uqgof.errors import InputError
+from uqgof.storage.checkpoint import Record
 from uqgof.studies.rates import Outcomes
 from uqgof.studies.trials import PERMUTATION, VERDICT, Point, Trials, toy_errors
 

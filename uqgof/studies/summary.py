@@ -3,7 +3,7 @@
 import pandas as pd
 
 from uqgof.report.terminal import Rows, table_rows
-from uqgof.studies.findings import Findings
+from uqgof.studies.study import Findings
 
 
 def study_rows(study: Findings) -> Rows:

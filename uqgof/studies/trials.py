@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqgof.checkpoint import Checkpoint, Record, digest
 from uqgof.data.events import Events
 from uqgof.data.weights import Sample
 from uqgof.density import DensityModel
@@ -23,6 +22,8 @@ from uqgof.engine.workers import Progress, Workers, first_line
 from uqgof.errors import InputError
 from uqgof.numerics.devices import one_thread
 from uqgof.numerics.seeds import derive_seed
+from uqgof.storage.checkpoint import Checkpoint, Record
+from uqgof.storage.digests import digest
 from uqgof.studies.sources import Source
 from uqgof.two_sample.permutation import compare_samples
 

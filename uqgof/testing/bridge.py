@@ -15,7 +15,7 @@ from torch import Tensor
 
 from uqgof.data.events import column_label
 from uqgof.density import DensityModel
-from uqgof.engine.dictionary import Dictionary
+from uqgof.engine.kernel_basis import KernelBasis
 from uqgof.errors import InputError
 from uqgof.testing.fault import ALARM, ModelFault
 from uqgof.testing.proposal import Proposal
@@ -145,7 +145,7 @@ class Bridge:
         for width in (0.5, 0.15):
             places = torch.randint(len(z), (PLACES,), device=z.device)
             for place in places:
-                kernel = Dictionary(z[place, None], z.new_full(z.shape[1:], width * math.sqrt(z.shape[1])))
+                kernel = KernelBasis(z[place, None], z.new_full(z.shape[1:], width * math.sqrt(z.shape[1])))
                 yield f"near {_as_text(self._events[place])}", kernel(z)[0]
 
 

@@ -5,7 +5,7 @@ import math
 from torch import Tensor
 
 from uqgof.density import DensityModel
-from uqgof.engine.dictionary import Dictionary
+from uqgof.engine.kernel_basis import KernelBasis
 from uqgof.null_model import Reference
 from uqgof.testing.bridge import next_seed
 from uqgof.testing.fault import ALARM, ModelFault
@@ -17,7 +17,7 @@ REFERENCE_EVENTS = 2**14
 def check_shortcuts(model: DensityModel, sample: Tensor) -> None:
     name, spread = type(model).__name__, model.training_sample.spread.to(sample)
     points = model.kernel_coordinates(sample)
-    kernels = Dictionary(points[:KERNELS], spread * math.sqrt(len(spread)) / 2)
+    kernels = KernelBasis(points[:KERNELS], spread * math.sqrt(len(spread)) / 2)
     values = kernels(points[KERNELS:])
 
     def agrees(means: Tensor, effective_size: float) -> bool:

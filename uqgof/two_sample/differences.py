@@ -1,4 +1,4 @@
-"""How far the kernel sums of the data lie from those of the pool, as labelled and under the null's draws."""
+"""How far the kernel sums of the data lie from those of the pooled events, as labelled and under the null's draws."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,8 +9,8 @@ from torch import Tensor
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.counting import excess_significance
 from uqgof.numerics.devices import full_precision
+from uqgof.two_sample.grid import Family, Grid
 from uqgof.two_sample.labels import Labels
-from uqgof.two_sample.pool import Family, Pool
 
 MOST_KERNELS_TOGETHER = 256
 RIDGE_EVENTS = 5.0  # quiets the directions that only a few events span
@@ -80,13 +80,13 @@ class Differences:
 
 
 @full_precision()
-def differences(pool: Pool, labels: Labels) -> list[Differences]:
-    """Of every family, in one pass over the pool."""
-    found = [Differences(family, labels) for family in pool.families()]
-    columns = [Slabs(column, pool.cell_size, 1 + labels.n_draws) for column in pool.points.T]
+def differences(grid: Grid, labels: Labels) -> list[Differences]:
+    """Of every family, in one pass over the pooled events."""
+    found = [Differences(family, labels) for family in grid.families()]
+    columns = [Slabs(column, grid.cell_size, 1 + labels.n_draws) for column in grid.points.T]
     for part, surplus in labels.surpluses():
         counts = labels.counts[part]
-        cells = Cells(pool.points[part], counts, counts * labels.shares[part], surplus.float().T.contiguous())
+        cells = Cells(grid.points[part], counts, counts * labels.shares[part], surplus.float().T.contiguous())
         for each in found:
             if each.family.column is None:
                 each.add(cells)

@@ -12,7 +12,7 @@ from torch.special import ndtri
 
 from uqgof.data.training import center_and_spread
 from uqgof.data.weights import Sample
-from uqgof.engine.dictionary import Dictionary, n_halvings
+from uqgof.engine.kernel_basis import KernelBasis, n_halvings
 from uqgof.numerics import kmeans
 from uqgof.numerics.seeds import derive_seed, seeded
 
@@ -29,7 +29,7 @@ HASH_FACTOR = 0x1E3779B97F4A7C15
 class Family(NamedTuple):
     """Kernels of one width."""
 
-    kernels: Dictionary
+    kernels: KernelBasis
     width: float
     column: int | None  # the only one that they see; None for all
 
@@ -47,7 +47,7 @@ class Axis(NamedTuple):
         return cls(ranked[kept].cpu().numpy(), coordinates[kept].cpu().numpy())
 
 
-class Pool:
+class Grid:
     """The events in cells much smaller than any kernel, on coordinates that have a spread of about 1.
 
     A coordinate is the mean of a column's normal score, which opens up edges and peaks, and its scaled value, which
@@ -88,11 +88,11 @@ class Pool:
             centers = kmeans.spread_out(candidates, min(MOST_CENTERS, len(candidates)), trials=1)
         for step, width in enumerate(self._widths):  # k-means++ spreads its first centres as well as all of them
             some = centers[: FEWEST_CENTERS * 2 ** (step * centers.shape[1])]
-            yield Family(Dictionary(some, torch.full_like(centers[0], width)), width, None)
+            yield Family(KernelBasis(some, torch.full_like(centers[0], width)), width, None)
         for index, axis in enumerate(self._axes):
             for width in COLUMN_WIDTHS:
                 steps = centers.new_tensor(np.unique((axis.coordinates * 2 / width).round()))[:, None]
-                yield Family(Dictionary(steps * width / 2, centers.new_tensor([width])), width, index)
+                yield Family(KernelBasis(steps * width / 2, centers.new_tensor([width])), width, index)
 
     def extent(self, column: int, low: float, high: float) -> tuple[float, float]:
         """The least and the greatest value of a column among the events between these coordinates."""

@@ -11,7 +11,7 @@ from torch import Tensor
 from uqgof.data.weights import Sample
 from uqgof.engine.nuisances import Nuisances
 from uqgof.numerics.seeds import derive_seed
-from uqgof.two_sample.pool import Pool
+from uqgof.two_sample.grid import Grid
 
 BLOCK = 2**22  # drawn numbers; the same on every device, and so are the draws
 MOST_KEPT = 2**24  # drawn numbers; more are drawn again for the second pass
@@ -39,11 +39,11 @@ class Labels(ABC):
 class Permutations(Labels):
     """Exact, for unweighted events."""
 
-    def __init__(self, pool: Pool, n_draws: int, seed: int) -> None:
+    def __init__(self, grid: Grid, n_draws: int, seed: int) -> None:
         super().__init__(n_draws, seed)
-        self._in_data = pool.by_cell(1, None).cpu().numpy()
-        self.counts, self.pulls = pool.counts.double(), pool.points.new_zeros(1 + n_draws, 0)
-        self.shares = torch.full_like(self.counts, self._in_data.sum() / int(pool.counts.sum()))
+        self._in_data = grid.by_cell(1, None).cpu().numpy()
+        self.counts, self.pulls = grid.counts.double(), grid.points.new_zeros(1 + n_draws, 0)
+        self.shares = torch.full_like(self.counts, self._in_data.sum() / int(grid.counts.sum()))
 
     def surpluses(self) -> Iterator[tuple[slice, Tensor]]:
         rng = np.random.default_rng(self._seed)
@@ -71,7 +71,7 @@ class Multipliers(Labels):
 
     def __init__(
         self,
-        pool: Pool,
+        grid: Grid,
         baseline: Sample,
         data: Sample,
         nuisances: Nuisances,
@@ -81,10 +81,10 @@ class Multipliers(Labels):
     ) -> None:
         """A simulated baseline can be `worth` fewer events than it holds."""
         super().__init__(n_draws, seed)
-        self._nuisances, self._events = nuisances, pool.representatives(baseline.events, data.events)
+        self._nuisances, self._events = nuisances, grid.representatives(baseline.events, data.events)
         self._directions = torch.nn.functional.pad(nuisances.directions(self._events), (1, 0), value=1)
-        self._prior = torch.ones_like(self._directions[0]).index_fill_(0, pool.counts.new_zeros(1), 0)
-        ours, theirs = pool.by_cell(0, baseline.weights), pool.by_cell(1, data.weights)
+        self._prior = torch.ones_like(self._directions[0]).index_fill_(0, grid.counts.new_zeros(1), 0)
+        ours, theirs = grid.by_cell(0, baseline.weights), grid.by_cell(1, data.weights)
         our_variance = baseline.variance(self._events).clamp(min=1 / worth if worth else 0)
         their_variance = data.variance(self._events)
 

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from uqgof.data.events import EventsLike, as_events, by_row
+from uqgof.data.systematic import Systematic
 from uqgof.data.training import TrainingSample
 from uqgof.data.weights import Sample, as_weights
 from uqgof.engine.nuisances import Nuisances, Yield, checked_systematics
@@ -16,10 +17,9 @@ from uqgof.engine.tails import Evidence, evidence
 from uqgof.errors import whole_number
 from uqgof.numerics.devices import choose_device
 from uqgof.numerics.seeds import derive_seed
-from uqgof.systematic import Systematic
 from uqgof.two_sample.differences import differences
+from uqgof.two_sample.grid import Grid, thinned
 from uqgof.two_sample.labels import Multipliers, Permutations
-from uqgof.two_sample.pool import Pool, thinned
 
 PERMUTATIONS = 399
 MOST_PERMUTATIONS = 20_000
@@ -84,15 +84,15 @@ def compare(train: Sample, data: Sample, nuisances: Nuisances, n_draws: int, see
     """
     enough = LARGEST_RATIO * min(train.effective_size, data.effective_size)
     ours, theirs = thinned(train, enough, seed), thinned(data, enough, seed)
-    pool = Pool(ours.events, theirs.events, seed)
+    grid = Grid(ours.events, theirs.events, seed)
     plain = not (train.law or data.law or nuisances.responses)
-    labels = Permutations(pool, n_draws, seed) if plain else Multipliers(pool, ours, theirs, nuisances, n_draws, seed)
-    measures = [measure for each in differences(pool, labels) for measure in each.measures()]
+    labels = Permutations(grid, n_draws, seed) if plain else Multipliers(grid, ours, theirs, nuisances, n_draws, seed)
+    measures = [measure for each in differences(grid, labels) for measure in each.measures()]
     if nuisances.responses:
         measures.append(labels.pulls.square().sum(1))
     if nuisances.rate:
         drawn = nuisances.rate.simulated(n_draws, data.total / data.effective_size, derive_seed(seed, "counts"))
-        measures.append(pool.points.new_tensor([nuisances.rate_significance(data), *drawn]).square())
+        measures.append(grid.points.new_tensor([nuisances.rate_significance(data), *drawn]).square())
     roots = torch.stack(measures) ** (1 / 3)  # nearly normal
     low, median, high = roots.quantile(roots.new_tensor([0.16, 0.5, 0.84]), dim=1, keepdim=True)
     scatter = ((high - low) / 2).clamp(min=0.02 * median + 1e-12)

@@ -10,8 +10,8 @@ from torch import Tensor
 from uqgof.data.weights import Sample
 from uqgof.engine.nuisances import Nuisances
 from uqgof.two_sample.differences import differences
+from uqgof.two_sample.grid import Family, Grid, thinned
 from uqgof.two_sample.labels import Multipliers
-from uqgof.two_sample.pool import Family, Pool, thinned
 
 MOST_REGIONS = 3
 HALF_WIDTH = 1.5  # in kernel widths: about the box that best counts a peak of that width
@@ -37,14 +37,14 @@ def find_boxes(baseline: Sample, data: Sample, nuisances: Nuisances, seed: int, 
     """In falling order of local significance. A simulated baseline can be `worth` fewer events than it holds."""
     least = min(baseline.effective_size, data.effective_size, worth or math.inf)
     baseline, data = (thinned(each, LARGEST_RATIO * least, seed) for each in (baseline, data))
-    pool = Pool(baseline.events, data.events, seed)
-    found = differences(pool, Multipliers(pool, baseline, data, nuisances, 0, seed, worth))
+    grid = Grid(baseline.events, data.events, seed)
+    found = differences(grid, Multipliers(grid, baseline, data, nuisances, 0, seed, worth))
     kernels = [(each.family, center) for each in found for center in each.family.kernels.centers.tolist()]
     significances = torch.cat([each.significances()[0] for each in found]).cpu()
     boxes: list[Box] = []
     for index in significances.abs().argsort(descending=True)[:CANDIDATES].tolist():
         family, center = kernels[index]
-        box = _box_around(pool, family, center, float(significances[index]))
+        box = _box_around(grid, family, center, float(significances[index]))
         if not any(map(box.echoes, boxes)):
             boxes.append(box)
         if len(boxes) == MOST_REGIONS:
@@ -52,11 +52,11 @@ def find_boxes(baseline: Sample, data: Sample, nuisances: Nuisances, seed: int, 
     return boxes
 
 
-def _box_around(pool: Pool, family: Family, center: list[float], significance: float) -> Box:
-    sides = [(-math.inf, math.inf)] * pool.points.shape[1]
+def _box_around(grid: Grid, family: Family, center: list[float], significance: float) -> Box:
+    sides = [(-math.inf, math.inf)] * grid.points.shape[1]
     reach = HALF_WIDTH * family.width
     columns = range(len(sides)) if family.column is None else [family.column]
     for column, middle in zip(columns, center, strict=True):
-        sides[column] = pool.extent(column, middle - reach, middle + reach)
+        sides[column] = grid.extent(column, middle - reach, middle + reach)
     low, high = zip(*sides, strict=True)
     return Box(low, high, significance)

@@ -18,9 +18,9 @@ from uqgof.engine.settings import Settings
 from uqgof.engine.tails import Evidence, evidence
 from uqgof.engine.workers import Progress
 from uqgof.null_model import NullModel
-from uqgof.studies import localization
-from uqgof.studies.embedded import Embedded
 from uqgof.two_sample.permutation import SampleComparison, compare, permutations_for
+from uqgof.validation import localization
+from uqgof.validation.embedded import Embedded
 
 Verdict = Literal["compatible", "model_rejected", "data_differ", "inconclusive"]
 

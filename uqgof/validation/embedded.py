@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from uqgof.data.events import Events, EventsLike
+from uqgof.data.systematic import Systematic
 from uqgof.data.weights import as_weights
 from uqgof.embedding.model import Embedding
 from uqgof.engine.options import Options
 from uqgof.errors import InputError
-from uqgof.studies.inputs import Inputs
-from uqgof.systematic import Systematic
+from uqgof.validation.samples import Inputs
 
 
 @dataclass(frozen=True, eq=False)

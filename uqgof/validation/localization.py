@@ -85,6 +85,6 @@ def anomaly_scores(model: NullModel, data: Sample, settings: Settings, seed: int
     scores = data.events.new_empty(len(data.events))
     for part in blocks(data.events, 1):
         points = model.kernel_coordinates(data.events[part])
-        tilt = torch.cat([amplitudes @ features.dictionary(points[rows]) for rows in blocks(points, len(alpha))])
+        tilt = torch.cat([amplitudes @ features.basis(points[rows]) for rows in blocks(points, len(alpha))])
         scores[part] = (tilt - offset).where(features.within_reach(data.events[part]), of_strays)
     return scores.cpu().numpy()

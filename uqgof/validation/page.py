@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from uqgof.config import settings_of
-from uqgof.report import verdict_plots, verdict_summary
-from uqgof.report.marginal_plots import draw_marginals
 from uqgof.report.page import Section, write_page
-from uqgof.studies.assessment import Assessment
+from uqgof.report.settings import settings_of
+from uqgof.studies.marginal_plots import draw_marginals
 from uqgof.studies.marginals import quick_marginals
+from uqgof.validation import plots, summary
+from uqgof.validation.assessment import Assessment
 
 TITLES = {
     "compatible": "The data are compatible with the model",
@@ -40,7 +40,7 @@ def write(path: Path, found: Assessment, facts: dict[str, Any]) -> None:
         Section(
             "Null distributions",
             "Each test's statistic, beside what it would be if nothing were amiss.",
-            verdict_plots.nulls(found),
+            plots.nulls(found),
         ),
         Section(
             "Where the discrepancy lies",
@@ -50,7 +50,7 @@ def write(path: Path, found: Assessment, facts: dict[str, Any]) -> None:
         Section(
             "Anomaly scores",
             "The fitted logarithm of the data's density over the model's, with the regions by number.",
-            verdict_plots.scores(found),
+            plots.scores(found),
         ),
         Section(
             "Marginals",
@@ -62,15 +62,14 @@ def write(path: Path, found: Assessment, facts: dict[str, Any]) -> None:
             "Settings", "The same events, weights and systematics give the same result with these.", _settings(facts)
         ),
     ]
-    summary = verdict_summary.verdict_rows(found)
-    write_page(path, TITLES[found.verdict], summary + verdict_summary.detail_rows(found), sections)
+    write_page(path, TITLES[found.verdict], summary.verdict_rows(found) + summary.detail_rows(found), sections)
 
 
 def _region_table(found: Assessment) -> pd.DataFrame:
     rows = [
         {
-            "Region": f"{number}: {verdict_summary.extent(region)}",
-            "In features": verdict_summary.typical_features(found, number - 1) if found.embedded else None,
+            "Region": f"{number}: {summary.extent(region)}",
+            "In features": summary.typical_features(found, number - 1) if found.embedded else None,
             "Observed": region.observed if found.data.law else round(region.observed),
             "Model": region.expected,
             "Training sample": region.expected_from_training,

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from uqgof.report.figures import AS_TEXT, LOOKS, styled
-from uqgof.studies.assessment import Assessment
+from uqgof.validation.assessment import Assessment
 
 MOST_POINTS = 20_000
 MOST_COLUMNS = 4

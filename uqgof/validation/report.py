@@ -5,12 +5,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from uqgof.checkpoint import Location
-from uqgof.data.binary import write_npy
+from uqgof.data.formats.binary import write_npy
 from uqgof.errors import InputError
-from uqgof.report import terminal, verdict_summary
+from uqgof.report import terminal
 from uqgof.report.folder import MODEL_FILE, NULL_FILE, PAGE_FILE, refuse_taken, whole_run
-from uqgof.studies.assessment import Assessment
+from uqgof.storage.checkpoint import Location
+from uqgof.validation import summary
+from uqgof.validation.assessment import Assessment
 
 SCORE_FILE = "anomaly_scores.npy"
 EMBEDDING_FILE = "embedding.safetensors"
@@ -26,10 +27,10 @@ class Report(Assessment):
     @property
     def meaning(self) -> str:
         """What the verdict means, and what to do next."""
-        return verdict_summary.meaning(self)
+        return summary.meaning(self)
 
     def rows(self) -> terminal.Rows:
-        parts = verdict_summary.verdict_rows, verdict_summary.region_rows, verdict_summary.detail_rows
+        parts = summary.verdict_rows, summary.region_rows, summary.detail_rows
         return [row for part in parts for row in part(self)]
 
     def __repr__(self) -> str:
@@ -42,7 +43,7 @@ class Report(Assessment):
 
     def save(self, folder: Location, **extra: Any) -> None:
         """Write the page, the model, any encoder, the toys, the scores and `result.json`, with any extra entries."""
-        from uqgof.report import verdict_page
+        from uqgof.validation import page
 
         folder = Path(folder).expanduser()
         refuse_taken(folder, *report_files(self.embedded is not None))
@@ -57,4 +58,4 @@ class Report(Assessment):
             if self.embedded:
                 self.embedded.embedding.save(draft / EMBEDDING_FILE)
             write_npy(draft / SCORE_FILE, self.anomaly_scores)
-            verdict_page.write(draft / PAGE_FILE, self, content)
+            page.write(draft / PAGE_FILE, self, content)

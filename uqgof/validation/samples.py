@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from uqgof.data.events import Events, EventsLike, as_events
+from uqgof.data.systematic import Weighted
 from uqgof.data.training import TrainingSample
 from uqgof.data.weights import Sample, as_weights
 from uqgof.engine.options import Options
 from uqgof.errors import InputError
 from uqgof.null_model import NullModel
 from uqgof.numerics.seeds import derive_seed
-from uqgof.systematic import Weighted
 
 
 class Table(NamedTuple):

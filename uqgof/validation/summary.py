@@ -8,8 +8,8 @@ from uqgof.engine.options import MAX_REPEATS
 from uqgof.engine.tails import Evidence
 from uqgof.report import terminal
 from uqgof.report.terminal import Rows
-from uqgof.studies.assessment import Assessment
-from uqgof.studies.localization import Region
+from uqgof.validation.assessment import Assessment
+from uqgof.validation.localization import Region
 
 MOST_FEATURES_IN_A_LINE = 3
 

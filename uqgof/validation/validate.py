@@ -12,9 +12,9 @@ from uqgof.errors import InputError, positive_number
 from uqgof.models.mixture.model import GaussianMixture
 from uqgof.null_model import NullModel
 from uqgof.report import terminal
-from uqgof.report.validation import Report
-from uqgof.studies.embedded import embedded_inputs
-from uqgof.studies.inputs import Inputs
+from uqgof.validation.embedded import embedded_inputs
+from uqgof.validation.report import Report
+from uqgof.validation.samples import Inputs
 
 
 def validate(

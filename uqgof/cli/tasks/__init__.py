@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 from joblib import parallel_config
 
+from uqgof.cli.tasks import embedding, models, origin, studies, tension, testing
+from uqgof.cli.tasks.inputs import Config
 from uqgof.errors import InputError
 from uqgof.numerics.devices import one_thread
 from uqgof.report import terminal
-from uqgof.tasks import embedding, models, origin, studies, tension, testing
-from uqgof.tasks.inputs import Config
 
 TASKS = {
     "validate": testing.validate,

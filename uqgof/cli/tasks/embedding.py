@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from uqgof.config import as_list
+from uqgof.cli.config import as_list
+from uqgof.cli.tasks import inputs
+from uqgof.cli.tasks.inputs import Config
 from uqgof.data import jets
-from uqgof.data.binary import write_npy
 from uqgof.data.files import check_writable, write_events
-from uqgof.data.table import listed
+from uqgof.data.formats.binary import write_npy
+from uqgof.data.formats.table import listed
 from uqgof.embedding.classes import by_class
 from uqgof.embedding.model import Embedding
 from uqgof.embedding.separation import neighbour_auc
 from uqgof.errors import InputError
 from uqgof.report import terminal
 from uqgof.report.folder import refuse_taken, whole_run
-from uqgof.report.validation import EMBEDDING_FILE
-from uqgof.tasks import inputs
-from uqgof.tasks.inputs import Config
+from uqgof.validation.report import EMBEDDING_FILE
 
 ROWS_FILE = "rows.npy"
 PLOT = "embedding"
@@ -32,7 +32,7 @@ class Data(NamedTuple):
 
 
 def embed(config: Config, folder: Path) -> terminal.Rows:
-    from uqgof.report.embedding_plots import plot_classes  # late: matplotlib is slow to import
+    from uqgof.embedding.plots import plot_classes  # late: matplotlib is slow to import
     from uqgof.report.figures import save_figure
 
     events_file = f"events.{config['format']}"
@@ -44,7 +44,7 @@ def embed(config: Config, folder: Path) -> terminal.Rows:
     data = _data(config, inputs.columns_of(saved) if saved else _named(next(iter(classes.values()))))
     embedding = saved or _trained(config, classes)
 
-    through = inputs.Through(embedding)
+    through = inputs.EmbeddedReader(embedding)
     points = {name: embedding.transform(embedding.unseen(each)) for name, each in classes.items()}
     auc = _separation(points)
     class_rows = _class_rows(embedding, points, auc)

@@ -23,8 +23,9 @@ from uqgof.models.generated.model import GeneratedSample
 from uqgof.models.loading import Model, load
 from uqgof.models.mixture.model import GaussianMixture
 from uqgof.numerics.seeds import derive_seed
-from uqgof.report import terminal, verdict_summary
+from uqgof.report import terminal
 from uqgof.report.folder import CHECKPOINT_FOLDER, RESULT_FILE
+from uqgof.validation import summary
 
 Config = dict[str, Any]
 
@@ -86,7 +87,7 @@ def _generated_sample(config: Config) -> GeneratedSample:
         raise InputError("model=generated needs model.events=FILE and model.n_train=N, the size of its training set")
     source = {"key": None, "drop_invalid": False, **config, "generated": config["model"]["events"]}
     arguments = {name: value for name, value in config["model"].items() if name not in ("_target_", "events")}
-    events = Through(saved_embedding(config)).read(source, "generated")
+    events = EmbeddedReader(saved_embedding(config)).read(source, "generated")
     return instantiate({"_target_": GeneratedSample, "_partial_": True, **arguments})(events)
 
 
@@ -138,7 +139,7 @@ def saved_embedding(config: Config) -> Embedding | None:
 
 
 @dataclass
-class Through:
+class EmbeddedReader:
     """Takes tables through an embedding, if there is one, and counts the rows that trained it, which it drops."""
 
     embedding: Embedding | None
@@ -165,7 +166,7 @@ class Through:
         return {"embedding": self.embedding.describe() | {"seen_rows": self.seen_rows}} if self.embedding else {}
 
     def rows(self) -> terminal.Rows:
-        return verdict_summary.embedding_rows(self.embedding, self.seen_rows) if self.embedding else []
+        return summary.embedding_rows(self.embedding, self.seen_rows) if self.embedding else []
 
 
 def demo(config: Config, role: str) -> pd.DataFrame:

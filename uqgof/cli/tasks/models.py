@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from uqgof.cli.tasks import inputs, weighted
+from uqgof.cli.tasks.inputs import Config
 from uqgof.data.files import check_writable, write_events
 from uqgof.report import terminal
 from uqgof.report.folder import MODEL_FILE, refuse_taken, whole_run
-from uqgof.report.validation import EMBEDDING_FILE
 from uqgof.studies.marginals import marginals as find_marginals
-from uqgof.tasks import inputs, weighted
-from uqgof.tasks.inputs import Config
+from uqgof.validation.report import EMBEDDING_FILE
 
 
 def fit(config: Config, folder: Path) -> terminal.Rows:
-    model, through = inputs.new_model(config), inputs.Through(inputs.saved_embedding(config))
+    model, through = inputs.new_model(config), inputs.EmbeddedReader(inputs.saved_embedding(config))
     refuse_taken(folder, MODEL_FILE, *([EMBEDDING_FILE] if through.embedding else []))
     file = weighted.read(config, "train", through.columns(), config["train_weight"], [])
     train = inputs.demo(config, "train") if file.events is None else through("train", file.events)
@@ -52,10 +52,10 @@ def sample(config: Config, folder: Path) -> terminal.Rows:
 
 def marginals(config: Config, folder: Path) -> terminal.Rows:
     from uqgof.report.figures import save_figure  # late: matplotlib is slow to import
-    from uqgof.report.marginal_plots import draw_marginals
+    from uqgof.studies.marginal_plots import draw_marginals
 
     refuse_taken(folder, "marginals.pdf", "marginals.png")
-    model, through = inputs.saved_model(config), inputs.Through(inputs.saved_embedding(config))
+    model, through = inputs.saved_model(config), inputs.EmbeddedReader(inputs.saved_embedding(config))
     if config["data"] is not None:
         data = through.read(config, "data", inputs.columns_of(model))
     else:

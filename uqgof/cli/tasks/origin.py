@@ -7,15 +7,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from uqgof.atomic import whole_file
-from uqgof.checkpoint import digest
-from uqgof.config import input_paths, settings_of
-from uqgof.data.model_file import ModelFile
+from uqgof.cli.config import input_paths
+from uqgof.cli.tasks.inputs import Config, users_object
 from uqgof.errors import InputError
 from uqgof.models.loading import BUILT_IN, class_of
-from uqgof.provenance import code_digest
 from uqgof.report.folder import RESULT_FILE
-from uqgof.tasks.inputs import Config, users_object
+from uqgof.report.settings import settings_of
+from uqgof.storage.atomic import whole_file
+from uqgof.storage.digests import digest
+from uqgof.storage.model_file import ModelFile
+from uqgof.storage.provenance import code_digest
 
 ORIGIN_FILE = ".origin.json"
 

@@ -3,12 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from uqgof import datasets, study
+from uqgof import datasets
+from uqgof.cli.tasks import inputs
+from uqgof.cli.tasks.inputs import Config, EmbeddedReader
 from uqgof.errors import InputError
-from uqgof.report import study_summary, terminal
+from uqgof.report import terminal
 from uqgof.report.folder import refuse_taken
-from uqgof.tasks import inputs
-from uqgof.tasks.inputs import Config, Through
+from uqgof.studies import closure as studies
+from uqgof.studies import summary
 
 TARGETS = {"toy2d": datasets.toy2d, "normal": datasets.normal}
 STUDY_KEYS = (
@@ -26,13 +28,13 @@ STUDY_KEYS = (
 
 
 def closure(config: Config, folder: Path) -> terminal.Rows:
-    through = Through(inputs.saved_embedding(config))
+    through = EmbeddedReader(inputs.saved_embedding(config))
     options, events = _options(config, folder), _background(config, through)
-    return _finish(study.closure(events, **options), config, folder, through, train=events)
+    return _finish(studies.closure(events, **options), config, folder, through, train=events)
 
 
 def power(config: Config, folder: Path) -> terminal.Rows:
-    through = Through(inputs.saved_embedding(config))
+    through = EmbeddedReader(inputs.saved_embedding(config))
     options, events = _options(config, folder), _background(config, through)
     if config["signal"] is not None:
         named = not callable(events) and events.columns.inferred_type == "string"
@@ -41,20 +43,20 @@ def power(config: Config, folder: Path) -> terminal.Rows:
         signal = datasets.bump
     else:
         raise InputError("give signal=FILE, the events to mix into the data")
-    found = study.power(events, signal, shares=config["shares"], **options)
+    found = studies.power(events, signal, shares=config["shares"], **options)
     return _finish(found, config, folder, through, train=events, signal=signal)
 
 
 def gather(config: Config, folder: Path) -> terminal.Rows:
-    from uqgof.report import sweep  # late: matplotlib is slow to import
+    from uqgof.cli import sweep  # late: matplotlib is slow to import
 
     folder = Path(config["sweep"])
     table = sweep.gather(folder)
-    return [*study_summary.sweep_rows(table), ("Saved", str(folder / "sweep.csv"))]
+    return [*summary.sweep_rows(table), ("Saved", str(folder / "sweep.csv"))]
 
 
 def _options(config: Config, folder: Path) -> Config:
-    refuse_taken(folder, *study.STUDY_FILES)
+    refuse_taken(folder, *studies.STUDY_FILES)
     return study_options(config, folder)
 
 
@@ -63,7 +65,7 @@ def study_options(config: Config, folder: Path) -> Config:
     return {"model": inputs.new_model(config), **chosen, **inputs.engine_options(config, folder)}
 
 
-def _background(config: Config, through: Through) -> Any:
+def _background(config: Config, through: EmbeddedReader) -> Any:
     if config["train"] is not None and config["target"] is None:
         return through.read(config, "train")
     inputs.refuse_embedding_without_file(config)
@@ -74,8 +76,10 @@ def _background(config: Config, through: Through) -> Any:
     return TARGETS[config["target"] or "toy2d"]
 
 
-def _finish(found: study.Study, config: Config, folder: Path, through: Through, **sources: Any) -> terminal.Rows:
+def _finish(
+    found: studies.Study, config: Config, folder: Path, through: EmbeddedReader, **sources: Any
+) -> terminal.Rows:
     folder, dropped = inputs.still_free(folder), inputs.dropped_rows(**sources)
     found.save(folder, dropped_rows=dropped, config=config, **through.facts())
     saved = ("Saved", str(folder / "rates.pdf"))
-    return [*inputs.input_rows(config, dropped), *through.rows(), *study_summary.study_rows(found), saved]
+    return [*inputs.input_rows(config, dropped), *through.rows(), *summary.study_rows(found), saved]

@@ -3,18 +3,19 @@
 from pathlib import Path
 from typing import Any
 
-from uqgof import datasets, theories
-from uqgof.config import as_list
-from uqgof.data.measurement_files import read_measurements
-from uqgof.data.measurements import Measurements
+from uqgof import datasets
+from uqgof.cli.config import as_list
+from uqgof.cli.tasks import inputs
+from uqgof.cli.tasks.inputs import Config
 from uqgof.errors import InputError, whole_number
+from uqgof.global_fit import theories
+from uqgof.global_fit.formats.tables import read_measurements
+from uqgof.global_fit.measurements import Measurements
+from uqgof.global_fit.summary import tension_rows
+from uqgof.global_fit.tension import TENSION_FILES
+from uqgof.global_fit.tension import tension as run_tension
 from uqgof.report import terminal
 from uqgof.report.folder import PAGE_FILE, refuse_taken
-from uqgof.report.tension_summary import tension_rows
-from uqgof.tasks import inputs
-from uqgof.tasks.inputs import Config
-from uqgof.tension_analysis import TENSION_FILES
-from uqgof.tension_analysis import tension as run_tension
 
 THEORIES = ("constant", "polynomial", "linear", "toy_pdf")
 COLUMN_KEYS = ("x", "y", "error", "error_up", "error_down", "shifts", "sets", "labels")

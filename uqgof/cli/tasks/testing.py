@@ -3,7 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from uqgof.config import as_list
+from uqgof.cli.config import as_list
+from uqgof.cli.tasks import inputs, weighted
+from uqgof.cli.tasks.inputs import Config
 from uqgof.density import DensityModel
 from uqgof.engine.goodness_of_fit import GoodnessOfFit
 from uqgof.engine.null_distribution import NullDistribution
@@ -11,10 +13,8 @@ from uqgof.engine.options import Options
 from uqgof.errors import InputError
 from uqgof.report import terminal
 from uqgof.report.folder import NULL_FILE, PAGE_FILE, refuse_taken, whole_run
-from uqgof.report.validation import report_files
-from uqgof.tasks import inputs, weighted
-from uqgof.tasks.inputs import Config
-from uqgof.validation import validate as run_validation
+from uqgof.validation.report import report_files
+from uqgof.validation.validate import validate as run_validation
 
 
 def validate(config: Config, folder: Path) -> terminal.Rows:
@@ -25,7 +25,7 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
         options["null"] = NullDistribution.load(*as_list(files))
     model = inputs.model_to_test(config)
     needs_fit = isinstance(model, DensityModel) and not model.is_fitted
-    columns = inputs.Through(embedding).columns(None if needs_fit else inputs.columns_of(model))
+    columns = inputs.EmbeddedReader(embedding).columns(None if needs_fit else inputs.columns_of(model))
     aside = weighted.weight_columns(config)
     train = weighted.read(config, "train", columns, config["train_weight"], aside)
     data = weighted.read(config, "data", columns, config["data_weight"], aside)
@@ -55,5 +55,14 @@ def toys(config: Config, folder: Path) -> terminal.Rows:
     content = {"model": model.describe(), "conditions": null.conditions, **counts, "config": config}
     with whole_run(folder, content) as draft:
         null.save(draft / NULL_FILE)
-    rows = [*terminal.model_rows(model), *terminal.null_rows(null), ("Saved", str(folder / NULL_FILE))]
+    rows = [*terminal.model_rows(model), *_null_rows(null), ("Saved", str(folder / NULL_FILE))]
     return [*inputs.input_rows(config, {}), *rows]
+
+
+def _null_rows(null: NullDistribution) -> terminal.Rows:
+    calibration, n_test = null.conditions["calibration"], null.conditions["n_test"]
+    return [
+        ("Calibration", f"{calibration}, {len(null):,} pseudo-experiments of {n_test:,} events"),
+        ("Statistic", f"under the null {terminal.spread_of(null.statistics)}"),
+        *[("Warning", f"{len(null.errors)} of them failed: {error}") for error in null.errors[:1]],
+    ]

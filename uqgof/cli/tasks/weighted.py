@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from uqgof.config import as_list
+from uqgof.cli.config import as_list
+from uqgof.cli.tasks import inputs
+from uqgof.cli.tasks.inputs import Config
+from uqgof.data.systematic import Systematic
 from uqgof.errors import InputError
-from uqgof.systematic import Systematic
-from uqgof.tasks import inputs
-from uqgof.tasks.inputs import Config
 
 
 class File(NamedTuple):

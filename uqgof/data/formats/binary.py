@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqgof.data.table import Column, Label, Table, connect, listed, numbered, refuse_too_large
+from uqgof.data.formats.table import Column, Label, Table, connect, listed, numbered, refuse_too_large
 from uqgof.errors import InputError
 
 _SQL_INTEGER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER")

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqgof.data.binary import Header, is_number, is_unnamed, table_among
-from uqgof.data.table import Table
+from uqgof.data.formats.binary import Header, is_number, is_unnamed, table_among
+from uqgof.data.formats.table import Table
 from uqgof.errors import InputError
 
 _FILTERS = {307: "bzip2", 32001: "Blosc", 32004: "LZ4", 32015: "Zstandard", 32026: "Blosc2"}

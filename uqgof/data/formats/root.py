@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqgof.data.binary import array_column, choose_key, table_of
-from uqgof.data.table import Table
+from uqgof.data.formats.binary import array_column, choose_key, table_of
+from uqgof.data.formats.table import Table
 from uqgof.errors import MAX_COLUMNS
 
 _TABLES = {"TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple"}

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from uqgof.data.table import Label, listed
+from uqgof.data.formats.table import Label, listed
 from uqgof.errors import InputError
 
 _SERIAL = re.compile(r"(.*_)?(index|idx|(event)?id|(sub)?entry|row|level_\d)", re.IGNORECASE)

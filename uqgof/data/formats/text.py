@@ -19,9 +19,9 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from uqgof.atomic import writing
-from uqgof.data.table import Column, Label, Table, connect, numbered, refuse_too_large
+from uqgof.data.formats.table import Column, Label, Table, connect, numbered, refuse_too_large
 from uqgof.errors import MAX_NUMBERS, InputError
+from uqgof.storage.atomic import writing
 
 _HEAD = 1000  # lines that the layout is worked out from
 _LONGEST_LINE = 10**6  # characters

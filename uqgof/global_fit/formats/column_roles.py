@@ -2,9 +2,9 @@
 
 import re
 
-from uqgof.data import error_names
-from uqgof.data.table import listed
+from uqgof.data.formats.table import listed
 from uqgof.errors import InputError
+from uqgof.global_fit.formats import error_names
 
 Roles = dict[str, list[str]]
 

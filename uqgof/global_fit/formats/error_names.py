@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from uqgof.data.table import listed
+from uqgof.data.formats.table import listed
 
 SPELLINGS = {
     "stat": r"[de]?stat(?:s|istic(?:al|s)?)?|sta|poisson",

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from uqgof.data import error_names
-from uqgof.data.table import listed
+from uqgof.data.formats.table import listed
 from uqgof.errors import InputError
+from uqgof.global_fit.formats import error_names
 
 QUOTED_APART = re.compile(r"lumi|norm|theo|global|overall|beam|polari|branching|\bbr\b", re.IGNORECASE)
 # How far a total may lie from the sum of its parts, as a fraction of it.

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import yaml
 
-from uqgof.data import error_names
-from uqgof.data.error_totals import Source, in_quadrature, without_totals
-from uqgof.data.measurements import Measurements
-from uqgof.data.table import listed, numbered, position
+from uqgof.data.formats.table import listed, numbered, position
 from uqgof.errors import InputError
+from uqgof.global_fit.formats import error_names
+from uqgof.global_fit.formats.error_totals import Source, in_quadrature, without_totals
+from uqgof.global_fit.measurements import Measurements
 
 
 def read_table(path: Path, encoding: str, y: str | None, shifts: list[str] | None) -> Measurements:

@@ -13,10 +13,10 @@ import yaml
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from uqgof.atomic import whole_file
 from uqgof.data.events import EventsLike, as_events, as_numbers
-from uqgof.data.strong_coupling import coupling_entries
 from uqgof.errors import InputError, whole_number
+from uqgof.global_fit.formats.strong_coupling import coupling_entries
+from uqgof.storage.atomic import whole_file
 
 PARTONS = (-5, -4, -3, -2, -1, 1, 2, 3, 4, 5, 21)
 USUAL_X = np.concatenate([np.geomspace(1e-6, 0.1, 80, endpoint=False), np.linspace(0.1, 1, 60)])

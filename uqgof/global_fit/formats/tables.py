@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqgof.data import error_names, hepdata, text
-from uqgof.data.column_roles import guess_roles, is_error
 from uqgof.data.files import blaming, read_events
-from uqgof.data.measurements import Measurements
-from uqgof.data.table import position
+from uqgof.data.formats import text
+from uqgof.data.formats.table import position
 from uqgof.errors import InputError
+from uqgof.global_fit.formats import error_names, hepdata
+from uqgof.global_fit.formats.column_roles import guess_roles, is_error
+from uqgof.global_fit.measurements import Measurements
 
 Names = str | Sequence[str] | None
 

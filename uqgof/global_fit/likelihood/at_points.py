@@ -14,17 +14,17 @@ import torch
 from torch import Tensor
 from torch.special import ndtr, ndtri
 
-from uqgof import checkpoint
 from uqgof.data.events import EventsLike
 from uqgof.data.training import TrainingSample
 from uqgof.errors import InputError
-from uqgof.models.likelihood.ladder import Ladder, first_problem
-from uqgof.models.likelihood.newton import descend
-from uqgof.models.likelihood.problem import Data, Problem, Quadratic
-from uqgof.models.likelihood.solution import Solution
-from uqgof.models.likelihood.stack import Stack, as_sets
+from uqgof.global_fit.likelihood.fits_by_k import FitsByK, first_problem
+from uqgof.global_fit.likelihood.newton import descend
+from uqgof.global_fit.likelihood.problem import Data, Problem, Quadratic
+from uqgof.global_fit.likelihood.solution import Solution
+from uqgof.global_fit.likelihood.stacked import StackedMeasurements, as_sets
 from uqgof.null_model import NullModel, Reference
 from uqgof.numerics.seeds import derive_seed, seeded
+from uqgof.storage.digests import digest
 
 EDGE = 5.0  # residuals beyond it are moved onto it, where the outermost kernels still see them
 WILD_EXPECTED = 0.05
@@ -54,7 +54,9 @@ class AtPoints(NullModel):
         if sets[0].has_x != fitted.stack.sets[0].has_x:
             raise InputError("the new measurements must have an x if, and only if, the fitted ones have")
         correlated = any(each.factor is not None for each in sets)
-        self._stack = stack = Stack(sets, "set" if correlated else fitted.stack.mixing, solution.mixture.device)
+        self._stack = stack = StackedMeasurements(
+            sets, "set" if correlated else fitted.stack.mixing, solution.mixture.device
+        )
         self._start, self._n_components = least_squares.thetas[0], len(solution)
         unconstrained = copy.copy(fitted.parameters)
         unconstrained.constrained = False  # the fitted sets bear the constraints
@@ -80,10 +82,10 @@ class AtPoints(NullModel):
 
     def digest(self) -> str:
         stack, factors = self._stack, [each.factor for each in self._stack.sets]
-        return checkpoint.digest(self._mixture, self._solution.nll, stack.x, stack.errors, factors, stack.mixing)
+        return digest(self._mixture, self._solution.nll, stack.x, stack.errors, factors, stack.mixing)
 
     def events_to_test(self, data: EventsLike) -> Tensor:
-        new, fitted = Stack(as_sets(data), None, self.device), self._solution.problem.stack
+        new, fitted = StackedMeasurements(as_sets(data), None, self.device), self._solution.problem.stack
         if not (torch.equal(new.x, self._stack.x) and torch.equal(new.errors, self._stack.errors)):
             raise InputError("this test was built for measurements with other points or errors")
         known = set(zip(fitted.y.tolist(), fitted.errors.tolist(), strict=True))
@@ -128,7 +130,7 @@ class AtPoints(NullModel):
         fitted = self._solution.problem
         with seeded(derive_seed(seed, "train"), self.device):
             data = fitted.simulate(self._mixture, 1)
-        refit = Ladder(replace(fitted, observed=data), self._start)[self._n_components]
+        refit = FitsByK(replace(fitted, observed=data), self._start)[self._n_components]
         return copy.copy(self)._adopt(refit, refit.mixture)
 
     def reference(self, n: int, seed: int) -> Reference:

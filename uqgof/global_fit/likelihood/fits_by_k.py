@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from uqgof.errors import InputError
-from uqgof.models.likelihood import rescue, search
-from uqgof.models.likelihood.newton import descend
-from uqgof.models.likelihood.parameters import Parameters, for_each
-from uqgof.models.likelihood.problem import Data, Linearization, Problem
-from uqgof.models.likelihood.solution import Solution
-from uqgof.models.likelihood.stack import Stack
-from uqgof.theories import Theory
+from uqgof.global_fit.likelihood import rescue, search
+from uqgof.global_fit.likelihood.newton import descend
+from uqgof.global_fit.likelihood.parameters import Parameters, for_each
+from uqgof.global_fit.likelihood.problem import Data, Linearization, Problem
+from uqgof.global_fit.likelihood.solution import Solution
+from uqgof.global_fit.likelihood.stacked import StackedMeasurements
+from uqgof.global_fit.theories import Theory
 
 TOLERANCE = 1e-8
 LEAST_GAIN = 1e-4  # in NLL; a component that gains less has merged with another
@@ -23,7 +23,7 @@ RIVAL_GAP = 4.5  # in NLL: three standard deviations
 SAME_PLACE, OTHER_PLACE = 0.3, 3.0  # in standard deviations
 
 
-class Ladder:
+class FitsByK:
     def __init__(self, problem: Problem, start: Tensor) -> None:
         self._rungs = [_least_squares(problem, start)]
         self._start = start
@@ -52,7 +52,7 @@ class Ladder:
         return 2 * self[k].nll + self.penalty(k, name)
 
 
-def first_problem(theory: Theory, parameters: Parameters, stack: Stack, start: Tensor) -> Problem:
+def first_problem(theory: Theory, parameters: Parameters, stack: StackedMeasurements, start: Tensor) -> Problem:
     """Refuses a theory that does not give a finite value for each point at the start."""
     observed = Data(stack.y[None], parameters.centers[None])
     problem = Problem(theory, parameters, stack, torch.where(start == 0, 1, start.abs()) / 100, observed)

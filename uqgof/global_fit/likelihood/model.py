@@ -11,22 +11,22 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.distributions import Categorical, MixtureSameFamily, MultivariateNormal
 
-from uqgof import theories
 from uqgof.data.events import EventsLike
 from uqgof.data.training import TrainingSample
 from uqgof.density import DensityModel
 from uqgof.engine.options import MAX_REPEATS, MAX_TOYS
 from uqgof.engine.workers import Progress, checked_jobs, silent
 from uqgof.errors import InputError, positive_number, whole_number
-from uqgof.estimate import Estimate
-from uqgof.models.likelihood.at_points import AtPoints
-from uqgof.models.likelihood.ladder import Ladder, first_problem
-from uqgof.models.likelihood.parameters import Constraints, Parameters, Start
-from uqgof.models.likelihood.selection import CRITERIA, RatioTest, ratio_test
-from uqgof.models.likelihood.solution import Solution
-from uqgof.models.likelihood.spread import Spread
-from uqgof.models.likelihood.stack import MIXINGS, Stack, as_sets
+from uqgof.global_fit import theories
+from uqgof.global_fit.likelihood.at_points import AtPoints
+from uqgof.global_fit.likelihood.fits_by_k import FitsByK, first_problem
+from uqgof.global_fit.likelihood.parameters import Constraints, Parameters, Start
+from uqgof.global_fit.likelihood.selection import CRITERIA, RatioTest, ratio_test
+from uqgof.global_fit.likelihood.solution import Solution
+from uqgof.global_fit.likelihood.spread import Spread
+from uqgof.global_fit.likelihood.stacked import MIXINGS, StackedMeasurements, as_sets
 from uqgof.numerics.kmeans import draw_categories
+from uqgof.report.estimate import Estimate
 
 MAX_COMPONENTS = 16
 
@@ -90,13 +90,13 @@ class LikelihoodMixture(DensityModel):
         if sample_weight is not None:
             raise InputError("measurements are weighted by their errors, and take no sample_weight")
         self._training_sample = None
-        stack = Stack(as_sets(train), self._mixing, self.device)
+        stack = StackedMeasurements(as_sets(train), self._mixing, self.device)
         if not self.criterion and self.max_components > stack.n_units:
             raise InputError(
                 f"{self.max_components} components need as many {stack.mixing}s to mix, but there are {stack.n_units}"
             )
         start = self._layout.start
-        self._ladder = Ladder(first_problem(self._theory[0], self._layout, stack, start), start)
+        self._ladder = FitsByK(first_problem(self._theory[0], self._layout, stack, start), start)
         self._ratio_tests: dict[int, RatioTest] = {}
         self._chosen = self._choose(min(self.max_components, stack.n_units), progress)
         self.converged, center = self._ladder[self._chosen].converged, self._layout.full(start).cpu()
@@ -128,7 +128,7 @@ class LikelihoodMixture(DensityModel):
         return sum(math.isnan(toy) for test in self._ratio_tests.values() for toy in test.null_distribution)
 
     @property
-    def ladder(self) -> Ladder:
+    def ladder(self) -> FitsByK:
         self.training_sample  # noqa: B018 (raises if not fitted)
         return self._ladder
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from uqgof.models.likelihood.problem import Data, Quadratic
+from uqgof.global_fit.likelihood.problem import Data, Quadratic
 
 MOST_DAMPING = 1e8
 PATIENCE = 10  # steps

@@ -12,11 +12,11 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from uqgof.models.likelihood.parameters import Parameters, for_each
-from uqgof.models.likelihood.stack import Stack
+from uqgof.global_fit.likelihood.parameters import Parameters, for_each
+from uqgof.global_fit.likelihood.stacked import StackedMeasurements
+from uqgof.global_fit.theories import Theory
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.kmeans import draw_categories
-from uqgof.theories import Theory
 
 STEP = 0.01  # of the differences, in units
 
@@ -54,7 +54,7 @@ class Quadratic(NamedTuple):
 class Problem:
     theory: Theory
     parameters: Parameters
-    stack: Stack
+    stack: StackedMeasurements
     units: Tensor  # (P,): the step in each parameter that moves the theory by about one error
     observed: Data
 

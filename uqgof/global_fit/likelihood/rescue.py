@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqgof.models.likelihood.newton import descend
-from uqgof.models.likelihood.problem import Problem
+from uqgof.global_fit.likelihood.newton import descend
+from uqgof.global_fit.likelihood.problem import Problem
 
 START_BUDGET = 240  # shared out over the parameters, as each makes a start dearer
 LEAST_STARTS = 6

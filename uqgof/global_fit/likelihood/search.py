@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from uqgof.models.likelihood.newton import Optima, descend
-from uqgof.models.likelihood.problem import Data, Linearization, Problem
-from uqgof.models.likelihood.stack import Stack
+from uqgof.global_fit.likelihood.newton import Optima, descend
+from uqgof.global_fit.likelihood.problem import Data, Linearization, Problem
+from uqgof.global_fit.likelihood.stacked import StackedMeasurements
 from uqgof.numerics.blocks import blocks
 
 TOLERANCE = 1e-5
@@ -93,7 +93,7 @@ def _shortened(steps: Tensor, metric: Tensor) -> Tensor:
     return torch.cat([steps[None], shorter[..., 0]])
 
 
-def _along_scatter(local: Linearization, stack: Stack) -> Splits:
+def _along_scatter(local: Linearization, stack: StackedMeasurements) -> Splits:
     """Even splits, in the directions in which the units' pulls scatter most, by enough to explain the excess."""
     shares = local.shares[:, :, None]
     scatter, directions = torch.linalg.eigh(((local.pulls * shares) @ local.pulls.mT).nan_to_num())
@@ -104,7 +104,7 @@ def _along_scatter(local: Linearization, stack: Stack) -> Splits:
     return _best(scatter, lengths[..., None] * directions, halves, scatter[0].numel())
 
 
-def _towards_sets(local: Linearization, stack: Stack, count: int) -> Splits:
+def _towards_sets(local: Linearization, stack: StackedMeasurements, count: int) -> Splits:
     """To a set's own fit, to first order, except in the directions that it hardly constrains."""
     weighted = local.slopes * stack.by_point(local.shares)[:, :, None]
     pulls = stack.by_set(weighted * local.residuals[:, :, None]).mT
@@ -115,7 +115,7 @@ def _towards_sets(local: Linearization, stack: Stack, count: int) -> Splits:
     return _best((steps * pulls).sum(3), steps, held / held.sum(2, keepdim=True), count)
 
 
-def _towards_points(local: Linearization, stack: Stack, count: int) -> Splits:
+def _towards_points(local: Linearization, stack: StackedMeasurements, count: int) -> Splits:
     """By the shortest step that fits one of the worst points."""
     reach = local.residuals / (local.slopes.square().sum(2) + 0.05 / stack.n_units)
     steps = (local.slopes * reach[:, :, None]).mT

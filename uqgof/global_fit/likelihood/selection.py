@@ -9,9 +9,9 @@ from torch import Tensor
 from uqgof.engine.tails import counted_pvalue
 from uqgof.engine.toys import ENOUGH_EXCEEDANCES
 from uqgof.engine.workers import WORKER_STARTUP_SECONDS, Progress, Workers, silent
-from uqgof.models.likelihood import search
-from uqgof.models.likelihood.ladder import LEAST_GAIN, Ladder
-from uqgof.models.likelihood.problem import Data, Problem
+from uqgof.global_fit.likelihood import search
+from uqgof.global_fit.likelihood.fits_by_k import LEAST_GAIN, FitsByK
+from uqgof.global_fit.likelihood.problem import Data, Problem
 from uqgof.numerics.seeds import derive_seed, seeded
 
 CRITERIA = ("bootstrap", "aic", "bic")
@@ -45,7 +45,7 @@ def _ratios(problem: Problem, start: Tensor, data: Data, k: int) -> list[float]:
     return (2 * (nll[:, -2] - nll[:, -1])).nan_to_num(math.nan, math.nan, math.nan).tolist()
 
 
-def ratio_test(ladder: Ladder, k: int, n_toys: int, seed: int, n_jobs: int, progress: Progress = silent) -> RatioTest:
+def ratio_test(ladder: FitsByK, k: int, n_toys: int, seed: int, n_jobs: int, progress: Progress = silent) -> RatioTest:
     """The ratio is not χ², so toys calibrate it. They stop early by Besag and Clifford's rule."""
     larger, smaller, problem = ladder[k + 1], ladder[k], ladder.problem
     if (ratio := 2 * (smaller.nll - larger.nll)) < LEAST_GAIN:

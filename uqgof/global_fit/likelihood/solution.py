@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from uqgof.models.likelihood.problem import Linearization, Problem, block_diagonal
+from uqgof.global_fit.likelihood.problem import Linearization, Problem, block_diagonal
 from uqgof.numerics.blocks import blocks
 
 CURVATURE_STEP = 0.1  # in standard deviations

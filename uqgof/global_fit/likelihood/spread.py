@@ -11,9 +11,9 @@ from torch import Tensor
 
 from uqgof.data.events import as_numbers
 from uqgof.errors import InputError
-from uqgof.estimate import Estimate
-from uqgof.models.likelihood.parameters import for_each
-from uqgof.models.likelihood.problem import Problem
+from uqgof.global_fit.likelihood.parameters import for_each
+from uqgof.global_fit.likelihood.problem import Problem
+from uqgof.report.estimate import Estimate
 
 FIRST_ORDER = 1e-3  # of a standard deviation
 

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from uqgof.data.measurements import Measurements
 from uqgof.errors import InputError
+from uqgof.global_fit.measurements import Measurements
 
 MIXINGS = ("point", "set")
 MAX_POINTS = 200_000
@@ -36,7 +36,7 @@ def _identity(points: Measurements) -> Hashable:
     return rows.numpy().tobytes(), (points.name, points.point_name(0)) if len(points) == 1 else None
 
 
-class Stack:
+class StackedMeasurements:
     """The last axis of every tensor here runs over the points."""
 
     def __init__(self, sets: list[Measurements], mixing: str | None, device: torch.device) -> None:

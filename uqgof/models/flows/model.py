@@ -12,11 +12,8 @@ from uuid import uuid4
 import torch
 from torch import Tensor, nn
 
-from uqgof import checkpoint as checkpoints
-from uqgof.checkpoint import Location
 from uqgof.data.degenerate import refuse_degenerate_columns
 from uqgof.data.events import EventsLike
-from uqgof.data.model_file import ModelFile
 from uqgof.density import DensityModel
 from uqgof.errors import InputError, whole_number
 from uqgof.models.flows import sampling
@@ -24,13 +21,16 @@ from uqgof.models.flows.coordinates import Coordinates
 from uqgof.models.flows.densities import MOST_REMEMBERED, Densities, Memo
 from uqgof.models.flows.given import GivenDensity, GivenMembers
 from uqgof.models.flows.members import Members, SplineMembers
-from uqgof.models.flows.pool import Pool, model_files
 from uqgof.models.flows.recipe import Recipe
+from uqgof.models.flows.trained import TrainedMembers, model_files
 from uqgof.models.flows.weights import all_weights, fit_weights
 from uqgof.null_model import POOL_FACTOR, Reference, thinned
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed, seeded
-from uqgof.provenance import code_digest
+from uqgof.storage.checkpoint import Location
+from uqgof.storage.digests import digest
+from uqgof.storage.model_file import ModelFile
+from uqgof.storage.provenance import code_digest
 
 USUAL_MEMBERS = 32
 MOST_MEMBERS = 4096
@@ -95,10 +95,10 @@ class FlowEnsemble(DensityModel):
         self._given = ((), {})  # or every copy would carry the original members
         sizes = (n_layers, n_bins, n_blocks, width)
         self.recipe = Recipe(*sizes, dropout, learning_rate, schedule, batch_size, max_epochs, patience)
-        self._pool = None if members is None else self._gather(members)
-        if self._pool and self._pool.recipe:
-            self.recipe = self._pool.recipe
-        usual, most = (len(self._pool.members),) * 2 if self._pool else (USUAL_MEMBERS, MOST_MEMBERS)
+        self._trained = None if members is None else self._gather(members)
+        if self._trained and self._trained.recipe:
+            self.recipe = self._trained.recipe
+        usual, most = (len(self._trained.members),) * 2 if self._trained else (USUAL_MEMBERS, MOST_MEMBERS)
         self.n_members = whole_number("n_members", usual if n_members is None else n_members, most=most)
         self.toy_pool = 0 if toy_pool == 0 else whole_number("toy_pool (or 0 for none)", toy_pool, least=8)
         if not isinstance(checkpoint, str | os.PathLike | None):
@@ -110,20 +110,22 @@ class FlowEnsemble(DensityModel):
         self._forget()
 
     @classmethod
-    def _gather(cls, members: Any) -> Pool:
+    def _gather(cls, members: Any) -> TrainedMembers:
         listed: list[Any] = list(members) if isinstance(members, list | tuple | nn.ModuleList) else [members]
         if not listed:
             raise InputError("members is empty; give at least one, or leave it out")
         if not all(isinstance(each, FlowEnsemble | str | os.PathLike) for each in listed):
-            return Pool(GivenMembers([GivenDensity(each, f"member {number}") for number, each in enumerate(listed)]))
+            return TrainedMembers(
+                GivenMembers([GivenDensity(each, f"member {number}") for number, each in enumerate(listed)])
+            )
         named: dict[str, FlowEnsemble] = {}
         for number, each in enumerate(listed):
             if isinstance(each, FlowEnsemble):
                 named[f"ensemble {number}"] = each
             else:
                 named |= {str(path): cls._opened(path) for path in model_files(each)}
-        return Pool.merged(
-            {name: Pool(each.members, each.recipe, each.training_sample) for name, each in named.items()}
+        return TrainedMembers.merged(
+            {name: TrainedMembers(each.members, each.recipe, each.training_sample) for name, each in named.items()}
         )
 
     @classmethod
@@ -139,9 +141,9 @@ class FlowEnsemble(DensityModel):
 
     def digest(self) -> str:
         """Flows that were trained here are part of the state once it is fitted, and the user's never are."""
-        if self._pool is None or (self.is_fitted and isinstance(self.members, SplineMembers)):
+        if self._trained is None or (self.is_fitted and isinstance(self.members, SplineMembers)):
             return super().digest()
-        return checkpoints.digest(super().digest(), self._pool.digest())
+        return digest(super().digest(), self._trained.digest())
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"n_members": self.n_members, "negative_mass": self.negative_mass}
@@ -192,8 +194,8 @@ class FlowEnsemble(DensityModel):
 
     def _fit_weighted(self, events: Tensor, weights: Tensor) -> None:
         self._refuse_too_few(len(events))
-        if self._pool:
-            self.members = self._pool.draw(self.n_members, self.training_sample).to(self.device)
+        if self._trained:
+            self.members = self._trained.draw(self.n_members, self.training_sample).to(self.device)
         else:
             self.members = self._train(events, weights)
         found = self.members.densities(events)
@@ -211,7 +213,7 @@ class FlowEnsemble(DensityModel):
         self.register_buffer("_negative_mass", mass)
 
     def _refuse_too_few(self, n: int) -> None:
-        if self._pool is None and n < LEAST_EVENTS:
+        if self._trained is None and n < LEAST_EVENTS:
             raise InputError(f"a flow needs at least {LEAST_EVENTS} training events, not {n}; use a Gaussian mixture")
         if n < (needed := EVENTS_PER_WEIGHT * (self.n_members - 1)):
             raise InputError(
@@ -233,7 +235,7 @@ class FlowEnsemble(DensityModel):
 
     def _freeze_choices(self, clone: Self) -> None:
         """A refit trains new flows. The user's own cannot be, so only their weights are fitted again."""
-        clone._pool = Pool(self.members) if isinstance(self.members, GivenMembers) else None
+        clone._trained = TrainedMembers(self.members) if isinstance(self.members, GivenMembers) else None
         clone.checkpoint = None
 
     # The density, its scores and its events
@@ -277,7 +279,7 @@ class FlowEnsemble(DensityModel):
         if self.n_members == 1 or not 0 < size * self.n_members <= sampling.MOST_POOLED:
             return self.sample(n, seed)
         with seeded(derive_seed(seed, "pick"), self.device):
-            found = sampling.ToyPool(self._identity, self.seed).pick(self.members, self.weights, n, size)
+            found = sampling.ProposalCache(self._identity, self.seed).pick(self.members, self.weights, n, size)
         return self._remembered(found).events
 
     def shifted(self, step: Tensor) -> Self:

@@ -45,7 +45,7 @@ def negative_mass(members: Members, weights: Tensor, n: int) -> Tensor:
     return negative.sum() * ((relative @ -weights).clamp(min=0) / (relative @ negative)).mean()
 
 
-class ToyPool(NamedTuple):
+class ProposalCache(NamedTuple):
     """Events of the members' plain mean with their densities, from which toys at any weights are picked.
 
     A toy holds no event twice, and is by itself a sample of g. Two toys of n events from a pool of S share n / S
@@ -74,6 +74,6 @@ class ToyPool(NamedTuple):
 
 
 @lru_cache(maxsize=1)
-def _chunks_of(pool: ToyPool) -> dict[int, Densities]:
+def _chunks_of(pool: ProposalCache) -> dict[int, Densities]:
     """They belong to the process, since a worker gets a new copy of the model with each toy."""
     return {}

@@ -7,12 +7,13 @@ from typing import Self
 
 import torch
 
-from uqgof import checkpoint
 from uqgof.data.training import TrainingSample
 from uqgof.errors import InputError
 from uqgof.models.flows.given import GivenMembers
 from uqgof.models.flows.members import Members, SplineMembers
 from uqgof.models.flows.recipe import Recipe
+from uqgof.storage import checkpoint
+from uqgof.storage.digests import digest
 
 
 def model_files(location: checkpoint.Location) -> list[Path]:
@@ -27,7 +28,7 @@ def model_files(location: checkpoint.Location) -> list[Path]:
 
 
 @dataclass(frozen=True)
-class Pool:
+class TrainedMembers:
     members: Members
     recipe: Recipe | None = None  # these two are unknown for the user's own members
     training: TrainingSample | None = None
@@ -52,7 +53,7 @@ class Pool:
 
     def digest(self) -> str:
         given = self.members.given if isinstance(self.members, GivenMembers) else ()
-        return checkpoint.digest(self.members.state_dict(), [each.probe for each in given])
+        return digest(self.members.state_dict(), [each.probe for each in given])
 
     def draw(self, n: int, training: TrainingSample) -> Members:
         """n of the members at random, in the pool's order, for a fit to this training sample."""

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from uqgof.data.training import TrainingSample
-from uqgof.engine.dictionary import Dictionary
+from uqgof.engine.kernel_basis import KernelBasis
 from uqgof.null_model import Reference
 from uqgof.numerics.kmeans import nearest
 
@@ -12,7 +12,7 @@ MOST_LANDMARKS = 256
 EVENTS_PER_LANDMARK = 16
 
 
-class Pool:
+class EmpiricalDistribution:
     """The events `values[rows]`, by default each once. Random choices come from torch's global generator."""
 
     def __init__(self, values: Tensor, scales: TrainingSample, rows: Tensor | None = None) -> None:
@@ -46,13 +46,13 @@ class Pool:
         distinct, place = rows.unique(return_inverse=True)
         return Reference(self.values[distinct], torch.bincount(place, weights))
 
-    def part(self, n: int) -> "Pool":
+    def part(self, n: int) -> "EmpiricalDistribution":
         """At most n of the events, without replacement."""
-        return Pool(self.values, self.scales, _some(self._rows, n))
+        return EmpiricalDistribution(self.values, self.scales, _some(self._rows, n))
 
     def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor:
         counts = torch.bincount(self._rows, minlength=len(self.values)).double()
-        return Dictionary(centers, widths).sums(self.values, counts) / len(self)
+        return KernelBasis(centers, widths).sums(self.values, counts) / len(self)
 
 
 def _some(rows: Tensor, n: int) -> Tensor:

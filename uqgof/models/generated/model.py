@@ -11,19 +11,19 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from uqgof import checkpoint
 from uqgof.data.events import Columns, EventsLike, as_events
-from uqgof.data.model_file import ModelFile
 from uqgof.data.training import TrainingSample
 from uqgof.engine.goodness_of_fit import goodness_of_fit
 from uqgof.engine.result import Result
 from uqgof.errors import InputError, positive_number, sample_size, whole_number
-from uqgof.models.generated.pool import Pool
-from uqgof.models.generated.stand_in import StandIn
+from uqgof.models.generated.empirical import EmpiricalDistribution
+from uqgof.models.generated.smoothed import SmoothedSample
 from uqgof.models.generated.worth import LEAST_EVENTS, MOST_EVENTS, Worth, find_worth
 from uqgof.null_model import NullModel, Reference
 from uqgof.numerics.devices import choose_device
 from uqgof.numerics.seeds import derive_seed, seeded
+from uqgof.storage.digests import digest
+from uqgof.storage.model_file import ModelFile
 
 WORTH_TOYS = 30
 LEAST_TOYS = 5
@@ -82,8 +82,8 @@ class GeneratedSample(NullModel):
         self._n_dropped = getattr(events, "attrs", {}).get("dropped_rows", 0)  # by `read_events`
         self.mean_sample_size = n_train * len(values) / (n_train + len(values))
         with seeded(0, values.device):
-            self._pool = Pool(values, summary)
-            self._truth = StandIn(self._pool, n_train)
+            self._empirical = EmpiricalDistribution(values, summary)
+            self._truth = SmoothedSample(self._empirical, n_train)
 
     @property
     def training_sample(self) -> TrainingSample:
@@ -95,7 +95,7 @@ class GeneratedSample(NullModel):
 
     @property
     def device(self) -> torch.device:
-        return self._pool.values.device
+        return self._empirical.values.device
 
     @property
     def label(self) -> str:
@@ -112,11 +112,11 @@ class GeneratedSample(NullModel):
         return {"class": type(self).__name__, "arguments": {"n_train": self.n_train}, **facts}
 
     def digest(self) -> str:
-        return checkpoint.digest(type(self).__name__, self.n_train, self._pool.values)
+        return digest(type(self).__name__, self.n_train, self._empirical.values)
 
     def with_n_train(self, n_train: int) -> Self:
         """The same events under another claim."""
-        return type(self)(self.training_sample.labelled(self._pool.values), n_train, device=self.device)
+        return type(self)(self.training_sample.labelled(self._empirical.values), n_train, device=self.device)
 
     def worth(self, data: EventsLike, alpha: float = 0.05, **options: Any) -> Worth:
         """The largest n_train with which the generator would pass. The options are `GoodnessOfFit`'s."""
@@ -141,7 +141,7 @@ class GeneratedSample(NullModel):
     def sample(self, n: int, seed: int | None = None) -> Tensor:
         """n of the generated events, drawn with replacement: they are no new output of the generator."""
         with seeded(derive_seed(seed, "sample"), self.device):
-            return self._pool.draw(sample_size(n, self.training_sample.dimension))
+            return self._empirical.draw(sample_size(n, self.training_sample.dimension))
 
     def pseudo_data(self, n: int, seed: int) -> Tensor:
         with seeded(derive_seed(seed, "sample"), self.device):
@@ -153,20 +153,20 @@ class GeneratedSample(NullModel):
         with seeded(derive_seed(seed, "train"), self.device):
             picks = torch.randint(self.n_train, (self.n_generated,), device=self.device)
             seen, rows = picks.unique(return_inverse=True)  # only the training events that show need to be made
-            refit._pool = Pool(self._truth.draw(len(seen)), self._pool.scales, rows)
+            refit._empirical = EmpiricalDistribution(self._truth.draw(len(seen)), self._empirical.scales, rows)
         return refit
 
     # Expectations
 
     def reference(self, n: int, seed: int) -> Reference:
         with seeded(seed, self.device):
-            return self._pool.thinned(n)
+            return self._empirical.thinned(n)
 
     def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor:
-        return self._pool.kernel_means(centers, widths)
+        return self._empirical.kernel_means(centers, widths)
 
     def plausibility(self, events: Tensor) -> Tensor:
-        return -self._pool.remoteness(events)
+        return -self._empirical.remoteness(events)
 
     # No parameter is uncertain: `mean_sample_size` holds the whole uncertainty
 
@@ -184,10 +184,12 @@ class GeneratedSample(NullModel):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the events and n_train to a safetensors file that `uqgof.load` opens."""
-        arguments, buffers = {"n_train": self.n_train}, {"events": self._pool.values}
-        file = ModelFile(GeneratedSample.__name__, arguments, True, self.training_sample, {}, buffers)
+        arguments, buffers = {"n_train": self.n_train}, {"events": self._empirical.values}
+        file = ModelFile(GeneratedSample.__name__, arguments, True, self.training_sample.stored(), {}, buffers)
         file.write(Path(path).expanduser())
 
     @classmethod
     def from_file(cls, file: ModelFile, device: str | torch.device) -> Self:
-        return cls(file.training.labelled(file.buffers["events"]), **file.arguments, device=device)
+        return cls(
+            TrainingSample.restored(file.training).labelled(file.buffers["events"]), **file.arguments, device=device
+        )

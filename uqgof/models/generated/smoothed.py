@@ -9,20 +9,20 @@ import math
 import torch
 from torch import Tensor
 
-from uqgof.models.generated.pool import Pool
+from uqgof.models.generated.empirical import EmpiricalDistribution
 from uqgof.numerics.kmeans import draw_categories
 
 ANCHORS = 2048
 NEIGHBOURS = 24
 
 
-class StandIn:
+class SmoothedSample:
     """A Gaussian around each of some events, as wide and flat as the cloud of its neighbours.
 
     It thus follows the units, the tails and any surface to which the events keep.
     """
 
-    def __init__(self, pool: Pool, n_independent: int) -> None:
+    def __init__(self, pool: EmpiricalDistribution, n_independent: int) -> None:
         # More events than the generator has seen would be one another's near copies, and nearest neighbours.
         self._anchors, self._weights = pool.part(n_independent).thinned(ANCHORS)
         points = pool.scales.standardize(self._anchors)

@@ -9,11 +9,10 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from uqgof import checkpoint, fisher
+from uqgof import fisher
 from uqgof.data.events import Events, EventsLike
-from uqgof.data.model_file import ModelFile
 from uqgof.density import DensityModel
-from uqgof.engine.dictionary import Dictionary, kernel_widths
+from uqgof.engine.kernel_basis import KernelBasis, kernel_widths
 from uqgof.engine.kernels import Kernels
 from uqgof.errors import InputError, positive_number
 from uqgof.models import loading
@@ -24,6 +23,8 @@ from uqgof.numerics.blocks import blocks, weighted_covariance
 from uqgof.numerics.kmeans import shuffled
 from uqgof.numerics.score_table import DenseTable
 from uqgof.numerics.seeds import derive_seed
+from uqgof.storage.digests import digest
+from uqgof.storage.model_file import ModelFile
 
 QUADRATURE_EVENTS = 2**15
 CENTER_CANDIDATES = 2**15  # training events; so many that the kernels reach into the tails
@@ -105,7 +106,7 @@ class Tilted(DensityModel):
         return {"base": base, **self._options, "seed": self.seed}
 
     def digest(self) -> str:
-        return checkpoint.digest(type(self).__name__, self.base.digest(), self._options, self.theta.detach())
+        return digest(type(self).__name__, self.base.digest(), self._options, self.theta.detach())
 
     @property
     def label(self) -> str:
@@ -119,7 +120,9 @@ class Tilted(DensityModel):
         self.base.check_savable()
 
     def _as_file(self) -> ModelFile:
-        return replace(super()._as_file(), base_training=self.base.training_sample if self._has_foreign_base else None)
+        return replace(
+            super()._as_file(), base_training=self.base.training_sample.stored() if self._has_foreign_base else None
+        )
 
     @classmethod
     def from_file(cls, file: ModelFile, device: str | torch.device) -> Self:
@@ -151,7 +154,7 @@ class Tilted(DensityModel):
         self.simulated = None
         points, n = self.kernel_coordinates(events), self.training_sample.effective_size
         candidates = points[shuffled(len(points), self.device)[:CENTER_CANDIDATES]]
-        kernels = Dictionary.among(candidates, widths, min(self._kernels.n, len(points)), self.training_sample.center)
+        kernels = KernelBasis.among(candidates, widths, min(self._kernels.n, len(points)), self.training_sample.center)
         reference = self.base.reference(QUADRATURE_EVENTS, derive_seed(self.seed, "quadrature"))
         base = Quadrature(self.kernel_coordinates(reference.events), reference.weights, self._base_means(kernels))
 
@@ -188,7 +191,7 @@ class Tilted(DensityModel):
         events = super().events_to_test(data)
         return self.base.events_to_test(events) if self._has_foreign_base else events
 
-    def _base_means(self, kernels: Dictionary) -> Tensor:
+    def _base_means(self, kernels: KernelBasis) -> Tensor:
         if (exact := self.base.kernel_means(kernels.centers, kernels.widths)) is not None:
             return exact
         if self.simulated is None:  # kept, since its noise cancels only if all means share it
@@ -213,7 +216,7 @@ class Tilted(DensityModel):
 
     @property
     def _tilt(self) -> Tilt:
-        return Tilt(Dictionary(self.centers, self.widths), self.modes @ self.theta, float(self.bound))
+        return Tilt(KernelBasis(self.centers, self.widths), self.modes @ self.theta, float(self.bound))
 
     @property
     def _quadrature(self) -> Quadrature:
@@ -286,7 +289,7 @@ class Tilted(DensityModel):
     @torch.no_grad()
     def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor:
         """The base's, corrected on the very events that normalise the tilt, so that they agree with the scores."""
-        kernels, (points, weights, _) = Dictionary(centers, widths), self._quadrature
+        kernels, (points, weights, _) = KernelBasis(centers, widths), self._quadrature
         means = self._base_means(kernels)
         tilted = (weights.log() + self._tilt.log_factor(points)).softmax(0)
         return (means + kernels.sums(points, tilted - weights)).maximum(means / 100)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from uqgof.engine import solver
-from uqgof.engine.dictionary import Dictionary
+from uqgof.engine.kernel_basis import KernelBasis
 from uqgof.numerics.blocks import blocks, weighted_covariance
 from uqgof.numerics.devices import full_precision
 from uqgof.numerics.score_table import DenseTable
@@ -31,7 +31,7 @@ class Quadrature(NamedTuple):
 
 
 class Tilt(NamedTuple):
-    kernels: Dictionary
+    kernels: KernelBasis
     amplitudes: Tensor  # α, (J,)
     ceiling: float
 
@@ -54,7 +54,7 @@ class Tilt(NamedTuple):
         return log_weights.logsumexp(0) - self.amplitudes @ error, self.kernels.sums(base.points, uncapped) - error
 
 
-def prior_modes(kernels: Dictionary, strength: float, n_events: float) -> Tensor:
+def prior_modes(kernels: KernelBasis, strength: float, n_events: float) -> Tensor:
     """(J, R): amplitudes that, mixed by standard normal numbers, make f a Gaussian process of size `strength`."""
     norms, directions = torch.linalg.eigh(kernels(kernels.centers))
     kept = norms > max(FAINTEST * len(kernels) / (n_events * strength**2), 1e-9 * float(norms[-1]))
@@ -75,7 +75,7 @@ class Match(NamedTuple):
     scores: Callable[[slice], Tensor]  # the modes at those points, less their means
 
 
-def match(kernels: Dictionary, modes: Tensor, base: Quadrature, ceiling: float, observed: Tensor, n: float) -> Match:
+def match(kernels: KernelBasis, modes: Tensor, base: Quadrature, ceiling: float, observed: Tensor, n: float) -> Match:
     """The tilt under which the kernels' means are those `observed` in n events, as far as the prior lets them be.
 
     It minimises n [E H(f) − mean f] + ½ |θ|², with H′ = h. Below the ceiling that is the penalised likelihood.

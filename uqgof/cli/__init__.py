@@ -1,0 +1,5 @@
+"""The `uqgof` command."""
+
+from uqgof.cli.command import main
+
+__all__ = ["main"]

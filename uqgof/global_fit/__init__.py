@@ -1,0 +1,1 @@
+"""Fits to data sets in tension, after the mixture-likelihood paper."""

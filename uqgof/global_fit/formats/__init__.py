@@ -1,0 +1,1 @@
+"""Measurements from CSV and HEPData, and replicas to LHAPDF."""

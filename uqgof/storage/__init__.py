@@ -1,0 +1,1 @@
+"""Files that appear whole, model files, checkpoints and digests."""

@@ -1,0 +1,1 @@
+"""`validate`: two tests, their verdict and its report."""
