@@ -22,6 +22,7 @@ import uqgof
 from uqgof import cli
 from uqgof.cli import tasks
 from uqgof.cli.command import TASKS
+from uqgof.cli.preflight import CONF
 from uqgof.cli.sweep import save_figure
 from uqgof.data.files import write_events
 from uqgof.report import figures
@@ -393,11 +394,11 @@ def test_what_is_mistyped_is_answered_without_torch():
         "fit --config-dir conf model=latin": "UTF-8",
     }
     script = """if True:
-        import contextlib, sys, uqgof.cli.command
+        import contextlib, sys, uqgof.cli
         for line in sys.argv[1:]:
             sys.argv[1:] = line.split()
             with contextlib.suppress(SystemExit):
-                uqgof.cli.command.main()
+                uqgof.cli.main()
         assert not {"numpy", "torch"} & set(sys.modules)
     """
     done = subprocess.run([sys.executable, "-c", script, *cases], check=True, capture_output=True, text=True)
@@ -405,7 +406,7 @@ def test_what_is_mistyped_is_answered_without_torch():
         assert message in line
 
 
-@pytest.mark.parametrize("path", sorted(command.CONF.glob("model/*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(CONF.glob("model/*.yaml")), ids=lambda path: path.stem)
 def test_a_built_in_config_lists_all_of_its_models_options(path):
     """Any other is refused unseen."""
     config = yaml.safe_load(path.read_bytes())
@@ -540,7 +541,7 @@ def test_the_wheel_runs_outside_the_checkout():
     subprocess.run([sys.executable, "-m", "build", "-n", "-o", ".", root], check=True, capture_output=True)
     with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
         wheel.extractall()
-    script = "from uqgof import cli; print(command.CONF); cli.main()"
+    script = "from uqgof import cli; print(CONF); cli.main()"
     done = subprocess.run(
         [sys.executable, "-c", script, "validate", *QUICK], check=True, capture_output=True, text=True
     )
