@@ -347,7 +347,7 @@ def test_no_run_overwrites_another(run):
         (["validate", "data=a.csv"], "train=FILE"),
         (["validate", *FILES, "train_weight=w"], "no weight column 'w'"),
         (["validate", *FILES, "+systematics.jes=0.01"], "write a systematic as"),
-        (["validate", *FILES, "+systematics.jes.scale.y=0.01"], "names the column 'y'"),
+        (["validate", *FILES, "+systematics.jes.scale.y=0.01"], "there is no column 'y'"),
         (["validate", "train=a.csv", "data=a.csv"], "independent"),
         (["validate", *FILES, "columns=[xx]"], "xx"),
         (["validate", *FILES, "model.n_components=0"], "n_components"),

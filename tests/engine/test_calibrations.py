@@ -104,7 +104,7 @@ def test_failed_toys_are_counted_and_raise_the_pvalue():
     assert len(result.null_distribution) == 30 - result.n_failed_toys
     assert result.pvalue == (result.n_failed_toys + 1) / 31
     summary = str(uqgof.validate(None, normal(500, 1) ** 2, Flaky(5).fit(normal(500, 0)), n_toys=30, n_jobs=1, **SMALL))
-    assert "Open" in summary
+    assert "inconclusive" in summary
     assert "no luck" in summary
     with pytest.raises(InputError, match="no luck"):
         uqgof.goodness_of_fit(Flaky(1).fit(normal(500, 0)), normal(500, 1), n_jobs=1, **SMALL)
