@@ -1,4 +1,4 @@
-"""The tension paper's tables and figures, their scatter over seeds, and the calibration of both tests.
+"""The mixture-likelihood paper's tables and figures, their scatter over seeds, and the calibration of both tests.
 
 python experiments/tension.py [tables] [figures] [seeds] [false_alarms] [new_data]
 """
@@ -35,21 +35,13 @@ def tables():
         choices = [(sets[0].name, sets[:1], 1), (sets[1].name, sets[1:], 1), ("both", sets, 1), ("mixture", sets, 2)]
         rows = []
         for name, chosen, k in choices:
-            found = uqgof.LikelihoodMixture(n_components=k, **arguments).fit(chosen)
-            for theta, weight in zip(found.components, found.weights.tolist(), strict=True):
-                free = {
-                    key: value
-                    for key, value in zip(found.columns, theta.tolist(), strict=True)
-                    if key not in arguments["fixed"]
-                }
-                chi2 = {
-                    f"χ²/N of {each.name}": ((each.y - arguments["theory"](each.x, theta)) / each.error)
-                    .square()
-                    .mean()
-                    .item()
-                    for each in sets
-                }
-                rows.append({"fit": name, **free, **chi2, "weight": weight})
+            model = uqgof.LikelihoodMixture(n_components=k, **arguments).fit(chosen)
+            for theta, weight in zip(model.components, model.weights.tolist(), strict=True):
+                row = {"fit": name} | {model.columns[index]: theta[index].item() for index in model.layout.free}
+                for each in sets:
+                    residuals = (each.y - arguments["theory"](each.x, theta)) / each.error
+                    row[f"χ²/N of {each.name}"] = residuals.square().mean().item()
+                rows.append(row | {"weight": weight})
         print(case, pd.DataFrame(rows).round(2).to_string(index=False), sep="\n")
     for case in CASES:
         print(case, fit(case, 0, "bic").criteria().drop(columns="pvalue").round(1).to_string(index=False), sep="\n")
@@ -67,9 +59,10 @@ def seeds():
 
         def one(seed, case=case):
             two = fit(case, seed, 2)
-            table, plain = two.criteria(3), LeastSquares(two)
+            table, least_squares = two.criteria(3), LeastSquares(two)
             weight = two.weights[two.sides()["component"][0] - 1].item()  # of the component that set A sides with
-            return plain.chi2 / plain.n_points, weight, table["aic"].argmin() == 1, table["bic"].argmin() == 1
+            picks_two = (table[name].argmin() == 1 for name in ("aic", "bic"))
+            return least_squares.chi2 / least_squares.n_points, weight, *picks_two
 
         chi2, weight, aic, bic = over_seeds(one, 400).T
         ranges = ("{:.2f} [{:.2f}, {:.2f}]".format(*np.quantile(each, [0.5, 0.025, 0.975])) for each in (chi2, weight))

@@ -68,18 +68,18 @@ def against_adam():
     for seed in (0, *SEEDS):
         sets, arguments = tension_example("case1", seed)
         fast, fit = timed(lambda a, s: uqgof.LikelihoodMixture(n_components=2, **a).fit(s), arguments, sets, repeats=9)
-        stack = fit.ladder.problem.stack
+        points = fit.points
         losses = {
-            "the same theory": same_theory_nll(arguments["theory"], stack.x, stack.errors),
-            "a loss simplified by hand": case1_nll(torch, stack.x, stack.errors),
+            "the same theory": same_theory_nll(arguments["theory"], points.x, points.errors),
+            "a loss simplified by hand": case1_nll(torch, points.x, points.errors),
         }
         goal = fit.nll + CLOSE
         if settings is None:
             grid = product((0.003, 0.01, 0.03, 0.1, 0.3), product((0.9, 0.95), (0.99, 0.999)))
-            settings = min(grid, key=lambda each: adam(losses["the same theory"], stack.y, *each, goal, most=400))
+            settings = min(grid, key=lambda each: adam(losses["the same theory"], points.y, *each, goal, most=400))
             continue
         for name, nll in losses.items():
-            slow, steps = timed(adam, nll, stack.y, *settings, goal, repeats=3)
+            slow, steps = timed(adam, nll, points.y, *settings, goal, repeats=3)
             print(f"Adam on {name}, {steps} steps: {1e3 * slow:.0f} ms / {1e3 * fast:.1f} ms = {slow / fast:.1f}")
 
 
@@ -87,12 +87,12 @@ def against_iminuit():
     """1,000 fits of two components to data simulated from the Case 1 fit."""
     for seed in SEEDS:
         sets, arguments = tension_example("case1", seed)
-        ladder = uqgof.LikelihoodMixture(n_components=2, **arguments).fit(sets).ladder
-        problem = ladder.problem
+        fits = uqgof.LikelihoodMixture(n_components=2, **arguments).fit(sets).fits
+        likelihood = fits.likelihood
         torch.manual_seed(seed)
         data, nll = (
-            problem.simulate(ladder[2].mixture, 1000),
-            case1_nll(np, problem.stack.x.numpy(), problem.stack.errors.numpy()),
+            likelihood.simulate(fits[2].mixture, 1000),
+            case1_nll(np, likelihood.points.x.numpy(), likelihood.points.errors.numpy()),
         )
 
         def minuit(y, nll=nll):
@@ -100,10 +100,10 @@ def against_iminuit():
             fitter.errordef, fitter.strategy = Minuit.LIKELIHOOD, 0
             return fitter.migrad().fval
 
-        slow, theirs = timed(lambda ys: np.array([*map(minuit, ys)]), data.y.numpy())
-        fast, (_, ours) = timed(search.climb, problem, ladder[1].mixture, data, 2)
-        gaps = theirs - ours[:, 1].numpy()
-        wins = f"our optimum is better in {(gaps > 0.01).sum()} and worse in {(gaps < -0.01).sum()}"
+        slow, minuit_nll = timed(lambda ys: np.array([*map(minuit, ys)]), data.y.numpy())
+        fast, (_, nlls) = timed(search.fit_batch, likelihood, fits[1].mixture, data, 2)
+        gaps = minuit_nll - nlls[:, 1].numpy()
+        wins = f"uqgof's optimum is better in {(gaps > 0.01).sum()} and worse in {(gaps < -0.01).sum()}"
         print(f"iminuit: {slow:.2f} s / {fast:.2f} s = {slow / fast:.1f}; {wins}")
 
 

@@ -9,7 +9,7 @@ from scipy import linalg, stats
 import uqgof
 from uqgof import InputError, LikelihoodMixture, Measurements, theories
 from uqgof.datasets import tension_example
-from uqgof.global_fit.likelihood import search
+from uqgof.global_fit.likelihood.newton import minimize
 
 X = np.linspace(0, 1, 12)
 
@@ -173,9 +173,9 @@ def test_replicas_keep_the_modes_and_give_the_bands():
 def test_the_search_does_as_well_as_many_random_starts():
     for seed in range(8):
         fit = fitted("case3", 2, seed=seed)
-        problem, noise = fit.ladder.problem, torch.tensor(np.random.default_rng(seed).normal(size=(60, 2, 3)))
-        starts = problem.moved(fit.ladder[1].mixture.expand(60, 2, 3), noise * torch.tensor([6, 6, 1]))
-        brute = search.descend(problem, starts, problem.observed.pick(torch.zeros(60, dtype=torch.long)), 1e-8)
+        likelihood, noise = fit.fits.likelihood, torch.tensor(np.random.default_rng(seed).normal(size=(60, 2, 3)))
+        starts = likelihood.moved(fit.fits[1].mixture.expand(60, 2, 3), noise * torch.tensor([6, 6, 1]))
+        brute = minimize(likelihood, starts, likelihood.observed.pick(torch.zeros(60, dtype=torch.long)), 1e-8)
         assert fit.nll < brute.nll.min() + 1e-3
         assert fit.criteria(4)["nll"].is_monotonic_decreasing
 

@@ -39,12 +39,14 @@ class Example(NamedTuple):
 
 
 def tension_example(name: str, seed: int | None = 0, noise: bool = True) -> Example:
-    """The sets and the fit's arguments for "w_mass", or the paper's "case1" to "case5". Case 4 never has noise."""
+    """The sets and the fit's arguments for "w_mass", or "case1" to "case5" of the mixture-likelihood paper (Table 3).
+
+    Case 4 never has noise.
+    """
     if name == "w_mass":
         masses, errors = zip(*W_MASSES.values(), strict=True)
-        return Example(
-            [Measurements(None, masses, errors, name="W mass", labels=[*W_MASSES])], {"start": {"mass [MeV]": 8e4}}
-        )
+        sets = [Measurements(None, masses, errors, name="W mass", labels=[*W_MASSES])]
+        return Example(sets, {"start": {"mass [MeV]": 8e4}})
     if name not in list(CASES):
         raise InputError(f"there is no example {name!r}; choose from w_mass, {', '.join(CASES)}")
     truths, alpha, free = CASES[name]

@@ -31,18 +31,17 @@ class LeastSquares:
     """The fit with one component behind a `LikelihoodMixture`. Each method gives a `Spread`."""
 
     def __init__(self, fit: LikelihoodMixture) -> None:
-        self._solution, self._most = fit.ladder[1], fit.max_components
-        self._problem = problem = self._solution.problem
-        self._sizes = problem.stack.sizes.cpu().numpy()
+        self._solution, self._most = fit.fits[1], fit.max_components
+        self._likelihood = likelihood = self._solution.likelihood
+        self._sizes = likelihood.points.sizes.cpu().numpy()
         by_set, total = self._chi2(self._solution.thetas)
         self.chi2_by_set, self.chi2 = by_set[0], float(total[0])
-        self.n_points = len(problem.stack.y)
-        self.degrees_of_freedom = self.n_points - int((problem.parameters.precisions == 0).sum())
+        self.n_points = len(likelihood.points.y)
+        self.degrees_of_freedom = self.n_points - int((likelihood.parameters.precisions == 0).sum())
 
     def hessian(self) -> Spread:
-        """Δχ² = 1, from the second derivatives."""
-        solution = self._solution
-        return Spread.gaussian("least squares", self._problem, solution.weights, solution.thetas, solution.steps)
+        """Δχ² = 1, from the second derivatives (Eqs. 18 and 19 of the mixture-likelihood paper, with JᵀC⁻¹J)."""
+        return self._solution.spread("least squares")
 
     def scaled(self, factor: float, method: str = "scaled errors") -> Spread:
         spread = self.hessian()
@@ -55,18 +54,18 @@ class LeastSquares:
 
     def replicas(self, n: int = 1000, seed: int = 0) -> Spread:
         """Refits to Monte Carlo copies of the data, each scattered around the measured values."""
-        problem, mixture, n = self._problem, self._solution.mixture, whole_number("n", n, 2, MAX_REPEATS)
-        residuals = problem.stack.y - problem.predict(self._solution.thetas)
-        offsets = problem.parameters.centers - self._solution.thetas
-        fits = []
+        likelihood, mixture, n = self._likelihood, self._solution.mixture, whole_number("n", n, 2, MAX_REPEATS)
+        residuals = likelihood.points.y - likelihood.predict(self._solution.thetas)
+        offsets = likelihood.parameters.centers - self._solution.thetas
+        refits = []
         with seeded(derive_seed(seed, "replicas"), mixture.device):
             for rows in blocks(mixture.new_empty(n), self.n_points // 8, least=1):
-                data = problem.simulate(mixture, len(range(n)[rows]))
+                data = likelihood.simulate(mixture, len(range(n)[rows]))
                 data = data._replace(y=data.y + residuals, centers=data.centers + offsets)
-                fits.append(search.climb(problem, mixture, data, 1)[0][:, 0, :-1])
-        thetas = torch.cat(fits)
-        none = thetas[:, None][:, :0]
-        return Spread("Monte Carlo replicas", problem, thetas.new_full((n,), 1 / n), thetas, none, none)
+                refits.append(search.fit_batch(likelihood, mixture, data, 1)[0][:, 0, :-1])
+        thetas = torch.cat(refits)
+        no_steps = thetas[:, None][:, :0]
+        return Spread("Monte Carlo replicas", likelihood, thetas.new_full((n,), 1 / n), thetas, no_steps, no_steps)
 
     def tolerance(self, t_squared: float = CT_TOLERANCE) -> Spread:
         """Along each eigenvector to Δχ² = T²."""
@@ -100,10 +99,10 @@ class LeastSquares:
 
         @cache
         def preference(factor: float) -> float:
-            problem = replace(self._problem, observed=self._problem.observed._replace(inflation=factor))
-            ladder = FitsByK(problem, self._solution.thetas[0])
-            rivals = (ladder.criterion(k, criterion) for k in range(2, max(2, self._most) + 1))
-            return min(rivals) - ladder.criterion(1, criterion)
+            likelihood = replace(self._likelihood, observed=self._likelihood.observed._replace(inflation=factor))
+            fits = FitsByK(likelihood, self._solution.thetas[0])
+            best = min(fits.criterion(k, criterion) for k in range(2, max(2, self._most) + 1))
+            return best - fits.criterion(1, criterion)
 
         low = high = 1.0
         while preference(high) < 0:
@@ -112,15 +111,15 @@ class LeastSquares:
 
     def _chi2(self, thetas: Tensor) -> tuple[Array, Array]:
         """Of each set, and in total with the constraints."""
-        parameters = self._problem.parameters
-        by_set = self._problem.stack.by_set(self._problem.residuals(thetas, self._problem.stack.y).square())
+        parameters, points = self._likelihood.parameters, self._likelihood.points
+        by_set = points.by_set(self._likelihood.residuals(thetas, points.y).square())
         total = by_set.sum(1) + (thetas - parameters.centers).square() @ parameters.precisions
         return by_set.cpu().numpy(), total.cpu().numpy()
 
     def _scan(self, method: str, allowed: Callable[[Array, Array], NDArray[np.bool_]]) -> Spread:
         """Both ways along each eigenvector of JᵀC⁻¹J, to the first point that is not allowed."""
-        solution = self._solution
-        sigmas = solution.sigmas * self._problem.units
+        solution, likelihood = self._solution, self._likelihood
+        sigmas = solution.sigmas * likelihood.scales
         axes = torch.linalg.svd(sigmas).U.T @ sigmas  # the same eigenvectors, without squaring the condition number
         directions = torch.cat([axes, -axes])
 
@@ -132,13 +131,12 @@ class LeastSquares:
         low, high = directions.new_zeros(len(directions)), directions.new_full((len(directions),), 0.25)
         while (going := inside(high)).any():
             if high.max() > FARTHEST:
-                name = self._problem.parameters.free_name(
-                    int((directions[high.argmax()] / self._problem.units).abs().argmax())
-                )
+                main = (directions[high.argmax()] / likelihood.scales).abs().argmax()
+                name = likelihood.parameters.free_names[int(main)]
                 raise InputError(f"the {method} is never reached in one direction, mainly that of {name!r}")
             low, high = torch.where(going, high, low), torch.where(going, 1.2 * high, high)
         for _ in range(BISECTIONS):
             going = inside(middle := (low + high) / 2)
             low, high = torch.where(going, middle, low), torch.where(going, high, middle)
         ahead, behind = (low[:, None] * directions)[None].chunk(2, 1)
-        return Spread(method, self._problem, solution.weights, solution.thetas, ahead, behind)
+        return Spread(method, likelihood, solution.weights, solution.thetas, ahead, behind)

@@ -44,22 +44,14 @@ class Measurements:
         source: str | None = None,
     ) -> None:
         self.name, self.source = None if name is None else str(name), source
-        x, y, error, error_up, error_down, shifts, covariance, labels = self._paired(
-            x=x,
-            y=y,
-            error=error,
-            error_up=error_up,
-            error_down=error_down,
-            shifts=shifts,
-            covariance=covariance,
-            labels=labels,
-        )
-        self.y = torch.atleast_1d(self._numbers(y, "y"))
+        errors = {"error": error, "error_up": error_up, "error_down": error_down, "shifts": shifts}
+        given = self._paired({"x": x, "y": y, **errors, "covariance": covariance, "labels": labels})
+        self.y = torch.atleast_1d(self._numbers(given["y"], "y"))
         if self.y.ndim != 1 or not len(self.y):
             raise self._error(f"y must be a list of values, not of shape {tuple(self.y.shape)}")
         self.has_x = x is not None
-        self.x = torch.zeros_like(self.y) if x is None else self._per_point(x, "x", most_axes=2)
-        self.labels = None if labels is None else [str(label) for label in labels]
+        self.x = torch.zeros_like(self.y) if x is None else self._per_point(given["x"], "x", most_axes=2)
+        self.labels = None if labels is None else [str(label) for label in given["labels"]]
         if self.labels is not None and len(self.labels) != len(self):
             raise self._error(f"there are {len(self.labels)} labels for {len(self)} points")
         if (error_up is None) != (error_down is None):
@@ -67,11 +59,10 @@ class Measurements:
         if error is None and error_up is None and shifts is None and covariance is None:
             raise self._error("give its errors, as error, error_up and error_down, shifts or covariance")
 
-        both = self._errors(error, "error")
-        up = both.hypot(self._errors(error_up, "error_up"))
-        down = both.hypot(self._errors(error_down, "error_down", signed=True))
+        both, up, down = (self._errors(given[role], role) for role in ("error", "error_up", "error_down"))
+        up, down = both.hypot(up), both.hypot(down)
         self.factor: Tensor | None = None  # of the covariance, if the points are correlated
-        if (shared := self._correlated_part(shifts, covariance)) is not None:
+        if (shared := self._correlated_part(given["shifts"], given["covariance"])) is not None:
             if shared.triu(1).any():
                 up = down = (up + down) / 2
                 self.factor = self._cholesky(shared + up.square().diag())
@@ -101,7 +92,7 @@ class Measurements:
     def _error(self, cause: str) -> InputError:
         return InputError(f"{'a data set' if self.name is None else f'data set {self.name!r}'}: {cause}")
 
-    def _paired(self, **given: Any) -> list[Any]:
+    def _paired(self, given: dict[str, Any]) -> dict[str, Any]:
         """The arguments, with the rows of those that have an index in the order of y's."""
         indexed = {role: each for role, each in given.items() if isinstance(each, pd.Series | pd.DataFrame)}
         first = "y" if "y" in indexed else next(iter(indexed), "")
@@ -119,10 +110,9 @@ class Measurements:
                     "or pair them by position with .to_numpy()"
                 )
             order = each.index.get_indexer(wanted)
-            given[role] = (
-                each.iloc[order, order] if role == "covariance" and each.shape[1:] == order.shape else each.iloc[order]
-            )
-        return list(given.values())
+            is_square = role == "covariance" and each.shape[1:] == order.shape
+            given[role] = each.iloc[order, order] if is_square else each.iloc[order]
+        return given
 
     def _numbers(self, given: ArrayLike, role: str) -> Tensor:
         try:
@@ -141,10 +131,9 @@ class Measurements:
             raise self._error(f"{role} has shape {tuple(values.shape)}, but its rows must be the {len(self)} points")
         return values
 
-    def _errors(self, given: ArrayLike | None, role: str, signed: bool = False) -> Tensor:
-        """`signed`: tables often print the lower error with its minus."""
+    def _errors(self, given: ArrayLike | None, role: str) -> Tensor:
         values = self._per_point(0.0 if given is None else given, role)
-        if not signed and len(negative := (values < 0).nonzero()):
+        if role != "error_down" and len(negative := (values < 0).nonzero()):  # tables often print that with its minus
             raise self._error(f"{role} is negative at {self.point_name(int(negative[0]))}")
         return values
 
@@ -154,9 +143,9 @@ class Measurements:
         if (n := len(self)) > MAX_CORRELATED_POINTS:
             raise self._error(f"at most {MAX_CORRELATED_POINTS:,} points can be correlated, not {n:,}; split the set")
         sources = self._per_point(0.0 if shifts is None else shifts, "shifts", most_axes=2).reshape(n, -1)
-        matrix = (
-            self.y.new_zeros(n, n) if covariance is None else torch.atleast_2d(self._numbers(covariance, "covariance"))
-        )
+        if covariance is None:
+            return sources @ sources.T
+        matrix = torch.atleast_2d(self._numbers(covariance, "covariance"))
         if matrix.shape != (n, n):
             raise self._error(f"the covariance of {n} points must have shape ({n}, {n}), not {tuple(matrix.shape)}")
         scale = matrix.diagonal().sqrt()

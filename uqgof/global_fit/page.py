@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from uqgof.global_fit import summary
-from uqgof.global_fit.comparison import Comparison
+from uqgof.global_fit.tension import TensionReport
 from uqgof.report.page import Section, write_page
 
 MOST_POINTS = 500
@@ -13,14 +13,14 @@ SPREAD = "The mixture's error is a spread that covers its components. A componen
 SIDES = "A share is the probability of following a component; chi2 is the χ² under it."
 
 
-def write(path: Path, found: Comparison, bands: Figure, ellipses: Figure) -> None:
+def write(path: Path, report: TensionReport, bands: Figure, ellipses: Figure) -> None:
     sections = [
         Section("Bands", "One standard deviation by each method.", bands),
-        Section("Parameters", SPREAD, summary.parameter_table(found)),
+        Section("Parameters", SPREAD, summary.parameter_table(report)),
         Section("Parameter space", "The same uncertainties; an ellipse reaches one standard deviation.", ellipses),
-        Section("Choice of K", "AIC and BIC prefer the lowest value.", summary.criteria_table(found.fit)),
-        Section("Sets", SIDES, found.fit.sides("set")),
+        Section("Choice of K", "AIC and BIC prefer the lowest value.", summary.criteria_table(report.fit)),
+        Section("Sets", SIDES, report.fit.sides("set")),
     ]
-    if found.fit.mixing == "point" and found.least_squares.n_points <= MOST_POINTS:
-        sections.append(Section("Points", SIDES, found.fit.sides("point")))
-    write_page(path, "Data sets in tension", summary.sentences(found), sections)
+    if report.fit.mixing == "point" and report.least_squares.n_points <= MOST_POINTS:
+        sections.append(Section("Points", SIDES, report.fit.sides("point")))
+    write_page(path, "Data sets in tension", summary.sentences(report), sections)

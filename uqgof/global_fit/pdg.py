@@ -21,6 +21,8 @@ class Average(NamedTuple):
 def pdg_average(measurements: Measurements | Iterable[Measurements]) -> Average:
     """The weighted mean, without correlations. An asymmetric error runs linearly between its two values.
 
+    The scale factor is S = √(χ² / (M − 1)), over the M of n measurements with errors below 3 √n times the mean's.
+
     >>> [round(each, 2) for each in pdg_average(Measurements(None, [0.0, 4.0], error=1.0))]
     [2.0, 2.0, 2.0, 2.83]
     """

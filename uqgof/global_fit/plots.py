@@ -12,65 +12,68 @@ from matplotlib.figure import Figure
 
 from uqgof.errors import InputError
 from uqgof.global_fit import theories
-from uqgof.global_fit.comparison import Comparison
+from uqgof.global_fit.likelihood.model import LikelihoodMixture
+from uqgof.global_fit.tension import TensionReport
 from uqgof.report.figures import AS_TEXT, GUIDE, shared_legend, styled
 
 MIXTURE, LEAST_SQUARES = "#D55E00", "#0072B2"
+FILLS: dict[str, dict[str, Any]] = {
+    "mixture": {"color": MIXTURE, "alpha": 0.35, "linewidth": 0},
+    "least squares": {"color": LEAST_SQUARES, "alpha": 0.35, "linewidth": 0},
+}
 OUTLINES: dict[str, dict[str, Any]] = {
     "tolerance T² = 37": {"color": "#555555", "linestyle": "--"},
     "MSHT dynamic": {"color": "#009E73", "linestyle": "-."},
     "CT-style two-tier": {"color": "#AA3377", "linestyle": (0, (1.5, 1))},
     "PDG scale factor": {"color": LEAST_SQUARES, "linestyle": "--"},
 }
-SET_LOOKS: list[dict[str, Any]] = [
-    {"color": "black", "marker": "o"},
-    {"color": "#E69F00", "marker": "s"},
-    {"color": "#56B4E9", "marker": "^"},
-]
-SET_LOOKS += [{"color": "#009E73", "marker": "D"}, {"color": "#CC79A7", "marker": "v"}]
+SET_COLORS = ("black", "#E69F00", "#56B4E9", "#009E73", "#CC79A7")
+SET_LOOKS: list[dict[str, Any]] = [{"color": c, "marker": m} for c, m in zip(SET_COLORS, "os^Dv", strict=True)]
 CURVE_POINTS = 211
 MOST_ROWS = 60
 CLOUD = 400
 
 
-def bands(found: Comparison) -> Figure:
+def bands(report: TensionReport) -> Figure:
     """The data and the components; below, they and each method's band relative to least squares."""
-    problem = found.fit.ladder.problem
-    stack = problem.stack
-    if problem.theory is theories.constant and len(stack.y) <= MOST_ROWS:
-        return _average(found)
-    on_axis = stack.x.ndim == 1 and stack.sets[0].has_x
-    at_points = stack.x.cpu().numpy() if on_axis else np.arange(1.0, len(stack.y) + 1)
+    fit, points, likelihood = report.fit, report.fit.points, report.fit.fits.likelihood
+    if likelihood.theory is theories.constant and len(points.y) <= MOST_ROWS:
+        return _average(report)
+    on_axis = points.x.ndim == 1 and points.sets[0].has_x
+    at_points = points.x.cpu().numpy() if on_axis else np.arange(1.0, len(points.y) + 1)
     logarithmic = on_axis and 0 < 100 * at_points.min() < at_points.max()
-    along, curve = _curve(found, at_points, on_axis, logarithmic)
-    curves = np.array([_numbers(curve(theta)) for theta in found.fit.components])
-    center = found.spreads["least squares"].band(curve).value
-    fitted = _numbers(problem.predict(found.fit.ladder[1].thetas[0]))
+    along, curve = _curve(fit, at_points, on_axis, logarithmic)
+    curves = np.array([_numbers(curve(theta)) for theta in fit.components])
+    center = report.spreads["least squares"].band(curve).value
+    fitted = _numbers(likelihood.predict(fit.fits[1].thetas[0]))
     as_ratio = bool((center * center[0] > 0).all())
 
     def relative(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
         return values / reference if as_ratio else values - reference
 
+    y, errors = _numbers(points.y), _numbers(points.errors)
+    relative_y, relative_curves = relative(y, fitted), relative(curves, center)
+    groups = [(f"data: {name}", span) for name, span in zip(points.names, points.spans, strict=True)]
+    groups = groups if len(groups) <= len(SET_LOOKS) else [("data", slice(None))]
     with styled(6.4, 7.2) as figure:
         top, middle, bottom = figure.subplots(3, sharex=True)
-        y, errors = _numbers(stack.y), _numbers(stack.errors)
-        for axes, values, bars in (
-            (top, y, errors),
-            (middle, relative(y, fitted), errors / abs(fitted) if as_ratio else errors),
-        ):
-            for name, span, look in _groups(stack.names, stack.spans):
+        for axes, values, bars in (top, y, errors), (middle, relative_y, errors / abs(fitted) if as_ratio else errors):
+            for (name, span), look in zip(groups, SET_LOOKS, strict=False):
                 axes.errorbar(at_points[span], values[span], bars[span], ls="", ms=2.5, lw=0.6, label=name, **look)
         top.plot(along, curves.T, color=MIXTURE, linewidth=0.9, zorder=3)[0].set_label("components")
-        middle.plot(along, relative(curves, center).T, color=MIXTURE, linewidth=0.9, zorder=3)
-        for method, spread in found.spreads.items():
-            if method in ("mixture", "least squares", *OUTLINES):
-                band = spread.band(curve)
-                _band(bottom, along, relative(band.value + np.outer([-1, 1], band.error), center), method)
+        middle.plot(along, relative_curves.T, color=MIXTURE, linewidth=0.9, zorder=3)
+        for method in filter((FILLS | OUTLINES).get, report.spreads):
+            band = report.spreads[method].band(curve)
+            edges = relative(band.value + np.outer([-1, 1], band.error), center)
+            if method in FILLS:
+                bottom.fill_between(along, edges[0], edges[1], label=method, **FILLS[method])
+            else:
+                bottom.plot(along, edges.T, linewidth=0.9, **OUTLINES[method])[0].set_label(method)
         for axes in (middle, bottom):
             axes.axhline(float(as_ratio), **GUIDE)
             axes.set_ylabel("Ratio to least squares" if as_ratio else "Minus least squares")
-        reach = 2.5 * np.quantile(abs(relative(y, fitted) - as_ratio), 0.5)  # the loosest points may leave the panel
-        reach = max(reach, 1.2 * np.quantile(abs(relative(curves, center) - as_ratio), 0.95), 1e-12)
+        reach = 2.5 * np.quantile(abs(relative_y - as_ratio), 0.5)  # the loosest points may leave the panel
+        reach = max(reach, 1.2 * np.quantile(abs(relative_curves - as_ratio), 0.95), 1e-12)
         middle.set_ylim(as_ratio - reach, as_ratio + reach)
         top.set(ylabel="Value", xscale="log" if logarithmic else "linear")
         bottom.set_xlabel("$x$" if on_axis else "Point")
@@ -79,14 +82,14 @@ def bands(found: Comparison) -> Figure:
 
 
 def _curve(
-    found: Comparison, at_points: np.ndarray, on_axis: bool, logarithmic: bool
+    fit: LikelihoodMixture, at_points: np.ndarray, on_axis: bool, logarithmic: bool
 ) -> tuple[np.ndarray, Callable[[torch.Tensor], Any]]:
     """Where to draw the theory, and its values there as a function of θ: between the points, if it has any."""
-    theory, x = found.fit.ladder.problem.theory, found.fit.ladder.problem.stack.x
+    theory, x = fit.fits.likelihood.theory, fit.points.x
     if on_axis and (at_points % 1).any():  # whole numbers may be indices
         along = (np.geomspace if logarithmic else np.linspace)(at_points.min(), at_points.max(), CURVE_POINTS)
         with suppress(IndexError, RuntimeError, ValueError):  # a theory may be tied to the fitted points
-            if found.fit.predict(along).value.shape == along.shape:
+            if fit.predict(along).value.shape == along.shape:
                 return along, partial(theory, torch.from_numpy(along).to(x))
     chosen = at_points.argsort()[:: max(1, len(at_points) // (5 * CURVE_POINTS))].copy()
     return at_points[chosen], lambda theta: theory(x, theta)[torch.from_numpy(chosen)]
@@ -96,72 +99,56 @@ def _numbers(values: Any) -> np.ndarray:
     return torch.as_tensor(values, device="cpu").numpy(force=True)
 
 
-def _groups(names: list[str], spans: list[slice]) -> list[tuple[str, slice, dict[str, Any]]]:
-    if len(names) > len(SET_LOOKS):
-        return [("data", slice(None), SET_LOOKS[0])]
-    return [(f"data: {name}", span, look) for name, span, look in zip(names, spans, SET_LOOKS, strict=False)]
-
-
-def _band(axes: Axes, along: np.ndarray, edges: np.ndarray, method: str) -> None:
-    if method in OUTLINES:
-        axes.plot(along, edges.T, linewidth=0.9, **OUTLINES[method])[0].set_label(method)
-    else:
-        color = MIXTURE if method == "mixture" else LEAST_SQUARES
-        axes.fill_between(along, edges[0], edges[1], color=color, alpha=0.35, linewidth=0, label=method)
-
-
-def _average(found: Comparison) -> Figure:
+def _average(report: TensionReport) -> Figure:
     """A row for each measurement, over the mixture's band."""
-    fit, sets, points = found.fit, found.fit.ladder.problem.stack.sets, found.fit.sides("point")
-    y, down, up = (np.concatenate([getattr(each, name) for each in sets]) for name in ("y", "error_down", "error_up"))
-    names = points["point"] if len(sets) == 1 else points["set"] + ": " + points["point"]
+    fit, points, sides = report.fit, report.fit.points, report.fit.sides("point")
+    y, down, up = map(_numbers, (points.y, points.error_down, points.error_up))
+    names = sides["point"] if len(points.sets) == 1 else sides["set"] + ": " + sides["point"]
     with styled(5.6, 1.3 + 0.22 * len(y)) as figure:
         axes = figure.subplots()
         for method, color in (("mixture", MIXTURE), ("least squares", LEAST_SQUARES)):
-            band = found.spreads[method].band(lambda theta: theta[0])
+            band = report.spreads[method].band(lambda theta: theta[0])
             axes.axvspan(band.value - band.error, band.value + band.error, color=color, alpha=0.3, lw=0, label=method)
         for k, theta in enumerate(fit.components[:, 0].tolist(), 1):
-            rows, look = np.flatnonzero(points["component"] == k), SET_LOOKS[(k - 1) % len(SET_LOOKS)]
+            rows, look = np.flatnonzero(sides["component"] == k), SET_LOOKS[(k - 1) % len(SET_LOOKS)]
             axes.axvline(theta, color=look["color"], linewidth=0.8, linestyle="--")
             axes.errorbar(y[rows], rows, xerr=[down[rows], up[rows]], ls="", lw=1, label=f"component {k}", **look)
         axes.set_yticks(range(len(y)), [name[:40] for name in names], **AS_TEXT)
         axes.set_ylim(len(y) - 0.4, -0.6)
         axes.ticklabel_format(axis="x", useOffset=False)
-        axes.set_xlabel(fit.ladder.problem.parameters.names[0], **AS_TEXT)
+        axes.set_xlabel(fit.layout.names[0], **AS_TEXT)
         shared_legend(figure, 4)
     return figure
 
 
-def ellipses(found: Comparison, pair: tuple[str, str] | None = None) -> Figure:
+def ellipses(report: TensionReport, pair: tuple[str, str] | None = None) -> Figure:
     """One-sigma ellipses of two parameters, by default those in which the components differ most."""
-    fit, parameters = found.fit, found.fit.ladder.problem.parameters
-    names = [parameters.names[index] for index in parameters.free]
+    fit, layout = report.fit, report.fit.layout
     if pair is None:
-        widening = (fit.covariance.diagonal() / found.spreads["least squares"].covariance.diagonal())[parameters.free]
-        chosen = [parameters.free[index] for index in sorted(widening.argsort(descending=True)[:2].tolist())]
-    elif len(set(pair) & set(names)) == 2:
-        chosen = [parameters.names.index(name) for name in pair]
+        widening = (fit.covariance.diagonal() / report.spreads["least squares"].covariance.diagonal())[layout.free]
+        chosen = [layout.free[index] for index in sorted(widening.argsort(descending=True)[:2].tolist())]
+    elif len(set(pair) & set(layout.free_names)) == 2:
+        chosen = [layout.names.index(name) for name in pair]
     else:
-        raise InputError(f"choose two of the free parameters {', '.join(names)}")
+        raise InputError(f"choose two of the free parameters {', '.join(layout.free_names)}")
     with styled(5.2, 4.4 if len(chosen) == 2 else 3.0) as figure:
         axes = figure.subplots()
-        (_plane if len(chosen) == 2 else _line)(axes, found, chosen)
+        (_plane if len(chosen) == 2 else _line)(axes, report, chosen)
         for axis, index in zip((axes.xaxis, axes.yaxis), chosen, strict=False):
-            axis.set_label_text(parameters.names[index], **AS_TEXT)
+            axis.set_label_text(layout.names[index], **AS_TEXT)
         axes.ticklabel_format(useOffset=False)
         shared_legend(figure, 3)
     return figure
 
 
-def _plane(axes: Axes, found: Comparison, chosen: list[int]) -> None:
-    fit, outline = found.fit, partial(_ellipse, chosen)
+def _plane(axes: Axes, report: TensionReport, chosen: list[int]) -> None:
+    fit, outline = report.fit, partial(_ellipse, chosen)
     axes.plot(*_numbers(fit.sample(CLOUD, seed=0))[:, chosen].T, ".", color="#999999", ms=1.5, label="mixture replicas")
-    for method, spread in found.spreads.items():
+    for method, spread in report.spreads.items():
         if method in OUTLINES:
             axes.plot(*outline(spread.mean, spread.covariance), linewidth=0.9, label=method, **OUTLINES[method])
-        elif method in ("mixture", "least squares"):
-            color = MIXTURE if method == "mixture" else LEAST_SQUARES
-            axes.fill(*outline(spread.mean, spread.covariance), color=color, alpha=0.35, linewidth=0, label=method)
+        elif method in FILLS:
+            axes.fill(*outline(spread.mean, spread.covariance), label=method, **FILLS[method])
     for center, covariance in zip(fit.components, fit.component_covariances, strict=True):
         axes.plot(*outline(center, covariance), color=MIXTURE, linewidth=1, label="components")
 
@@ -173,23 +160,16 @@ def _ellipse(chosen: list[int], center: torch.Tensor, covariance: torch.Tensor) 
     return _numbers(center)[chosen, None] + errors[:, None] * np.cos([angles, angles + phase])
 
 
-def _line(axes: Axes, found: Comparison, chosen: list[int]) -> None:
+def _line(axes: Axes, report: TensionReport, chosen: list[int]) -> None:
     """The density of the only parameter."""
-    fit, (index,) = found.fit, chosen
+    fit, (index,) = report.fit, chosen
     widths = 4.5 * fit.component_covariances[:, index, index].sqrt()
     ends = (fit.components[:, index] - widths).min().item(), (fit.components[:, index] + widths).max().item()
     thetas = fit.mean.repeat(1000, 1)
     along = thetas[:, index] = torch.linspace(*ends, len(thetas), dtype=thetas.dtype, device=thetas.device)
-    axes.fill_between(
-        _numbers(along), _numbers(fit.log_prob(thetas).exp()), color=MIXTURE, alpha=0.35, lw=0, label="mixture"
-    )
+    axes.fill_between(_numbers(along), _numbers(fit.log_prob(thetas).exp()), label="mixture", **FILLS["mixture"])
     for method in ("least squares", "PDG scale factor"):
-        spread = found.spreads[method]
-        law = torch.distributions.Normal(spread.mean[index], spread.covariance[index, index].sqrt())
-        axes.plot(
-            _numbers(along),
-            _numbers(law.log_prob(along).exp()),
-            label=method,
-            **OUTLINES.get(method, {"color": LEAST_SQUARES}),
-        )
+        spread, look = report.spreads[method], OUTLINES.get(method, {"color": LEAST_SQUARES})
+        normal = torch.distributions.Normal(spread.mean[index], spread.covariance[index, index].sqrt())
+        axes.plot(_numbers(along), _numbers(normal.log_prob(along).exp()), label=method, **look)
     axes.set(ylabel="Density", ylim=(0, None))

@@ -1,15 +1,20 @@
 """What a fit to data sets in tension says, in sentences and small tables, for the terminal and the page alike."""
 
 import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from uqgof.global_fit.comparison import Comparison
 from uqgof.global_fit.likelihood.model import LikelihoodMixture
 from uqgof.report import terminal
 
+if TYPE_CHECKING:
+    from uqgof.global_fit.tension import TensionReport
+
 MOST_NAMES = 12
 MOST_PARAMETERS_ON_A_TERMINAL = 4
+STRONG_PULL = 3.0
 
 
 def with_error(value: float, error: float) -> str:
@@ -22,33 +27,53 @@ def with_error(value: float, error: float) -> str:
     return f"{value:.{max(0, digits + math.floor(math.log10(abs(value) or error)))}e} ± {error:.2e}"
 
 
-def sentences(found: Comparison) -> terminal.Rows:
-    fit, plain, stack = found.fit, found.least_squares, found.fit.ladder.problem.stack
-    rows = [("Data", f"{plain.n_points:,} points in {len(stack.sets)} set(s), mixed by {fit.mixing}")]
-    rows += [("Read", source) for source in dict.fromkeys(each.source for each in stack.sets) if source]
-    agreement = f"χ² = {plain.chi2:.1f} for {plain.degrees_of_freedom} degrees of freedom"
-    rows.append(("Agreement", f"least squares gives {agreement}"))
-    rows.append(("Result", _conclusion(fit, found.misfit is None)))
+def sentences(report: "TensionReport") -> terminal.Rows:
+    fit, least_squares, sets = report.fit, report.least_squares, report.fit.points.sets
+    agreement = f"χ² = {least_squares.chi2:.1f} for {least_squares.degrees_of_freedom} degrees of freedom"
+    rows = [("Data", f"{least_squares.n_points:,} points in {len(sets)} set(s), mixed by {fit.mixing}")]
+    rows += [("Read", source) for source in dict.fromkeys(each.source for each in sets) if source]
+    rows += [("Agreement", f"least squares gives {agreement}"), ("Result", _conclusion(fit, report.misfit is None))]
     if fit.n_components > 1:
-        rows += [
-            (f"Component {k}", f"weight {weight:.2f}: {_supporters(fit, k)}")
-            for k, weight in enumerate(fit.weights.tolist(), 1)
-        ]
-    if pdg := found.pdg:
+        rows += [(f"Component {k}", f"weight {w:.2f}: {_supporters(fit, k)}") for k, w in enumerate(fit.weights, 1)]
+    if pdg := report.pdg:
         average = with_error(pdg.value, pdg.error_up)
         if pdg.error_up != pdg.error_down:
             average = f"{average.replace('± ', '+')} −{pdg.error_down:#.3g}"
         rows.append(("PDG average", f"{average}, with scale factor {pdg.scale_factor:.2f}"))
-    if (factors := found.inflations)["aic"] > 1:
+    if (factors := report.inflations)["aic"] > 1:
         inflations = f"× {factors['aic']:.2f} (AIC) or × {factors['bic']:.2f} (BIC)"
         rows.append(("Inflation", f"one component is preferred with errors {inflations}"))
-    return rows + [("Warning", warning) for warning in found.warnings]
+    return rows + [("Warning", warning) for warning in report.warnings]
+
+
+def warnings(report: "TensionReport") -> Iterator[str]:
+    fit, layout = report.fit, report.fit.layout
+    if not fit.converged:
+        yield "The fit did not converge."
+    if fit.n_failed_toys:
+        yield f"{fit.n_failed_toys} toy(s) of the choice of K failed; each counts against tension."
+    if (misfit := report.misfit) is not None:
+        chi2 = f"χ² = {misfit:.0f} for {report.least_squares.n_points} points"
+        yield f"The fit is poor: even with each {fit.mixing}'s best component, {chi2}."
+    if fit.criterion and 1 < fit.n_components == fit.max_components < fit.points.n_units:
+        yield f"The choice of K stopped at max_components={fit.max_components}."
+    pulls = (fit.solution.thetas - layout.centers).abs().amax(0) * layout.precisions.sqrt()
+    for name, pull in zip(layout.free_names, pulls.tolist(), strict=True):
+        if pull > STRONG_PULL:
+            yield f"The constraint on {name!r} is in tension: pulled by {pull:.1f} errors."
+    if fit.n_merged:
+        yield f"{fit.n_merged} of the components asked for merged with others."
+    for k, name in fit.solution.unconstrained:
+        yield f"The data that side with component {k + 1} leave {name!r} free; constrain it."
+    if others := fit.solution.competitors:
+        yield f"{len(others)} other optimum(s) compete, the best at ΔNLL = {others[0].nll - fit.nll:.2f}."
+    yield from (f"Left out: {reason}." for reason in report.skipped)
 
 
 def _conclusion(fit: LikelihoodMixture, fits_well: bool) -> str:
     how = {None: "as asked", "bootstrap": f"by the likelihood ratio at the {100 * fit.alpha:g}% level"}
     chosen = how.get(fit.criterion) or f"by {str(fit.criterion).upper()}"
-    if fit.ladder.problem.stack.n_units == 1:
+    if fit.points.n_units == 1:
         advice = " To compare its points, leave out the errors that they share." if fit.mixing == "set" else ""
         return f"One component: a single {fit.mixing} has nothing to mix with." + advice
     if fit.criterion is None:
@@ -61,33 +86,26 @@ def _conclusion(fit: LikelihoodMixture, fits_well: bool) -> str:
 
 def _supporters(fit: LikelihoodMixture, k: int) -> str:
     """The sets that side with a component, or else the points, as for a plain list of measurements."""
-    stack, sets, points = fit.ladder.problem.stack, fit.sides("set"), fit.sides("point")
+    sets, points = fit.sides("set"), fit.sides("point")
     siding = sets.loc[sets["component"] == k, ["set", f"chi2_{k}", "points"]].itertuples(index=False)
     names = [f"{name} (χ² = {chi2:.1f} for {size} points)" for name, chi2, size in siding]
-    if fit.mixing == "point" and (len(sets) == 1 or not names or all(each.labels for each in stack.sets)):
+    if fit.mixing == "point" and (len(sets) == 1 or not names or all(each.labels for each in fit.points.sets)):
         own = points[points["component"] == k]
         names = list(own["point"] if len(sets) == 1 else own["point"] + " of " + own["set"])
     more = f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
     return (", ".join(names[:MOST_NAMES]) or "no majority of any point") + more
 
 
-def parameter_table(found: Comparison) -> pd.DataFrame:
+def parameter_table(report: "TensionReport") -> pd.DataFrame:
     """A row for each method and component, and a column for each free parameter."""
-    fit, parameters = found.fit, found.fit.ladder.problem.parameters
-    rows = {
-        method: [*map(with_error, part["value"], part["error"])]
-        for method, part in found.table.groupby("method", sort=False)
-    }
-    if fit.n_components > 1:
+    fit, free = report.fit, report.fit.layout.free
+    methods = report.table.groupby("method", sort=False)
+    rows = [[method, *map(with_error, part["value"], part["error"])] for method, part in methods]
+    if fit.n_components > 1:  # they follow the mixture's row
         errors = fit.sampling_covariances.diagonal(dim1=1, dim2=2).sqrt()
-        own = zip(fit.components[:, parameters.free].tolist(), errors[:, parameters.free].tolist(), strict=True)
-        rows = (
-            {"mixture": rows["mixture"]}
-            | {f"component {k}": [*map(with_error, *each)] for k, each in enumerate(own, 1)}
-            | rows
-        )
-    names = [parameters.names[index] for index in parameters.free]
-    return pd.DataFrame([[method, *cells] for method, cells in rows.items()], columns=["method", *names])
+        pairs = zip(fit.components[:, free].tolist(), errors[:, free].tolist(), strict=True)
+        rows[1:1] = [[f"component {k}", *map(with_error, *pair)] for k, pair in enumerate(pairs, 1)]
+    return pd.DataFrame(rows, columns=["method", *fit.layout.free_names])
 
 
 def criteria_table(fit: LikelihoodMixture) -> pd.DataFrame:
@@ -98,14 +116,10 @@ def criteria_table(fit: LikelihoodMixture) -> pd.DataFrame:
     return pd.DataFrame({"K": table["k"], **numbers, "p against K − 1": pvalues, "": merged})
 
 
-def tension_rows(found: Comparison) -> terminal.Rows:
-    shown = parameter_table(found).iloc[:, : 1 + MOST_PARAMETERS_ON_A_TERMINAL]
-    hidden = len(found.fit.ladder.problem.units) - MOST_PARAMETERS_ON_A_TERMINAL
-    rows = [
-        *sentences(found),
-        *terminal.table_rows("Choice of K", criteria_table(found.fit)),
-        *terminal.table_rows("Parameters", shown),
-    ]
-    if hidden > 0:
+def tension_rows(report: "TensionReport") -> terminal.Rows:
+    shown = parameter_table(report).iloc[:, : 1 + MOST_PARAMETERS_ON_A_TERMINAL]
+    rows = sentences(report) + terminal.table_rows("Choice of K", criteria_table(report.fit))
+    rows += terminal.table_rows("Parameters", shown)
+    if (hidden := len(report.fit.layout.free) - MOST_PARAMETERS_ON_A_TERMINAL) > 0:
         rows.append(("", f"The table and the page hold {hidden} more parameter(s)."))
     return rows

@@ -36,7 +36,7 @@ def fk_table(function: Theory, grid: ArrayLike) -> Theory:
 
 
 def toy_pdf(x: Tensor, a: Tensor) -> Tensor:
-    """The paper's toy parton distribution, a₀ x^a₁ (1 − x)^a₂ exp(a₃x) (1 + x exp a₄)^a₅."""
+    """The toy of the mixture-likelihood paper (Eq. 1): a₀ x^a₁ (1 − x)^a₂ exp(a₃x) (1 + x exp a₄)^a₅."""
     return a[0] * torch.exp(a[1] * x.log() + a[2] * (1 - x).log() + a[3] * x + a[5] * (1 + x * a[4].exp()).log())
 
 

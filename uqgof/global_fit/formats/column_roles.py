@@ -4,7 +4,7 @@ import re
 
 from uqgof.data.formats.table import listed
 from uqgof.errors import InputError
-from uqgof.global_fit.formats import error_names
+from uqgof.global_fit.formats.error_names import ErrorName, words
 
 Roles = dict[str, list[str]]
 
@@ -24,117 +24,96 @@ SIDES = {
     "error_up": {"+", "plus", "pos", "p", "up", "upper", "hi", "high"},
     "error_down": {"-", "minus", "neg", "m", "down", "dn", "lower", "lo", "low"},
 }
+ERROR_ROLES = ("error", *SIDES)
 ROW_NUMBERS = re.compile(r"Unnamed: \d+(\.\d+)*|index|level_0")  # as pandas saves them
 MARKS = PART | RELATIVE | {"corr", "+", "-", "up", "down", "plus", "minus"}
 BRACKETS = re.compile(r"\s*[(\[](.*?)[)\]]")
 
 
-def guess_roles(names: list[str], numeric: list[str], given: Roles, has_covariance: bool) -> Roles:
-    """The given roles, and the others by the columns' names."""
-    if names == ["0", "1"] and not given:
-        return {"y": ["0"], "error": ["1"]}
-    roles = dict(given)
+class Header(str):
+    """A column's name, taken apart. Brackets hold its unit, unless they say what kind of error this is."""
 
-    def free(among: list[str]) -> list[str]:
-        return [name for name in among if not any(name in each for each in roles.values())]
+    def __init__(self, name: str) -> None:
+        self.bare = BRACKETS.sub("", name).strip().casefold()
+        self.unit = next((text for text in map(str.strip, BRACKETS.findall(name)) if not MARKS & {*_split(text)}), None)
+        self.phrase = _split(BRACKETS.sub(lambda match: "" if match[1].strip() == self.unit else match[0], name))
+        self.words = set(self.phrase)
+        self.is_lone_source = bool(self.words & UNCLEAR_ALONE) and self.words <= UNCLEAR_ALONE | MARKS
 
-    for role, usual in USUAL_NAMES.items():
-        found = [name for word in usual for name in free(names) if re.sub(r"[\W_]", "", _bare(name)) == word]
-        if found and role not in roles:
-            roles[role] = found[:1]
-    roles.setdefault("labels", [name for name in free(names) if name not in numeric][:1])
-    errors = [name for name in free(numeric) if is_error(name, numeric)]
-    if "y" not in roles:
-        sure = [name for name in errors if (ERROR | PART | UNCLEAR) & set(_words(name))]  # "mass_corr" may be a value
-        candidates = [name for name in free(numeric) if not ROW_NUMBERS.fullmatch(name)]
-        roles["y"] = [name for name in candidates if name not in errors] or [
-            name for name in candidates if name not in sure
-        ]
-        if len(roles["y"]) != 1:
-            raise InputError(f"name the column of measured values with y=; the numeric ones are {listed(numeric)}")
-    if {"error", "error_up", "error_down"} & set(given):
-        return roles
-    errors = free(errors)
-    quantities = [roles["y"][0], "x", *(name for name in numeric if name not in errors)]
-    corrected = [*_words(roles["y"][0]), "corr"]  # "mass_corr" beside "mass" is another value
-    own = [name for name in errors if _owner(name, quantities) == roles["y"][0] and _words(name) != corrected]
-    if not (own or has_covariance or "shifts" in given):
-        raise InputError(f"name the column of errors with error=; the numeric ones are {listed(numeric)}")
-    for name in own:
-        role = _role(name, roles["y"][0])
-        if role != "shifts" or "shifts" not in given:
-            roles[role] = [*roles.get(role, ()), name]
-    _refuse_overlap(roles)
-    return roles
+    def is_error(self, numeric: list["Header"]) -> bool:
+        if "stat" in self.words and self.words & {"t", "test"}:
+            return False
+        if self.words & (ERROR | PART | UNCLEAR) or ("corr" in self.words and not self.words & NO_SOURCE):
+            return True
+        is_differential = self.bare in {"dy", *(f"d{other.bare}" for other in numeric)}
+        return is_differential or set() < self.words <= {"+", "-"} or self.is_lone_source
 
-
-def _owner(error: str, quantities: list[str]) -> str:
-    """The quantity that an error's name spells out most fully, or else the first."""
-
-    def length(quantity: str) -> int:
-        bare, words = _bare(quantity), _words(error)
-        is_named = bare in (*words, _bare(error).removeprefix("d"))
-        return len(bare) * bool(is_named or re.search(rf"(?<![a-z\d]){re.escape(bare)}(?![a-z\d])", _bare(error)))
-
-    return max(quantities, key=length)
-
-
-def _unit(name: str) -> str | None:
-    """What stands in brackets, unless it says what kind of error this is."""
-    inside = (text.strip() for text in BRACKETS.findall(name))
-    return next((text for text in inside if not MARKS & set(_split(text))), None)
+    def spells_out(self, quantity: "Header") -> int:
+        """The length of a quantity's name if this error's name holds it, and else 0."""
+        is_inside = re.search(rf"(?<![a-z\d]){re.escape(quantity.bare)}(?![a-z\d])", self.bare)
+        return len(quantity.bare) if is_inside or quantity.bare in (*self.words, self.bare.removeprefix("d")) else 0
 
 
 def _split(text: str) -> list[str]:
-    signs = re.findall(r"[%±]|^[+-]|[+-](?=[)\]]?$)", text.replace("+/-", "±").replace("+-", "±"))
-    return error_names.words(text) + signs
+    text = text.strip()
+    return words(text) + re.findall(r"[%±]|^[+-]|[+-](?=[)\]]?$)", text.replace("+/-", "±").replace("+-", "±"))
 
 
-def _words(name: str) -> list[str]:
-    return _split(BRACKETS.sub(lambda match: "" if match[1].strip() == _unit(name) else match[0], name).strip())
+def guess_roles(headers: list[Header], numeric: list[Header], given: Roles, has_covariance: bool) -> Roles:
+    """The given roles, and the others by the columns' names."""
+    if headers == ["0", "1"] and not given:
+        return {"y": ["0"], "error": ["1"]}
+    roles = dict(given)
+
+    def free(among: list[Header]) -> list[Header]:
+        return [name for name in among if not any(name in each for each in roles.values())]
+
+    for role, usual in USUAL_NAMES.items():
+        if named := [name for word in usual for name in free(headers) if re.sub(r"[\W_]", "", name.bare) == word]:
+            roles.setdefault(role, [named[0]])
+    roles.setdefault("labels", [*map(str, free([name for name in headers if name not in numeric]))][:1])
+    errors = [name for name in free(numeric) if name.is_error(numeric)]
+    if "y" not in roles:
+        candidates = [name for name in free(numeric) if not ROW_NUMBERS.fullmatch(name)]
+        unsure = [name for name in candidates if not name.words & (ERROR | PART | UNCLEAR)]  # such as "mass_corr"
+        roles["y"] = [name for name in candidates if name not in errors] or [*unsure]
+        if len(roles["y"]) != 1:
+            raise InputError(f"name the column of measured values with y=; the numeric ones are {listed(numeric)}")
+    if given.keys() & ERROR_ROLES:
+        return roles
+    y, errors = Header(roles["y"][0]), free(errors)
+    quantities = [y, Header("x"), *(name for name in numeric if name not in errors)]
+    corrected = [*y.phrase, "corr"]  # "mass_corr" beside "mass" is another value
+    own = [name for name in errors if max(quantities, key=name.spells_out) == y and name.phrase != corrected]
+    if not (own or has_covariance or "shifts" in given):
+        raise InputError(f"name the column of errors with error=; the numeric ones are {listed(numeric)}")
+    for name in own:
+        if (role := _role(name, y)) not in given:
+            roles.setdefault(role, []).append(name)
+    _refuse_overlap([(role, Header(name)) for role in (*ERROR_ROLES, "shifts") for name in roles.get(role, ())])
+    return roles
 
 
-def _bare(name: str) -> str:
-    return BRACKETS.sub("", name).strip().casefold()
-
-
-def is_error(name: str, numeric: list[str]) -> bool:
-    words = set(_words(name))
-    if "stat" in words and words & {"t", "test"}:
-        return False
-    if words & (ERROR | PART | UNCLEAR) or ("corr" in words and not words & NO_SOURCE):
-        return True
-    is_differential = _bare(name) in {"dy", *(f"d{_bare(other)}" for other in numeric)}
-    return is_differential or (bool(words) and words <= {"+", "-"}) or _is_lone_source(words)
-
-
-def _is_lone_source(words: set[str]) -> bool:
-    return bool(words & UNCLEAR_ALONE) and words <= UNCLEAR_ALONE | MARKS
-
-
-def _role(name: str, y: str) -> str:
-    words = set(_words(name))
-    sides = [role for role, marks in SIDES.items() if words & marks]
-    correlated = "corr" in words and "uncor" not in words
-    if words & RELATIVE or (_unit(name) and _unit(y) and _unit(name) != _unit(y)):
-        raise InputError(f"{name!r} seems to be relative, or in other units than {y!r}; convert it to those of y")
-    if (correlated and sides) or (
-        not correlated and (words & UNCLEAR or _is_lone_source(words)) and not words & {"uncor", "stat"}
-    ):
-        raise InputError(f"it is not clear how {name!r} counts; name the columns with error= and shifts=")
+def _role(error: Header, y: Header) -> str:
+    sides = [role for role, marks in SIDES.items() if error.words & marks]
+    correlated = "corr" in error.words and "uncor" not in error.words
+    unclear = (error.words & UNCLEAR or error.is_lone_source) and not error.words & {"uncor", "stat"}
+    if error.words & RELATIVE or (error.unit and y.unit and error.unit != y.unit):
+        raise InputError(f"{error!r} seems to be relative, or in other units than {y!r}; convert it to those of y")
+    if sides if correlated else unclear:
+        raise InputError(f"it is not clear how {error!r} counts; name the columns with error= and shifts=")
     return "shifts" if correlated else sides[0] if len(sides) == 1 else "error"
 
 
-def _refuse_overlap(roles: Roles) -> None:
+def _refuse_overlap(errors: list[tuple[str, Header]]) -> None:
     """An error of no stated kind must stand alone, or as one pair of sides. A total must stand without its parts."""
-    errors = [(role, name) for role in ("error", *SIDES) for name in roles.get(role, ())]
-    wholes = [role for role, name in errors if not PART & set(_words(name))]
-    overlap = bool(wholes) and (len(wholes) < len(errors) or wholes not in (["error"], list(SIDES)))
-    errors += [("shifts", name) for name in roles.get("shifts", ())]
+    uncorrelated = [role for role, _ in errors if role != "shifts"]
+    wholes = [role for role, name in errors if role != "shifts" and not name.words & PART]
+    overlap = bool(wholes) and (wholes != uncorrelated or wholes not in (["error"], list(SIDES)))
     for role, total in errors:
-        kind = " ".join(word for word in _words(total) if word in PART | {"corr"})
+        kind = ErrorName("total " + " ".join(word for word in total.phrase if word in PART | {"corr"}))
         others = (name for other, name in errors if name != total and {role, other} != set(SIDES))
-        overlap |= "total" in _words(total) and any(error_names.covers(f"total {kind}", name) for name in others)
+        overlap |= "total" in total.words and any(kind.covers(ErrorName(name)) for name in others)
     if overlap:
         names = listed([name for _, name in errors])
         raise InputError(f"the errors {names} may overlap; choose with error=, error_up=, error_down= and shifts=")

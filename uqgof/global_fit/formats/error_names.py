@@ -21,6 +21,7 @@ _WORD_START = re.compile(
 )
 _POINTWISE = re.compile(r"\b((point|pt|bin)\W*(to|by)\W*\2|p2p|ptp|type\W*a)\b")
 _REMARK = re.compile(r"(?<=\w)\W+((ex|in)cl(uding)?|without|w/o|except)\b.*")
+_JOINT = re.compile(r"[+⊕&]|oplus|\band\b")
 _FILLER = {"total", "error", "exp", "experimental", "sigma", "delta", "rm", "mathrm", "text", "in", "sum"}
 _NUISANCES = {"np", "intercalibration"}  # a calibration's statistical error moves all points together
 
@@ -42,50 +43,35 @@ def _usual(word: str) -> str:
     return next((usual for usual, spellings in SPELLINGS.items() if re.fullmatch(spellings, word)), word)
 
 
-def _terms(name: str) -> list[set[str]]:
-    """The kinds of error that a name joins: two for "stat+sys", and none for "total error"."""
-    terms = [[word for word in words(term) if word not in _FILLER] for term in re.split(r"[+⊕&]|oplus|\band\b", name)]
-    return [{"stat"}, {"sys"}] if terms == [["stat", "sys"]] else [set(term) for term in terms if term]
+class ErrorName(str):
+    """A name, with what can be read from it."""
+
+    def __init__(self, name: str) -> None:
+        self.words = set(words(name))
+        # The kinds of error that it joins: two for "stat+sys", and none for "total error".
+        joined = [[word for word in words(term) if word not in _FILLER] for term in _JOINT.split(name)]
+        self.terms = terms = [{"stat"}, {"sys"}] if joined == [["stat", "sys"]] else [*map(set, filter(None, joined))]
+        self.is_total = "total" in self.words or (len(terms) > 1 and {"stat"} in terms)
+        self.is_plain_systematic = terms == [{"sys"}]
+        self.is_statistical = terms in ([{"stat"}], [{"stat", "data"}])  # that of a simulation counts as systematic
+
+        is_pure_stat = "stat" in self.words and len(terms) == 1 and not self.words & _NUISANCES
+        self.states_correlation = is_pure_stat or bool(self.words & {"corr", "uncor", "pointwise"})
+        if self.states_correlation:
+            self.is_correlated = "corr" in self.words and "uncor" not in self.words
+        else:  # a named source moves all points together, and a lump sum does not
+            self.is_correlated = not self.words or not (terms in ([], [{"sys"}]) or {"stat"} in terms)
+
+    def covers(self, part: "ErrorName") -> bool:
+        """Whether, by their names, another error may be among those that this one sums up."""
+        kinds = {*part.words, "corr" if part.is_correlated else "uncor", "stat" if part.is_statistical else "sys"}
+        return self != part and any(term <= kinds for term in self.terms or [set()])
 
 
-def is_total(name: str) -> bool:
-    return "total" in words(name) or (len(terms := _terms(name)) > 1 and {"stat"} in terms)
-
-
-def is_plain_systematic(name: str) -> bool:
-    return _terms(name) == [{"sys"}]
-
-
-def is_statistical(name: str) -> bool:
-    """Of the data themselves. That of a simulation counts among the systematic errors."""
-    return _terms(name) in ([{"stat"}], [{"stat", "data"}])
-
-
-def _stated_correlation(name: str) -> bool | None:
-    found = set(words(name))
-    if found & {"corr", "uncor", "pointwise"}:
-        return "corr" in found and "uncor" not in found
-    return False if "stat" in found and len(_terms(name)) == 1 and not found & _NUISANCES else None
-
-
-def is_correlated(name: str) -> bool:
-    """Unless its name says otherwise, a named source moves all points together, and a lump sum does not."""
-    if (stated := _stated_correlation(name)) is not None:
-        return stated
-    terms = _terms(name)
-    return not words(name) or not (terms in ([], [{"sys"}]) or {"stat"} in terms)
-
-
-def covers(total: str, part: str) -> bool:
-    """Whether, by their names, one error may be among those that the other sums up."""
-    kinds = {*words(part), "corr" if is_correlated(part) else "uncor", "stat" if is_statistical(part) else "sys"}
-    return total != part and any(term <= kinds for term in _terms(total) or [set()])
-
-
-def assumptions(uncorrelated: Iterable[str], correlated: Iterable[str] = ()) -> list[str]:
+def assumptions(uncorrelated: Iterable[ErrorName], correlated: Iterable[ErrorName] = ()) -> list[str]:
     """Notes on the errors whose names do not say how they were counted."""
     return [
         f"assumed {how}: {listed(unstated)}"
         for how, names in (("uncorrelated", uncorrelated), ("fully correlated", correlated))
-        if (unstated := [name for name in names if _stated_correlation(name) is None])
+        if (unstated := [name for name in names if not name.states_correlation])
     ]

@@ -9,7 +9,7 @@ import yaml
 
 from uqgof.data.formats.table import listed, numbered, position
 from uqgof.errors import InputError
-from uqgof.global_fit.formats import error_names
+from uqgof.global_fit.formats.error_names import ErrorName, assumptions
 from uqgof.global_fit.formats.error_totals import Source, in_quadrature, without_totals
 from uqgof.global_fit.measurements import Measurements
 
@@ -38,17 +38,17 @@ def _measurements(table: Any, name: str, y: str | None, shifts: list[str] | None
     written = _sources(points)
     sources, notes = without_totals(written)
     if shifts is None:  # HEPData does not record correlations
-        correlated = [label for label in sources if error_names.is_correlated(label)]
+        correlated = [label for label in sources if label.is_correlated]
     else:
         correlated = [*dict.fromkeys(list(written)[position(label, list(written))] for label in shifts)]
     if totals := [label for label in correlated if label not in sources]:
         raise InputError(f"{totals[0]!r} is the total of other errors; name its parts in shifts=")
     own = [label for label in sources if label not in correlated]
     if shifts is None:
-        notes += error_names.assumptions(own, correlated)
+        notes += assumptions(own, correlated)
     up, down = in_quadrature([sources[label] for label in own], len(points)).T
     x, labels = _positions(table.get("independent_variables") or [], rows)
-    used = {"y": [str(variable["header"]["name"])], "error": own, "shifts": correlated}
+    used: dict[str, list[Any]] = {"y": [str(variable["header"]["name"])], "error": own, "shifts": correlated}
     return Measurements(
         x,
         [float(point["value"]) for point in points],
@@ -74,7 +74,7 @@ def _chosen(variables: list[Any], y: str | None) -> Any:
     return found[0]
 
 
-def _sources(points: list[Any]) -> dict[str, Source]:
+def _sources(points: list[Any]) -> dict[ErrorName, Source]:
     sources: dict[str, Source] = {}
     for row, point in enumerate(points):
         seen: list[str] = []
@@ -86,7 +86,7 @@ def _sources(points: list[Any]) -> dict[str, Source]:
             sides = [error["symerror"] if is_symmetric else error["asymerror"][side] for side in ("plus", "minus")]
             (up, down), roundings = zip(*(_absolute(side, point) for side in sides), strict=True)
             source.moves[row], source.rounding[row] = (up, -down if is_symmetric else down), max(roundings)
-    return sources
+    return {ErrorName(label): source for label, source in sources.items()}
 
 
 def _absolute(error: object, point: Any) -> tuple[float, float]:

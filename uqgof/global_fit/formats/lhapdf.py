@@ -1,6 +1,5 @@
 """Replicas of a parton distribution as an LHAPDF 6 set."""
 
-import io
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -62,8 +61,8 @@ def write_lhapdf(
         raise InputError(f"the flavours must be distinct PDG codes, not {list(flavours)}")
     xs, qs = _knots(x, "x", 1), _knots(q, "q", np.inf)
     points, total = torch.cartesian_prod(xs, qs).T, np.zeros((len(xs) * len(qs), len(codes)))
-    facts = _metadata(info or {}, len(thetas) + 1, codes, xs, qs)
-    axes = "".join(" ".join(map(repr, each)) + "\n" for each in (xs.tolist(), qs.tolist(), codes))
+    metadata = _metadata(info or {}, len(thetas) + 1, codes, xs, qs)
+    axes = "\n".join(" ".join(map(repr, each)) for each in (xs.tolist(), qs.tolist(), codes))
     with whole_file(folder) as draft:
         draft.mkdir()
         for number, theta in enumerate(thetas, 1):
@@ -71,12 +70,10 @@ def write_lhapdf(
             total += values
             _write_member(draft, number, axes, values)
         _write_member(draft, 0, axes, total / len(thetas))
-        (draft / f"{folder.name}.info").write_text(
-            yaml.safe_dump(facts, default_flow_style=None, width=2**30, sort_keys=False)
-        )
+        (draft / f"{folder.name}.info").write_text(metadata)
 
 
-def _metadata(info: Mapping[str, Any], n_members: int, codes: list[int], xs: Tensor, qs: Tensor) -> dict[str, Any]:
+def _metadata(info: Mapping[str, Any], n_members: int, codes: list[int], xs: Tensor, qs: Tensor) -> str:
     given = {key: np.asarray(value).tolist() for key, value in info.items()}
     of_files: dict[str, Any] = {"Format": "lhagrid1", "NumMembers": n_members, "Flavors": codes}
     for key, value in of_files.items():
@@ -84,16 +81,14 @@ def _metadata(info: Mapping[str, Any], n_members: int, codes: list[int], xs: Ten
             raise InputError(f"info gives {key} as {given[key]}, but the files will have {value}")
     ranges = {"XMin": xs[0].item(), "XMax": xs[-1].item(), "QMin": qs[0].item(), "QMax": qs[-1].item()}
     coupling = coupling_entries(given, n_flavours=6 if {6, -6} & set(codes) else 5)
-    return {**USUAL_INFO, **of_files, **ranges, **coupling, **given}
+    entries = {**USUAL_INFO, **of_files, **ranges, **coupling, **given}
+    return yaml.safe_dump(entries, default_flow_style=None, width=2**30, sort_keys=False)
 
 
 def _knots(given: ArrayLike, name: str, most: float) -> Tensor:
     knots = as_numbers(given, name).cpu()
-    if (
-        knots.ndim != 1
-        or len(knots) < LEAST_KNOTS
-        or not (knots[0] > 0 and knots.diff().min() > 0 and knots[-1] <= most)
-    ):
+    is_grid = knots.ndim == 1 and len(knots) >= LEAST_KNOTS
+    if not (is_grid and knots[0] > 0 and knots.diff().min() > 0 and knots[-1] <= most):
         raise InputError(f"{name} must be at least {LEAST_KNOTS} rising knots above 0 and up to {most}")
     return knots
 
@@ -111,7 +106,5 @@ def _values(xfx: Xfx, code: int, points: Tensor, theta: Tensor, number: int) -> 
 
 
 def _write_member(folder: Path, number: int, axes: str, values: NDArray[np.float64]) -> None:
-    grid = io.StringIO()
-    np.savetxt(grid, values, "%.9e")
-    header = f"PdfType: {'replica' if number else 'central'}\nFormat: lhagrid1\n---\n"
-    (folder / f"{folder.name}_{number:04}.dat").write_text(f"{header}{axes}{grid.getvalue()}---\n")
+    header = f"PdfType: {'replica' if number else 'central'}\nFormat: lhagrid1\n---\n{axes}"
+    np.savetxt(folder / f"{folder.name}_{number:04}.dat", values, "%.9e", header=header, footer="---", comments="")

@@ -17,9 +17,9 @@ from torch.special import ndtr, ndtri
 from uqgof.data.events import EventsLike
 from uqgof.data.training import TrainingSample
 from uqgof.errors import InputError
-from uqgof.global_fit.likelihood.fits_by_k import FitsByK, first_problem
-from uqgof.global_fit.likelihood.newton import descend
-from uqgof.global_fit.likelihood.problem import Data, Problem, Quadratic
+from uqgof.global_fit.likelihood.fits_by_k import FitsByK, checked_likelihood
+from uqgof.global_fit.likelihood.newton import minimize
+from uqgof.global_fit.likelihood.nll import Likelihood, Observations, Quadratic
 from uqgof.global_fit.likelihood.solution import Solution
 from uqgof.global_fit.likelihood.stacked import StackedMeasurements, as_sets
 from uqgof.null_model import NullModel, Reference
@@ -35,10 +35,10 @@ TOLERANCE = 1e-4
 class JointFit:
     """The likelihood of the fitted and the new sets together."""
 
-    old: Problem
-    new: Problem
+    old: Likelihood
+    new: Likelihood
 
-    def quadratic(self, mixtures: Tensor, data: Data) -> Quadratic:
+    def quadratic(self, mixtures: Tensor, data: Observations) -> Quadratic:
         parts = self.old.quadratic(mixtures, self.old.observed), self.new.quadratic(mixtures, data)
         return Quadratic(*map(torch.add, *parts))
 
@@ -50,30 +50,30 @@ class AtPoints(NullModel):
     has_independent_events = False
 
     def __init__(self, solution: Solution, least_squares: Solution, data: EventsLike) -> None:
-        fitted, sets = solution.problem, as_sets(data)
-        if sets[0].has_x != fitted.stack.sets[0].has_x:
+        fitted, sets = solution.likelihood, as_sets(data)
+        if sets[0].has_x != fitted.points.sets[0].has_x:
             raise InputError("the new measurements must have an x if, and only if, the fitted ones have")
         correlated = any(each.factor is not None for each in sets)
-        self._stack = stack = StackedMeasurements(
-            sets, "set" if correlated else fitted.stack.mixing, solution.mixture.device
+        self._points = points = StackedMeasurements(
+            sets, "set" if correlated else fitted.points.mixing, solution.mixture.device
         )
         self._start, self._n_components = least_squares.thetas[0], len(solution)
         unconstrained = copy.copy(fitted.parameters)
         unconstrained.constrained = False  # the fitted sets bear the constraints
-        self._problem = first_problem(fitted.theory, unconstrained, stack, solution.thetas[0])
+        self._likelihood = checked_likelihood(fitted.theory, unconstrained, points, solution.thetas[0])
         self._adopt(solution, solution.mixture)
-        by_x = stack.x.argsort(stable=True) if stack.x.ndim == 1 else torch.arange(len(stack.y), device=self.device)
-        ranks = by_x[stack.set_of_point[by_x].argsort(stable=True)].argsort()
+        by_x = points.x.argsort(stable=True) if points.x.ndim == 1 else torch.arange(len(points.y), device=self.device)
+        ranks = by_x[points.set_of_point[by_x].argsort(stable=True)].argsort()
         self._positions = ranks.double() * math.sqrt(12) / len(ranks)  # with a spread of 1
 
     def _adopt(self, solution: Solution, mixture: Tensor) -> Self:
         self._solution, self._mixture, self.converged = solution, mixture, solution.converged
-        self._problem = replace(self._problem, units=solution.problem.units)
+        self._likelihood = replace(self._likelihood, scales=solution.likelihood.scales)
         return self
 
     @property
     def training_sample(self) -> TrainingSample:
-        size, ones = len(self._solution.problem.stack.y), torch.ones(2, dtype=torch.float64, device="cpu")
+        size, ones = len(self._solution.likelihood.points.y), torch.ones(2, dtype=torch.float64, device="cpu")
         return TrainingSample(size, ("position", "residual"), False, 0 * ones, ones, ones)
 
     @property
@@ -81,12 +81,12 @@ class AtPoints(NullModel):
         return self._mixture.device
 
     def digest(self) -> str:
-        stack, factors = self._stack, [each.factor for each in self._stack.sets]
-        return digest(self._mixture, self._solution.nll, stack.x, stack.errors, factors, stack.mixing)
+        points, factors = self._points, [each.factor for each in self._points.sets]
+        return digest(self._mixture, self._solution.nll, points.x, points.errors, factors, points.mixing)
 
     def events_to_test(self, data: EventsLike) -> Tensor:
-        new, fitted = StackedMeasurements(as_sets(data), None, self.device), self._solution.problem.stack
-        if not (torch.equal(new.x, self._stack.x) and torch.equal(new.errors, self._stack.errors)):
+        new, fitted = StackedMeasurements(as_sets(data), None, self.device), self._solution.likelihood.points
+        if not (torch.equal(new.x, self._points.x) and torch.equal(new.errors, self._points.errors)):
             raise InputError("this test was built for measurements with other points or errors")
         known = set(zip(fitted.y.tolist(), fitted.errors.tolist(), strict=True))
         repeated = new.y.new_tensor([pair in known for pair in zip(new.y.tolist(), new.errors.tolist(), strict=True)])
@@ -100,34 +100,34 @@ class AtPoints(NullModel):
 
     def standardized(self, events: Tensor, profiled: bool) -> tuple[Tensor, float]:
         """The statistic gains what the move costs the fitted sets, and the χ² of wild points beyond a threshold."""
-        stack, mixture, cost = self._stack, self._mixture, 0.0
-        y = events[:, 1].view(-1, len(stack.y))
+        points, mixture, cost = self._points, self._mixture, 0.0
+        y = events[:, 1].view(-1, len(points.y))
         if profiled:
-            old, data = self._solution.problem, self._problem.observed._replace(y=y)
-            mixture = descend(JointFit(old, self._problem), mixture[None], data, TOLERANCE).mixtures[0]
+            old, data = self._solution.likelihood, self._likelihood.observed._replace(y=y)
+            mixture = minimize(JointFit(old, self._likelihood), mixture[None], data, TOLERANCE).mixtures[0]
             cost = 2 * max(0.0, float(old.nll(mixture[None], old.observed)) - self._solution.nll)
-        residuals, shares = self._problem.residuals(mixture[:, :-1], y[:, None]), mixture[:, -1:].exp()
+        residuals, shares = self._likelihood.residuals(mixture[:, :-1], y[:, None]), mixture[:, -1:].exp()
         if not residuals.isfinite().all():
-            raise InputError(f"the theory is not finite at the points of {', '.join(map(repr, stack.names))}")
+            raise InputError(f"the theory is not finite at the points of {', '.join(map(repr, points.names))}")
         chi2 = residuals.square()
         nearest = chi2.amin(1)
-        if stack.mixing == "set":  # a whole set shows which component it follows
-            shares = stack.by_point((mixture[:, -1:] - stack.by_set(chi2) / 2).softmax(1))
+        if points.mixing == "set":  # a whole set shows which component it follows
+            shares = points.by_point((mixture[:, -1:] - points.by_set(chi2) / 2).softmax(1))
             nearest = (shares * chi2).sum(1)
-        threshold = float(ndtri(y.new_tensor(WILD_EXPECTED / 2 / len(stack.y)))) ** 2
+        threshold = float(ndtri(y.new_tensor(WILD_EXPECTED / 2 / len(points.y)))) ** 2
         normal = ndtri((shares * ndtr(residuals)).sum(1).clamp(0, 1)).clamp(-EDGE, EDGE)
         return self._as_events(normal), cost + float((nearest - threshold).clamp(min=0).sum())
 
     def sample(self, n: int, seed: int | None = None) -> Tensor:
         """As many whole repeats of the new measurements as make n points or more."""
         with seeded(derive_seed(seed, "sample"), self.device):
-            return self._as_events(self._problem.simulate(self._mixture, math.ceil(n / len(self._positions))).y)
+            return self._as_events(self._likelihood.simulate(self._mixture, math.ceil(n / len(self._positions))).y)
 
     def shifted(self, step: Tensor) -> Self:
-        return copy.copy(self)._adopt(self._solution, self._problem.moved(self._mixture, step))
+        return copy.copy(self)._adopt(self._solution, self._likelihood.moved(self._mixture, step))
 
     def cold_refit(self, seed: int) -> Self:
-        fitted = self._solution.problem
+        fitted = self._solution.likelihood
         with seeded(derive_seed(seed, "train"), self.device):
             data = fitted.simulate(self._mixture, 1)
         refit = FitsByK(replace(fitted, observed=data), self._start)[self._n_components]

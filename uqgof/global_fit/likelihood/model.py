@@ -1,7 +1,7 @@
 """`LikelihoodMixture`: K copies of a theory, fitted at once to data sets that may disagree."""
 
-import math
 from collections.abc import Callable, Sequence
+from math import isnan, nan
 from os import PathLike
 from typing import Any, Self
 
@@ -19,12 +19,12 @@ from uqgof.engine.workers import Progress, checked_jobs, silent
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.global_fit import theories
 from uqgof.global_fit.likelihood.at_points import AtPoints
-from uqgof.global_fit.likelihood.fits_by_k import FitsByK, first_problem
+from uqgof.global_fit.likelihood.fits_by_k import FitsByK, checked_likelihood
 from uqgof.global_fit.likelihood.parameters import Constraints, Parameters, Start
 from uqgof.global_fit.likelihood.selection import CRITERIA, RatioTest, ratio_test
 from uqgof.global_fit.likelihood.solution import Solution
 from uqgof.global_fit.likelihood.spread import Spread
-from uqgof.global_fit.likelihood.stacked import MIXINGS, StackedMeasurements, as_sets
+from uqgof.global_fit.likelihood.stacked import StackedMeasurements, as_sets
 from uqgof.numerics.kmeans import draw_categories
 from uqgof.report.estimate import Estimate
 
@@ -34,7 +34,8 @@ MAX_COMPONENTS = 16
 class LikelihoodMixture(DensityModel):
     """NLL = −Σᵤ ln Σₖ wₖ Normal(yᵤ − Tᵤ(θₖ); 0, Cᵤ), over units u that are points or whole sets.
 
-    Its density is that of the parameters, Σ wₖ Normal(θₖ, Vₖ), so `sample` draws replicas that keep the modes.
+    This is Eq. 7 of the mixture-likelihood paper. Its density is that of the parameters, Σ wₖ Normal(θₖ, Vₖ)
+    (Eq. 17), so `sample` draws replicas that keep the modes.
 
     Args:
         theory: A function of tensors (x, θ); see `uqgof.theories`. By default all points measure one number.
@@ -70,51 +71,49 @@ class LikelihoodMixture(DensityModel):
         super().__init__(seed=seed, device=device)
         if not callable(theory) or (start is None and theory is not theories.constant):
             raise InputError("give a theory(x, theta) together with its starting parameters, as start=[...]")
-        if mixing not in (None, *MIXINGS):
+        if mixing not in (None, "point", "set"):
             raise InputError(f"mixing must be 'point' or 'set', not {mixing!r}")
         self.criterion = "bootstrap" if n_components == "auto" else n_components if n_components in CRITERIA else None
         largest = max_components if self.criterion else n_components
         label = "max_components" if self.criterion else f"n_components (or one of {', '.join(CRITERIA)})"
         self.max_components = whole_number(label, largest, most=MAX_COMPONENTS)
-        self.alpha, self.n_toys = (
-            positive_number("alpha", alpha, below=1),
-            whole_number("n_toys", n_toys, most=MAX_REPEATS),
-        )
+        self.alpha = positive_number("alpha", alpha, below=1)
+        self.n_toys = whole_number("n_toys", n_toys, most=MAX_REPEATS)
         if self.criterion == "bootstrap" and self.alpha * (self.n_toys + 1) < 1:
             raise InputError(f"{self.n_toys} toys cannot reach alpha={self.alpha:g}; raise n_toys")
         self.n_jobs, self._mixing, self._theory = checked_jobs(n_jobs), mixing, [theory]  # not a submodule
-        self._layout = Parameters({"mean": 0} if start is None else start, fixed or (), constraints or {}, self.device)
+        self.layout = Parameters({"mean": 0} if start is None else start, fixed or (), constraints or {}, self.device)
 
     def fit(self, train: EventsLike, sample_weight: None = None, progress: Progress = silent) -> Self:
         """Fit to one `Measurements` or a list of them, and return the model."""
         if sample_weight is not None:
             raise InputError("measurements are weighted by their errors, and take no sample_weight")
         self._training_sample = None
-        stack = StackedMeasurements(as_sets(train), self._mixing, self.device)
-        if not self.criterion and self.max_components > stack.n_units:
+        points = StackedMeasurements(as_sets(train), self._mixing, self.device)
+        if not self.criterion and self.max_components > points.n_units:
             raise InputError(
-                f"{self.max_components} components need as many {stack.mixing}s to mix, but there are {stack.n_units}"
+                f"{self.max_components} components need as many {points.mixing}s to mix, but there are {points.n_units}"
             )
-        start = self._layout.start
-        self._ladder = FitsByK(first_problem(self._theory[0], self._layout, stack, start), start)
+        start = self.layout.start
+        self._fits = FitsByK(checked_likelihood(self._theory[0], self.layout, points, start), start)
         self._ratio_tests: dict[int, RatioTest] = {}
-        self._chosen = self._choose(min(self.max_components, stack.n_units), progress)
-        self.converged, center = self._ladder[self._chosen].converged, self._layout.full(start).cpu()
-        names, ones = tuple(self._layout.names), torch.ones_like(center)
-        self._training_sample = TrainingSample(len(stack.y), names, False, center, ones, stack.y.cpu())
+        self._chosen = self._choose(min(self.max_components, points.n_units), progress)
+        self.converged, center = self._fits[self._chosen].converged, self.layout.full(start).cpu()
+        names, ones = tuple(self.layout.names), torch.ones_like(center)
+        self._training_sample = TrainingSample(len(points.y), names, False, center, ones, points.y.cpu())
         return self
 
     def _choose(self, most: int, progress: Progress) -> int:
         if self.criterion == "bootstrap":
             return next((k for k in range(1, most) if self._ratio_test(k, progress).pvalue > self.alpha), most)
         if self.criterion:
-            self._ladder.grow_to(most)
-            return min(range(1, most + 1), key=lambda k: self._ladder.criterion(k, str(self.criterion)))
+            self._fits.grow_to(most)
+            return min(range(1, most + 1), key=lambda k: self._fits.criterion(k, str(self.criterion)))
         return most
 
     def _ratio_test(self, k: int, progress: Progress = silent) -> RatioTest:
         if k not in self._ratio_tests:
-            self._ratio_tests[k] = ratio_test(self._ladder, k, self.n_toys, self.seed, self.n_jobs, progress)
+            self._ratio_tests[k] = ratio_test(self._fits, k, self.n_toys, self.seed, self.n_jobs, progress)
         return self._ratio_tests[k]
 
     def ratio_test(self, k: int = 1) -> RatioTest:
@@ -125,16 +124,20 @@ class LikelihoodMixture(DensityModel):
     @property
     def n_failed_toys(self) -> int:
         """In the likelihood ratio tests so far. Each counts against a further component."""
-        return sum(math.isnan(toy) for test in self._ratio_tests.values() for toy in test.null_distribution)
+        return sum(isnan(toy) for test in self._ratio_tests.values() for toy in test.null_distribution)
 
     @property
-    def ladder(self) -> FitsByK:
+    def fits(self) -> FitsByK:
         self.training_sample  # noqa: B018 (raises if not fitted)
-        return self._ladder
+        return self._fits
+
+    @property
+    def points(self) -> StackedMeasurements:
+        return self.fits.likelihood.points
 
     @property
     def solution(self) -> Solution:
-        return self.ladder[self._chosen]
+        return self.fits[self._chosen]
 
     def extra_repr(self) -> str:
         return f"n_components={self.n_components if self.is_fitted else self.criterion or self.max_components!r}"
@@ -153,12 +156,12 @@ class LikelihoodMixture(DensityModel):
 
     @property
     def mixing(self) -> str:
-        return self.ladder.problem.stack.mixing
+        return self.points.mixing
 
     @property
     def components(self) -> Tensor:
         """Each component's parameters, shape (K, P), heaviest first."""
-        return self._layout.full(self.solution.thetas).clone()
+        return self.layout.full(self.solution.thetas).clone()
 
     @property
     def weights(self) -> Tensor:
@@ -173,76 +176,70 @@ class LikelihoodMixture(DensityModel):
     @property
     def competing_optima(self) -> list[dict[str, Any]]:
         """Other optima within 4.5 in NLL."""
-        full = self._layout.full
         return [
-            {"nll": each.nll, "weights": each.weights, "components": full(each.thetas)} for each in self.solution.rivals
+            {"nll": each.nll, "weights": each.weights, "components": self.layout.full(each.thetas)}
+            for each in self.solution.competitors
         ]
 
     def criteria(self, most: int | None = None) -> pd.DataFrame:
         """NLL, AIC and BIC for K = 1 to `most`, with the likelihood ratio's p-value where it has been found."""
-        ladder = self.ladder
-        most = min(whole_number("most", most or self.max_components, most=MAX_COMPONENTS), ladder.problem.stack.n_units)
-        ladder.grow_to(most)
-        pvalues = {k + 1: test.pvalue for k, test in self._ratio_tests.items()}
+        most = min(whole_number("most", most or self.max_components, most=MAX_COMPONENTS), self.points.n_units)
+        fits, pvalues = self.fits, {k + 1: test.pvalue for k, test in self._ratio_tests.items()}
+        fits.grow_to(most)
         rows = [
-            {"k": k, "nll": ladder[k].nll, "aic": ladder.criterion(k, "aic"), "bic": ladder.criterion(k, "bic")}
-            | {"pvalue": pvalues.get(k, float("nan")), "merged": len(ladder[k]) < k}
+            (k, fits[k].nll, fits.criterion(k, "aic"), fits.criterion(k, "bic"), pvalues.get(k, nan), len(fits[k]) < k)
             for k in range(1, most + 1)
         ]
-        return pd.DataFrame(rows)
+        return pd.DataFrame(rows, columns=["k", "nll", "aic", "bic", "pvalue", "merged"])
 
     def sides(self, by: str = "set") -> pd.DataFrame:
         """For each set or point: the component that it sides with, and its responsibility and χ² under each."""
-        stack, local = self.ladder.problem.stack, self.solution.local
-        shares, chi2 = stack.by_point(local.shares), local.residuals.square()
+        points, local = self.points, self.solution.local
+        shares, chi2 = points.by_point(local.shares), local.residuals.square()
         if by == "set":
-            shares, chi2 = stack.by_set(shares) / stack.sizes, stack.by_set(chi2)
-            table = pd.DataFrame({"set": stack.names, "points": stack.sizes.tolist()})
+            shares, chi2 = points.by_set(shares) / points.sizes, points.by_set(chi2)
+            table = pd.DataFrame({"set": points.names, "points": points.sizes.tolist()})
         elif by == "point":
-            pairs = zip(stack.names, stack.sets, strict=True)
+            pairs = zip(points.names, points.sets, strict=True)
             rows = [(name, each.point_name(index)) for name, each in pairs for index in range(len(each))]
             table = pd.DataFrame(rows, columns=["set", "point"])
         else:
             raise InputError(f"by must be 'set' or 'point', not {by!r}")
-        numbered = {
-            f"{name}_{k}": row.tolist()
-            for name, rows in (("share", shares), ("chi2", chi2))
-            for k, row in enumerate(rows, 1)
-        }
         # A set's mean share would follow the weights wherever its points cannot tell the components apart.
-        side = chi2.argmin(0) if (by, stack.mixing) == ("set", "point") else shares.argmax(0)
-        return table.assign(component=(side + 1).tolist(), **numbered)
+        side = chi2.argmin(0) if (by, points.mixing) == ("set", "point") else shares.argmax(0)
+        table["component"] = (side + 1).tolist()
+        for name, values in (("share", shares), ("chi2", chi2)):
+            table[[f"{name}_{k + 1}" for k in range(len(values))]] = values.T.cpu().numpy()
+        return table
 
     # Its uncertainty
 
     @property
     def spread(self) -> Spread:
-        solution = self.solution
-        return Spread.gaussian("mixture", solution.problem, solution.weights, solution.thetas, solution.steps)
+        return self.solution.spread("mixture")
 
     @property
     def mean(self) -> Tensor:
-        """μ = Σ wₖ θₖ, shape (P,)."""
+        """μ = Σ wₖ θₖ, shape (P,) (Eq. 14 of the mixture-likelihood paper)."""
         return self.spread.mean
 
     @property
     def covariance(self) -> Tensor:
-        """V = Σ wₖ [Vₖ + (θₖ − μ)(θₖ − μ)ᵀ]: a spread that covers the components, not a confidence region."""
+        """V = Σ wₖ [Vₖ + (θₖ − μ)(θₖ − μ)ᵀ] (Eq. 22): a spread that covers the components, not a confidence region."""
         return self.spread.covariance
 
     @property
     def component_covariances(self) -> Tensor:
-        """(K, P, P): Vₖ = wₖ Iₖₖ⁻¹, as if all the data agreed with component k."""
-        steps = self.solution.steps @ self._layout.embedding
+        """(K, P, P): Vₖ = wₖ Iₖₖ⁻¹ (Eq. 16), as if all the data agreed with component k."""
+        steps = self.solution.steps @ self.layout.embedding
         return steps.mT @ steps
 
     @property
     def sampling_covariances(self) -> Tensor:
         """(K, P, P): how much each θₖ would scatter if the measurements were repeated."""
-        solution, (k, size) = self.solution, self.solution.mixture.shape
-        own = solution.sampling_covariance.view(k, size, k, size).diagonal(dim1=0, dim2=2)[:-1, :-1].movedim(2, 0)
-        scale = solution.problem.units[:, None] * self._layout.embedding
-        return scale.T @ own @ scale
+        solution = self.solution
+        scale = solution.likelihood.scales[:, None] * self.layout.embedding
+        return scale.T @ solution.own_blocks(solution.sampling_covariance) @ scale
 
     def band(self, observable: Callable[[Tensor], Any]) -> Estimate:
         """The mean and covariance of any function of θ."""
@@ -254,7 +251,7 @@ class LikelihoodMixture(DensityModel):
 
     def replicas(self, n: int = 1000, seed: int | None = None) -> pd.DataFrame:
         """n draws of the parameters, with a column for each."""
-        return pd.DataFrame(self.sample(n, seed).cpu().numpy(), columns=self._layout.names)
+        return pd.DataFrame(self.sample(n, seed).cpu().numpy(), columns=self.layout.names)
 
     # As a density, and before the engine
 
@@ -266,19 +263,19 @@ class LikelihoodMixture(DensityModel):
         thetas = solution.thetas[chosen]
         for k, steps in enumerate(solution.steps):
             thetas[chosen == k] += torch.randn_like(thetas[chosen == k]) @ steps
-        return self._layout.full(thetas)
+        return self.layout.full(thetas)
 
     def _log_prob(self, events: Tensor) -> Tensor:
         upper = torch.linalg.qr(self.solution.steps).R
         factors = upper.mT * upper.diagonal(dim1=1, dim2=2).sign()[:, None]
         normals = MultivariateNormal(self.solution.thetas, scale_tril=factors)
-        return MixtureSameFamily(Categorical(self.weights), normals).log_prob(events[:, self._layout.free])
+        return MixtureSameFamily(Categorical(self.weights), normals).log_prob(events[:, self.layout.free])
 
     def at(self, data: EventsLike | None) -> AtPoints:
         """The prediction for a new data set, which the test compares with it."""
         if data is None:
             raise InputError("the test depends on the new points and errors; build it on fit.at(measurements)")
-        return AtPoints(self.solution, self.ladder[1], data)
+        return AtPoints(self.solution, self.fits[1], data)
 
     def save(self, path: str | PathLike[str]) -> None:
         raise InputError("a LikelihoodMixture holds its theory, which is code, and has no file; save its replicas")

@@ -5,15 +5,15 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from uqgof.global_fit.likelihood.problem import Data, Quadratic
+from uqgof.global_fit.likelihood.nll import Observations, Quadratic
 
-MOST_DAMPING = 1e8
+FIRST_DAMPING, MOST_DAMPING = 0.03, 1e8
 PATIENCE = 10  # steps
 STALLED_GAIN = 1e-2  # in NLL: a seventh of a standard deviation
 
 
 class Objective(Protocol):
-    def quadratic(self, mixtures: Tensor, data: Data) -> Quadratic: ...
+    def quadratic(self, mixtures: Tensor, data: Observations) -> Quadratic: ...
 
     def moved(self, mixtures: Tensor, step: Tensor) -> Tensor: ...
 
@@ -24,30 +24,28 @@ class Optima(NamedTuple):
     converged: Tensor
 
 
-def descend(
-    problem: Objective, mixtures: Tensor, data: Data, tolerance: float, damping: float = 0.03, most_steps: int = 300
-) -> Optima:
-    """Each fit leaves the batch when a step promises less than `tolerance` in NLL."""
-    local = problem.quadratic(mixtures, data)
-    found = Optima(mixtures.clone(), local.nll.clone(), torch.zeros_like(local.nll, dtype=torch.bool))
-    rows, dampings = torch.arange(len(mixtures), device=mixtures.device), torch.full_like(local.nll, damping)
+def minimize(objective: Objective, mixtures: Tensor, data: Observations, tolerance: float, steps: int = 300) -> Optima:
+    """Levenberg and Marquardt's method. A fit leaves the batch when a step promises less than `tolerance` in NLL."""
+    local = objective.quadratic(mixtures, data)
+    optima = Optima(mixtures.clone(), local.nll.clone(), torch.zeros_like(local.nll, dtype=torch.bool))
+    rows, dampings = torch.arange(len(mixtures), device=mixtures.device), torch.full_like(local.nll, FIRST_DAMPING)
     earlier = torch.full_like(local.nll, torch.inf)
-    for remaining in reversed(range(most_steps)):
+    for remaining in reversed(range(steps)):
         step, dampings = _damped_step(local, dampings)
         gain = (step * local.downhill).sum(1) * (1 + dampings)
         if remaining % PATIENCE == 0:  # along a curved, flat valley the gains dwindle long before they end
             gain, earlier[rows] = gain * ~(earlier[rows] - local.nll < STALLED_GAIN), local.nll
         going = (gain > tolerance) & (dampings < MOST_DAMPING)
         if not (remaining and going.all()):
-            found.mixtures[rows], found.nll[rows] = mixtures, local.nll
-            found.converged[rows] = ~going & (gain < STALLED_GAIN)
+            optima.mixtures[rows], optima.nll[rows] = mixtures, local.nll
+            optima.converged[rows] = ~going & (gain < STALLED_GAIN)
             if not (remaining and going.any()):
                 break
             kept = going.nonzero()[:, 0]
             rows, mixtures, step, dampings = (each[kept] for each in (rows, mixtures, step, dampings))
             local, data = Quadratic(*(each[kept] for each in local)), data.pick(kept)
-        trial = problem.moved(mixtures, step)
-        there = problem.quadratic(trial, data)
+        trial = objective.moved(mixtures, step)
+        there = objective.quadratic(trial, data)
         success = ((local.nll - there.nll) / (step * local.downhill).sum(1)).nan_to_num(-1)  # ½ if all is quadratic
         better = success > 0
         if better.all():
@@ -56,7 +54,7 @@ def descend(
             mixtures = _choose(better, trial, mixtures)
             local = Quadratic(*(_choose(better, new, old) for new, old in zip(there, local, strict=True)))
         dampings = torch.where(better, dampings * (2 - 4.5 * success).clamp(min=0.1), 4 * dampings + 1e-7)
-    return found._replace(nll=found.nll.nan_to_num(torch.inf, torch.inf))
+    return optima._replace(nll=optima.nll.nan_to_num(torch.inf, torch.inf))
 
 
 def _choose(mask: Tensor, new: Tensor, old: Tensor) -> Tensor:

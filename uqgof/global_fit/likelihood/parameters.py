@@ -21,24 +21,27 @@ class Parameters:
     def __init__(
         self, start: Start, fixed: Sequence[str | int], constraints: Constraints, device: torch.device
     ) -> None:
-        values = list(start.values()) if isinstance(start, Mapping) else start
-        self._all = torch.atleast_1d(as_numbers(values, "start")).to(device, copy=True)
-        if self._all.ndim != 1 or not self._all.isfinite().all() or len(self._all) > MAX_PARAMETERS:
+        values = torch.atleast_1d(as_numbers([*start.values()] if isinstance(start, Mapping) else start, "start"))
+        if values.ndim != 1 or not values.isfinite().all() or len(values) > MAX_PARAMETERS:
             raise InputError(f"start must be a list or dictionary of up to {MAX_PARAMETERS} finite numbers")
-        self.names = [*map(str, start)] if isinstance(start, Mapping) else [f"p{i}" for i in range(len(self._all))]
+        self.names = [*map(str, start)] if isinstance(start, Mapping) else [f"p{i}" for i in range(len(values))]
         held = {self._index(key) for key in ([fixed] if isinstance(fixed, str | int) else fixed)}
         self.free = [index for index in range(len(self.names)) if index not in held]
         if not self.free:
             raise InputError("the theory needs at least one parameter that is not fixed")
-        self.start = self._all[self.free]
-        self.embedding = torch.ones_like(self._all).diag()[self.free]
-        self._fixed = self._all - self.start @ self.embedding
-        self.centers, self.precisions = torch.zeros_like(self.start), torch.zeros_like(self.start)
+        self.free_names, self.start = [self.names[index] for index in self.free], values[self.free].to(device)
+        self.embedding = torch.ones_like(values).diag()[self.free].to(device)  # of the free ones among all
+        self._fixed = values.to(device) - self.start @ self.embedding
+
         if not isinstance(constraints, Mapping):
             raise InputError(f"constraints must be a dictionary of parameter: (value, error), not {constraints!r}")
-        for key, constraint in constraints.items():
-            self._constrain(self._index(key), as_numbers(constraint, "a constraint"))
         self.constrained = bool(constraints)
+        self.centers, self.precisions = torch.zeros_like(self.start), torch.zeros_like(self.start)
+        for key, constraint in constraints.items():
+            index, pair = self._index(key), as_numbers(constraint, "a constraint")
+            if index not in self.free or pair.shape != (2,) or not (pair.isfinite().all() and pair[1] > 0):
+                raise InputError(f"to constrain {self.names[index]!r}, leave it free and give (value, positive error)")
+            self.centers[self.free.index(index)], self.precisions[self.free.index(index)] = pair[0], pair[1] ** -2
 
     def _index(self, key: str | int) -> int:
         if key in self.names:
@@ -46,14 +49,6 @@ class Parameters:
         if key not in range(len(self.names)):
             raise InputError(f"there is no parameter {key!r}; they are {', '.join(self.names)}")
         return int(key)
-
-    def _constrain(self, index: int, pair: Tensor) -> None:
-        if index not in self.free or pair.shape != (2,) or not (pair.isfinite().all() and pair[1] > 0):
-            raise InputError(f"to constrain {self.names[index]!r}, leave it free and give (value, positive error)")
-        self.centers[self.free.index(index)], self.precisions[self.free.index(index)] = pair[0], pair[1] ** -2
-
-    def free_name(self, index: int) -> str:
-        return self.names[self.free[index]]
 
     def full(self, free: Tensor) -> Tensor:
         return free if len(self.free) == len(self.names) else free @ self.embedding + self._fixed

@@ -11,7 +11,7 @@ from uqgof.engine.toys import ENOUGH_EXCEEDANCES
 from uqgof.engine.workers import WORKER_STARTUP_SECONDS, Progress, Workers, silent
 from uqgof.global_fit.likelihood import search
 from uqgof.global_fit.likelihood.fits_by_k import LEAST_GAIN, FitsByK
-from uqgof.global_fit.likelihood.problem import Data, Problem
+from uqgof.global_fit.likelihood.nll import Likelihood, Observations
 from uqgof.numerics.seeds import derive_seed, seeded
 
 CRITERIA = ("bootstrap", "aic", "bic")
@@ -27,32 +27,32 @@ class RatioTest(NamedTuple):
 
 
 def toy_ratios(
-    problem: Problem, truth: Tensor, start: Tensor, size: int, n_toys: int, seed: int, batch: int
+    likelihood: Likelihood, truth: Tensor, start: Tensor, size: int, n_toys: int, seed: int, batch: int
 ) -> list[float]:
     """The ratio on data simulated from a mixture, each set refitted by the same search as the real one."""
     with seeded(derive_seed(seed, f"ratio {len(truth)}", batch), truth.device):
-        data = problem.simulate(truth, size).pick(slice(n_toys - batch * size))
-    return _ratios(problem, start, data, len(truth) + 1)
+        data = likelihood.simulate(truth, size).pick(slice(n_toys - batch * size))
+    return _ratios(likelihood, start, data, len(truth) + 1)
 
 
-def _ratios(problem: Problem, start: Tensor, data: Data, k: int) -> list[float]:
+def _ratios(likelihood: Likelihood, start: Tensor, data: Observations, k: int) -> list[float]:
     try:
-        _, nll = search.climb(problem, start, data, k)
+        _, nll = search.fit_batch(likelihood, start, data, k)
     except Exception:  # a user's theory can fail in any way, and one toy must not cost the others
         if (n := len(data.y)) == 1:
             return [math.nan]
-        return [ratio for row in range(n) for ratio in _ratios(problem, start, data.pick(slice(row, row + 1)), k)]
+        return [ratio for row in range(n) for ratio in _ratios(likelihood, start, data.pick(slice(row, row + 1)), k)]
     return (2 * (nll[:, -2] - nll[:, -1])).nan_to_num(math.nan, math.nan, math.nan).tolist()
 
 
-def ratio_test(ladder: FitsByK, k: int, n_toys: int, seed: int, n_jobs: int, progress: Progress = silent) -> RatioTest:
+def ratio_test(fits: FitsByK, k: int, n_toys: int, seed: int, n_jobs: int, progress: Progress = silent) -> RatioTest:
     """The ratio is not χ², so toys calibrate it. They stop early by Besag and Clifford's rule."""
-    larger, smaller, problem = ladder[k + 1], ladder[k], ladder.problem
+    larger, smaller, likelihood = fits[k + 1], fits[k], fits.likelihood
     if (ratio := 2 * (smaller.nll - larger.nll)) < LEAST_GAIN:
         return RatioTest(0.0, 1.0, [])
-    size = max(1, min(MOST_TOYS_AT_ONCE, 2**16 // (len(problem.stack.y) * len(problem.units))))
-    work = partial(toy_ratios, problem, smaller.mixture, ladder[1].mixture, size, n_toys, seed)
-    workers = Workers.of(n_jobs, problem.units.device, seconds_alone=WORKER_STARTUP_SECONDS)
+    size = max(1, min(MOST_TOYS_AT_ONCE, 2**16 // (len(likelihood.points.y) * len(likelihood.scales))))
+    work = partial(toy_ratios, likelihood, smaller.mixture, fits[1].mixture, size, n_toys, seed)
+    workers = Workers.of(n_jobs, likelihood.scales.device, seconds_alone=WORKER_STARTUP_SECONDS)
     toys: list[float] = []
     exceedances = 0
 

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from uqgof.data.events import as_numbers
 from uqgof.errors import InputError
+from uqgof.global_fit.likelihood.nll import Likelihood
 from uqgof.global_fit.likelihood.parameters import for_each
-from uqgof.global_fit.likelihood.problem import Problem
 from uqgof.report.estimate import Estimate
 
 FIRST_ORDER = 1e-3  # of a standard deviation
@@ -23,7 +23,7 @@ class Spread:
     """Weighted centres, each with D pairs of displaced parameter sets. Replicas are centres with none."""
 
     method: str
-    problem: Problem
+    _likelihood: Likelihood
     weights: Tensor  # (K,)
     centers: Tensor  # (K, P), the free parameters
     ahead: Tensor  # (K, D, P), steps from the centres
@@ -31,25 +31,28 @@ class Spread:
     length: Tensor | float = 1.0  # of those steps, in standard deviations
 
     @classmethod
-    def gaussian(cls, method: str, problem: Problem, weights: Tensor, centers: Tensor, sigmas: Tensor) -> Self:
-        """Normal laws, propagated to first order."""
-        length = FIRST_ORDER / (sigmas / problem.units).norm(dim=2, keepdim=True).clamp(1, 1e4)
+    def gaussian(cls, method: str, likelihood: Likelihood, weights: Tensor, centers: Tensor, sigmas: Tensor) -> Self:
+        """Normal distributions, propagated to first order."""
+        length = FIRST_ORDER / (sigmas / likelihood.scales).norm(dim=2, keepdim=True).clamp(1, 1e4)
         length = length.maximum(1e-9 / (sigmas / centers[:, None]).abs().nan_to_num(0).amax(2, keepdim=True))
-        return cls(method, problem, weights, centers, length * sigmas, -length * sigmas, length.clamp(min=1e-300))
+        return cls(method, likelihood, weights, centers, length * sigmas, -length * sigmas, length.clamp(min=1e-300))
 
     @property
     def mean(self) -> Tensor:
-        return self.problem.parameters.full(self.weights @ self.centers)
+        return self._likelihood.parameters.full(self.weights @ self.centers)
 
     @property
     def covariance(self) -> Tensor:
-        embedding = self.problem.parameters.embedding
+        embedding = self._likelihood.parameters.embedding
         return embedding.T @ self._covariance(self.centers, self.ahead - self.behind) @ embedding
 
     def band(self, observable: Callable[[Tensor], Any]) -> Estimate:
-        """The mean and covariance of a function of θ, which gives one value or several."""
+        """The mean and covariance of a function of θ, which gives one value or several.
+
+        That is Σ wₖ [Σᵢ ((fₖᵢ⁺ − fₖᵢ⁻) / 2)² + (fₖ − Σ wₘ fₘ)²], after Eq. 22 of the mixture-likelihood paper.
+        """
         thetas = self.centers[:, None] + torch.cat([0 * self.centers[:, None], self.ahead, self.behind], 1)
-        values = for_each(observable, self.problem.parameters.full(thetas), strict=True)
+        values = for_each(observable, self._likelihood.parameters.full(thetas), strict=True)
         if not values.isfinite().all():
             raise InputError(f"the observable is not finite within the uncertainty of the {self.method}")
         table, d = values.reshape(*thetas.shape[:2], -1), self.ahead.shape[1]
@@ -58,10 +61,10 @@ class Spread:
 
     def predict(self, x: ArrayLike) -> Estimate:
         """The band of the theory itself."""
-        points, row = torch.atleast_1d(as_numbers(x, "x")).to(self.centers), self.problem.stack.x.shape[1:]
+        points, row = torch.atleast_1d(as_numbers(x, "x")).to(self.centers), self._likelihood.points.x.shape[1:]
         if points.shape[1:] != row:
             raise InputError(f"x must have shape {('n', *row)}, as in the fit, not {tuple(points.shape)}")
-        return self.band(partial(self.problem.theory, points))
+        return self.band(partial(self._likelihood.theory, points))
 
     def _covariance(self, central: Tensor, differences: Tensor) -> Tensor:
         deviations = torch.cat([(central - self.weights @ central)[:, None], differences / (2 * self.length)], 1)

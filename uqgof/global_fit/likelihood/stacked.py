@@ -11,7 +11,6 @@ from torch import Tensor
 from uqgof.errors import InputError
 from uqgof.global_fit.measurements import Measurements
 
-MIXINGS = ("point", "set")
 MAX_POINTS = 200_000
 MAX_SETS = 2000
 
@@ -37,41 +36,38 @@ def _identity(points: Measurements) -> Hashable:
 
 
 class StackedMeasurements:
-    """The last axis of every tensor here runs over the points."""
+    """A unit, which follows one component, is a point or a whole set. Tensors here run over the points last."""
 
     def __init__(self, sets: list[Measurements], mixing: str | None, device: torch.device) -> None:
         self.sets = sets
         self.names = [f"set {number}" if each.name is None else each.name for number, each in enumerate(sets, 1)]
-        self._check(mixing)
-        self.spans = [slice(*ends) for ends in pairwise(accumulate(map(len, sets), initial=0))]
-        self.x, self.y, self.errors, self._up, self._down = (
-            torch.cat([getattr(each, name) for each in sets]).to(device)
-            for name in ("x", "y", "error", "error_up", "error_down")
-        )
-        self.sizes = torch.tensor([*map(len, sets)], device=device)
-        self.set_of_point = torch.repeat_interleave(self.sizes)
-        self._asymmetric = not torch.equal(self._up, self._down)
-
-        pairs = zip(self.spans, sets, strict=True)
-        self._factors = [(span, each.factor.to(device)) for span, each in pairs if each.factor is not None]
-        self.mixing = mixing or ("set" if self._factors else "point")
-        self.n_units = len(sets) if self.mixing == "set" else len(self.y)
-        conditional = self.errors.clone()
-        for span, factor in self._factors:
-            conditional[span] = factor.diagonal()
-        self.log_normalization = float(conditional.log().sum()) + len(self.y) * math.log(2 * math.pi) / 2
-
-    def _check(self, mixing: str | None) -> None:
-        if len(self.sets) > MAX_SETS or sum(map(len, self.sets)) > MAX_POINTS:
+        if len(sets) > MAX_SETS or sum(map(len, sets)) > MAX_POINTS:
             raise InputError(f"a fit takes at most {MAX_POINTS:,} points in {MAX_SETS:,} sets")
-        first = self.sets[0]
-        for name, each in zip(self.names, self.sets, strict=True):
-            if each.x.shape[1:] != first.x.shape[1:] or each.has_x != first.has_x:
+        for name, each in zip(self.names, sets, strict=True):
+            if each.x.shape[1:] != sets[0].x.shape[1:] or each.has_x != sets[0].has_x:
                 raise InputError(f"data sets {self.names[0]!r} and {name!r} must have the same number of x columns")
             if mixing == "point" and each.factor is not None:
                 raise InputError(
                     f"the points of data set {name!r} are correlated, so they cannot mix one by one; use mixing='set'"
                 )
+
+        self.spans = [slice(*ends) for ends in pairwise(accumulate(map(len, sets), initial=0))]
+        self.x, self.y, self.errors, self.error_up, self.error_down = (
+            torch.cat([getattr(each, name) for each in sets]).to(device)
+            for name in ("x", "y", "error", "error_up", "error_down")
+        )
+        self.sizes = torch.tensor([*map(len, sets)], device=device)
+        self.set_of_point = torch.repeat_interleave(self.sizes)
+        self._asymmetric = not torch.equal(self.error_up, self.error_down)
+
+        pairs = zip(self.spans, sets, strict=True)
+        self._factors = [(span, each.factor.to(device)) for span, each in pairs if each.factor is not None]
+        self.mixing = mixing or ("set" if self._factors else "point")
+        self.n_units = len(sets) if self.mixing == "set" else len(self.y)
+        conditional = self.errors.clone()  # each point's error, given the points before it
+        for span, factor in self._factors:
+            conditional[span] = factor.diagonal()
+        self.log_normalization = float(conditional.log().sum()) + len(self.y) * math.log(2 * math.pi) / 2
 
     def point_name(self, index: int) -> str:
         number = int(self.set_of_point[index])
@@ -88,13 +84,15 @@ class StackedMeasurements:
 
     def sided(self, white: Tensor, residuals: Tensor) -> Tensor:
         """Whitened with the upper error where the theory lies above a point, else the lower: a split normal."""
-        return white * self.errors / torch.where(residuals < 0, self._up, self._down) if self._asymmetric else white
+        if not self._asymmetric:
+            return white
+        return white * self.errors / torch.where(residuals < 0, self.error_up, self.error_down)
 
     def noise(self, n: int) -> Tensor:
         """n draws of y − T, from the host's global generator, so that they are the same on every device."""
         normal = torch.randn(n, len(self.y), dtype=self.y.dtype, device="cpu").to(self.y)
-        below = torch.rand_like(normal, device="cpu").to(normal) * (self._up + self._down) < self._up
-        noise = normal.abs() * torch.where(below, -self._up, self._down)
+        below = torch.rand_like(normal, device="cpu").to(normal) * (self.error_up + self.error_down) < self.error_up
+        noise = normal.abs() * torch.where(below, -self.error_up, self.error_down)
         for span, factor in self._factors:
             noise[:, span] = normal[:, span] @ factor.T
         return noise
