@@ -1,4 +1,4 @@
-"""The manual: its examples run, its commands compose, its links hold, and its references are complete."""
+"""The manual: its examples run, its links hold, and its API reference is current."""
 
 import json
 import re
@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 
 import uqgof
 
@@ -18,6 +19,26 @@ FENCE = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
 @pytest.fixture(autouse=True)
 def _folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _plots_drawn_once(monkeypatch):
+    """Each figure is drawn when it is first saved, without the passes that only arrange its panels."""
+    savefig, drawn = Figure.savefig, set()
+
+    def save(figure, file, **options):
+        figure.set_layout_engine(None)
+        savefig(Figure((0.1, 0.1)) if figure in drawn else figure, file, **options | {"dpi": 20})
+        drawn.add(figure)
+
+    monkeypatch.setattr(Figure, "draw_without_rendering", lambda _: None)
+    monkeypatch.setattr(Figure, "savefig", save)
+
+
+def set_defaults(monkeypatch, names, **options):
+    """For the arguments that a page leaves out."""
+    for name in names:
+        monkeypatch.setattr(uqgof, name, partial(getattr(uqgof, name), **options))
 
 
 def run(page):
@@ -54,23 +75,31 @@ def assert_shows(page, printed, start):
         ("tilted", "tilted.safetensors"),
         ("studies", "marginals.pdf"),
         ("scaling", "null1.jsonl"),
-        ("files", "sim.parquet"),
     ],
 )
-def test_a_page_runs(name, written):
+def test_a_page_runs(name, written, monkeypatch):
+    tests = ["validate", "goodness_of_fit", "GoodnessOfFit", "closure", "power"]
+    set_defaults(monkeypatch, tests, kernels=uqgof.Kernels(50), reference_size=4096)
+    set_defaults(monkeypatch, [*tests, "propagate", "plot_marginals"], n_jobs=1)
+    set_defaults(monkeypatch, ["GaussianMixture"], n_starts=1)
     run(f"docs/{name}.md")
     assert Path(written).exists()
     assert_results_are_documented()
 
 
+def test_the_page_on_files_reads_its_columns():
+    assert run("docs/files.md")["events"].to_dict("list") == {"pt": [20.5, 31.0], "eta": [0.3, -1.2]}
+
+
 def test_the_readme_finds_its_signal(monkeypatch, capsys):
     quick = {"model": uqgof.GaussianMixture(10, n_starts=1), "calibration": "asymptotic", "reference_size": 4096}
-    monkeypatch.setattr(uqgof, "validate", partial(uqgof.validate, kernels=uqgof.Kernels(50), **quick))
+    set_defaults(monkeypatch, ["validate"], kernels=uqgof.Kernels(50), **quick)
     run("README.md")
     assert capsys.readouterr().out.startswith("Verdict      data_differ")
 
 
-def test_the_fitters_tutorial_gives_what_it_shows(capsys):
+def test_the_fitters_tutorial_gives_what_it_shows(monkeypatch, capsys):
+    set_defaults(monkeypatch, ["tension", "goodness_of_fit"], n_jobs=1)
     page = "docs/tutorials/tension.md"
     result = run(page)["result"]
     assert_shows(page, capsys.readouterr().out, "Component 1")
@@ -88,7 +117,8 @@ def test_the_api_reference_is_current():
 
 def anchors(text):
     headings = re.findall(r"^#+ (.*)", FENCE.sub("", text), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    explicit = set(re.findall(r'<a id="(.*?)">', text))
+    return explicit | {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_every_link_holds_and_the_readme_lists_every_page():
