@@ -81,7 +81,7 @@ def test_a_page_runs(name, written, monkeypatch):
     tests = ["validate", "goodness_of_fit", "GoodnessOfFit", "closure", "power"]
     set_defaults(monkeypatch, tests, kernels=uqgof.Kernels(50), reference_size=4096)
     set_defaults(monkeypatch, [*tests, "propagate", "plot_marginals"], n_jobs=1)
-    set_defaults(monkeypatch, ["GaussianMixture"], n_starts=1)
+    set_defaults(monkeypatch, ["GaussianMixture"], n_starts=1, tol=1e-3)
     run(f"docs/{name}.md")
     assert Path(written).exists()
     assert_results_are_documented()
