@@ -17,6 +17,7 @@ lint: install
 
 docs: install
 	$(BIN)/python docs/make_api.py
+	$(BIN)/python docs/make_command.py
 
 install: .venv/installed
 

@@ -1,6 +1,6 @@
 # @package _global_
-# The closure ladder of a plain mixture on embedded QCD jets. In 4-D the kernels are one spread wide.
-train: outputs/jets/qcd # a folder of .npz files, as experiments/jets.py writes and as the paper's authors publish
+# The closure study of a mixture on embedded QCD jets, which it reads from `outputs/jets/qcd`.
+train: outputs/jets/qcd # a folder of .npz files, as experiments/jets.py writes and as the SIGMA paper's authors publish
 key: embeddings
 model:
   n_components: 64

@@ -1,5 +1,5 @@
 # @package _global_
-# The ladder of 8 flows on embedded QCD jets.
+# The closure study of 8 flows on those jets.
 defaults:
   - override /model: flow_ensemble
 

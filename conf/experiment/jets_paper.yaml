@@ -1,5 +1,5 @@
 # @package _global_
-# The same at the paper's size, and with its kernel width in the embedding's units.
+# The closure study of the mixture on jets at the SIGMA paper's size, with 256 components and its kernel width.
 defaults:
   - jets
   - _self_

@@ -1,5 +1,5 @@
 # @package _global_
-# The paper's largest mixture. Each worker needs about 4 GB.
+# The same with 512 components, the SIGMA paper's largest mixture. Each worker needs about 4 GB.
 defaults:
   - jets_paper
   - _self_

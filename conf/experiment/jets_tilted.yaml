@@ -1,5 +1,5 @@
 # @package _global_
-# The ladder of a tilted mixture on embedded QCD jets, up to ten times its training sample.
+# The closure study of a tilted mixture on jets, up to ten times its training sample.
 defaults:
   - override /model: tilted
 

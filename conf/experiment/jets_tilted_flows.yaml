@@ -1,5 +1,5 @@
 # @package _global_
-# The same flows, tilted.
+# The closure study of 8 tilted flows on jets.
 defaults:
   - override /model: tilted_flows
 

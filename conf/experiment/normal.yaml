@@ -1,5 +1,5 @@
 # @package _global_
-# The paper's 1-D example: N(mu, sigma) fitted to a standard normal.
+# The SIGMA paper's closure study of a normal distribution in one dimension.
 defaults:
   - override /preset: paper
 

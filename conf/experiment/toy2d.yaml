@@ -1,5 +1,5 @@
 # @package _global_
-# The paper's closure ladder on its 2-D toy, with a pooled null.
+# The SIGMA paper's closure study of its 2-D toy, with a pooled null, at a size that suits a laptop.
 defaults:
   - override /preset: paper
 

@@ -1,5 +1,5 @@
 # @package _global_
-# The paper's closure ladder for flow ensembles, with new training events and new flows for each fit.
+# The closure study of the 2-D toy for flow ensembles, with new flows for each fit.
 defaults:
   - override /model: flow_ensemble
 

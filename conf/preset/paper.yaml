@@ -1,5 +1,5 @@
 # @package _global_
-# The paper's settings, in the data's raw units. For its 4-D jets, add test.kernels.width=0.53.
+# The SIGMA paper's mixture, kernels and cut, which suit features of order one. For its 4-D jets, add `test.kernels.width=0.53`.
 model:
   n_components: 64
   n_starts: 1

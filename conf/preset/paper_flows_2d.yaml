@@ -1,5 +1,5 @@
 # @package _global_
-# The paper's flows for its 2-D toy, their training and its kernel width, in the data's raw units.
+# The SIGMA paper's flows for its 2-D toy, their training, and its kernel width of 0.4 in the data's units.
 defaults:
   - override /model: flow_ensemble
 

@@ -1,5 +1,5 @@
 # @package _global_
-# The paper's larger flows and wider kernels for its 4-D jets. They are trained as for the toy.
+# The SIGMA paper's larger flows for its 4-D jets, trained in the same way, and its kernel width of 0.53.
 defaults:
   - paper_flows_2d
   - _self_

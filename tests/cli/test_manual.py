@@ -1,24 +1,22 @@
 """The manual's commands compose, and its page on the command is complete."""
 
 import re
+import runpy
 import shlex
+from dataclasses import asdict
 from pathlib import Path
 
-import pytest
 import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from uqgof.report.settings import PLACEMENT_KEYS, settings_of
+from uqgof.cli.config import register
+from uqgof.cli.schema import TASKS
+from uqgof.report.settings import entries
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
 FENCE = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
-
-
-@pytest.fixture(autouse=True)
-def _folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def write_files(page):
@@ -50,24 +48,32 @@ def test_every_command_composes(tmp_path):
             overrides[key] = f"{key}={next(override.sweep_string_iterator())}" if is_sweep else word.replace("$", "")
         chosen = tuple(word for key, word in overrides.items() if (ROOT / "conf" / key).is_dir())
         groups.setdefault((task, chosen), {}).update(overrides)
-    assert {task for task, _ in groups} == {path.stem for path in ROOT.glob("conf/*.yaml")} - {"common", "study"}
+    assert {task for task, _ in groups} == set(TASKS)
+    register()
     with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
         for (task, _), overrides in groups.items():
             assert compose(task, [*overrides.values(), f"hydra.searchpath=['{tmp_path / 'conf'}']"]).task == task
+
+
+def keys_in(config, prefix=""):
+    return {key for key, _ in entries({key: value or None for key, value in config.items()}, prefix)}
 
 
 def test_the_reference_has_exactly_the_keys_and_choices_of_the_configs():
     page = PAGES[ROOT / "docs/command.md"]
     first_cells = " ".join(re.findall(r"^\| (`.*?) \|", page, re.MULTILINE))
     documented = {name for name in re.findall(r"`(.*?)`", first_cells) if "=" not in name}
-    keys = set()
-    for path in (ROOT / "conf").rglob("*.yaml"):
-        group = "" if path.parent.name == "conf" else path.parent.name
-        if len(list(path.parent.iterdir())) > 1 and group:
+    keys = {key for task in TASKS.values() for key in keys_in(asdict(task()))}
+    for path in ROOT.glob("conf/*/*.yaml"):
+        group = path.parent.name
+        if len(list(path.parent.iterdir())) > 1:
             assert f"`{group}={path.stem}`" in page
         if group not in ("preset", "experiment"):  # those only change the others' keys
-            config = yaml.safe_load(path.read_bytes())
-            own = {key: value or None for key, value in config.items() if key not in ("defaults", "hydra", "task")}
-            keys |= set(settings_of(own, group and f"{group}."))
-    keys = {key for key in keys if not key.endswith(("._target_", ".seed", ".device"))}
-    assert documented == keys | set(PLACEMENT_KEYS)
+            keys |= keys_in(yaml.safe_load(path.read_bytes()), f"{group}.")
+    keys = {key for key in keys if not key.endswith(("._target_", ".seed", ".device", ".defaults"))}
+    assert documented == keys - {"model.base.n_members"}  # `model.base` stands for the keys below it
+
+
+def test_the_reference_is_current():
+    page = runpy.run_path(str(ROOT / "docs/make_command.py"))["page"]()
+    assert page == PAGES[ROOT / "docs/command.md"], "run `make docs`"

@@ -1,6 +1,5 @@
 """A plugin as an outsider meets it. Its files and commands are those of docs/tutorials/model.md."""
 
-import json
 import re
 import runpy
 import shlex
@@ -16,21 +15,19 @@ import torch
 from joblib.externals.loky import get_reusable_executor
 
 import uqgof
-from uqgof import cli
 from uqgof.data.events import as_events
 from uqgof.data.training import TrainingSample
 from uqgof.storage.model_file import ModelFile
 
+from .commands import SMALL_TEST, result
+
 PAGE = (Path(__file__).parents[2] / "docs/tutorials/model.md").read_text(encoding="utf-8")
-QUICK = ("test.kernels.n=30", "test.reference_size=4096", "test.n_toys=2", "test.n_jobs=1")
+QUICK = (*SMALL_TEST, "test.n_toys=2")
 MINE = ("--config-dir", "conf", "model=mine")
 
 
 @pytest.fixture(autouse=True)
-def _project(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # so that the command's own setting is undone
-    monkeypatch.setattr(sys, "path", sys.path.copy())
+def _project(_folder):
     for name, content in re.findall(r"```\w+\n# (\S+)\n(.*?)```", PAGE, re.DOTALL):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content)
@@ -41,25 +38,7 @@ def _project(tmp_path, monkeypatch):
     sys.modules.pop("my_density", None)
 
 
-@pytest.fixture
-def run(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["uqgof", *arguments])
-        try:
-            cli.main()
-        except SystemExit:
-            return capsys.readouterr().err
-        return ""
-
-    return run
-
-
-def result(folder):
-    return json.loads(Path(folder, "result.json").read_text())
-
-
-def test_an_installed_plugin_is_found_by_its_entry_point_and_runs_in_a_multirun(run, monkeypatch):
-    monkeypatch.setattr("uqgof.validation.page.write", lambda *_: None)  # slow to draw, and tested elsewhere
+def test_an_installed_plugin_is_found_by_its_entry_point_and_runs_in_a_multirun(run):
     install = ["install", "--no-build-isolation", "--no-deps", "--no-index", "--target", "site", "."]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
     Path("my_density.py").unlink()
@@ -72,7 +51,7 @@ def test_an_installed_plugin_is_found_by_its_entry_point_and_runs_in_a_multirun(
     assert uqgof.load("saved").df == 7
     assert Path(sys.modules["my_density"].__file__).parent.name == "site"
 
-    assert run(*shlex.split(re.search(r"uqgof (validate .* -m .*)", PAGE)[1]), *QUICK) == ""
+    assert run(*shlex.split(re.search(r"uqgof (validate .* -m .*)", PAGE)[1]), *QUICK)[0] == 0
     assert pd.read_csv("scan/sweep.csv")["model.df"].tolist() == [4, 30]
     assert result("scan/1")["statistic"] > result("scan/0")["statistic"]  # the events have 4 degrees of freedom
 
@@ -86,19 +65,19 @@ def test_the_pages_script_runs():
 def test_a_module_in_the_working_folder_is_fitted_by_a_worker_and_opened_by_its_config(run):
     get_reusable_executor().shutdown()  # workers keep the folder in which they were started
     workers = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
-    assert run("fit", "train=sim.csv", *MINE, "output=fit", "-m", "model.df=5", *workers) == ""
+    assert run("fit", "train=sim.csv", *MINE, "output=fit", "-m", "model.df=5", *workers)[0] == 0
     get_reusable_executor().shutdown()
     saved = "model_file=fit/0/model.safetensors"
-    assert run("sample", saved, *MINE, "n=10", "output=new") == ""
+    assert run("sample", saved, *MINE, "n=10", "output=new")[0] == 0
     assert result("new")["model"]["arguments"]["df"] == 5
-    assert "already fitted" in run("sample", saved, *MINE, "model.df=6")
+    assert "already fitted" in run("sample", saved, *MINE, "model.df=6")[2]
     run("fit", "train=sim.csv", "model.n_components=1", "output=mixture")
-    assert "holds a GaussianMixture" in run("sample", "model_file=mixture/model.safetensors", *MINE)
+    assert "holds a GaussianMixture" in run("sample", "model_file=mixture/model.safetensors", *MINE)[2]
 
 
 def test_a_config_with_a_built_ins_name_is_refused(run):
     shutil.copy("conf/model/mine.yaml", "conf/model/gaussian_mixture.yaml")
-    assert "gaussian_mixture.yaml has the name of a built-in" in run("fit", "--config-dir=conf", "train=sim.csv")
+    assert "gaussian_mixture.yaml has the name of a built-in" in run("fit", "--config-dir=conf", "train=sim.csv")[2]
 
 
 @pytest.mark.parametrize(
@@ -112,17 +91,17 @@ def test_a_config_with_a_built_ins_name_is_refused(run):
 )
 def test_a_faulty_config_gets_one_line(run, config, message):
     Path("conf/model/mine.yaml").write_text(config)
-    error = run("fit", *MINE, "train=sim.csv")
+    error = run("fit", *MINE, "train=sim.csv")[2]
     assert message in error
     assert error.count("\n") == 1
 
 
 def test_a_generated_sample_in_the_command(run):
     generated = ("model=generated", "model.events=gen,1.csv", "model.n_train=2e3")
-    assert run("validate", *generated, "data=obs.csv", "columns=[eta]", *QUICK, "output=out") == ""
+    assert run("validate", *generated, "data=obs.csv", "columns=[eta]", *QUICK, "output=out")[0] == 0
     assert result("out")["model"].items() >= {"columns": ["eta"], "n_train": 2000, "n_generated": 1000}.items()
     assert result("out")["worth"]["events"] > 100
-    assert run("toys", "model_file=out/model.safetensors", "n_test=1000", *QUICK, "output=toys") == ""
+    assert run("toys", "model_file=out/model.safetensors", "n_test=1000", *QUICK, "output=toys")[0] == 0
     assert Path("toys/null.jsonl").read_text() == Path("out/null.jsonl").read_text()
-    assert "model.n_train=N" in run("validate", *generated[:2], "data=obs.csv")
-    assert "needs a density" in run("fit", *generated)
+    assert "model.n_train=N" in run("validate", *generated[:2], "data=obs.csv")[2]
+    assert "needs a density" in run("fit", *generated)[2]

@@ -1,4 +1,4 @@
-"""The `uqgof` command: Hydra composes a config from `conf/`, and a task runs it."""
+"""The `uqgof` command: Hydra composes a config from the schema and `conf/`, and a task runs it."""
 
 import io
 import os
@@ -23,47 +23,21 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from uqgof.cli import overrides, preflight
-from uqgof.cli.preflight import CONF
+from uqgof.cli import overrides, preflight, usage
+from uqgof.cli.config import CONF, Config, register
+from uqgof.cli.schema import TASKS
 from uqgof.errors import InputError
 from uqgof.report.settings import PLACEMENT_KEYS, settings_of
 
-TASKS = {
-    "validate": "fit a model to a training sample, and test it against data",
-    "fit": "fit a model and save it",
-    "sample": "draw events from a saved model",
-    "marginals": "plot a saved model with its uncertainty bands",
-    "closure": "measure how far a model can be trusted",
-    "power": "measure what signal the test would find",
-    "embed": "train an encoder from many features to a few dimensions, or apply one",
-    "tension": "fit or average data sets that may disagree",
-    "toys": "make a null distribution to use again, whole or in shards",
-    "gather": "gather a sweep's results into one table and plot",
-}
 MISTAKES = (InputError, MemoryError, OSError, HydraException, OmegaConfBaseException, YAMLError)
 FAILURES_FOLDER = ".failures"  # in which a sweep's jobs, wherever they run, leave a line for its end
 NO_ARGUMENT = r"\1 has no option \2, which is set by its config, a preset or +model.\2"
-
-USAGE = """\
-uqgof: does a fitted density agree with data, within the fit's own uncertainty?
-
-Usage: uqgof TASK [key=value ...]
-
-Tasks:
-{tasks}
-
-Examples:
-  uqgof validate
-  uqgof validate train=sim.parquet data=obs.root 'columns=[pt,eta]' output=out
-  uqgof validate train=a.csv data=b.csv -m model.n_components=8,16,32
-
-With no files, a task runs on a built-in toy. `uqgof TASK --help` lists its options."""
 
 
 def main() -> None:
     arguments = sys.argv[1:]
     if not arguments or arguments[0] in ("-h", "--help"):
-        print(USAGE.format(tasks="\n".join(f"  {name:<11}{purpose}" for name, purpose in TASKS.items())))
+        print(usage.overview())
         return
     if arguments == ["--version"]:
         print("uqgof", version("uqgof"))
@@ -78,6 +52,9 @@ def main() -> None:
     if unknown:
         flag = unknown[0].partition("=")[0]
         _fail(f"{flag}: no such option; write key=value, without dashes, and see `uqgof {task or 'TASK'} --help`")
+    if flags.help:
+        print(usage.task_help(task) if task else usage.overview())
+        return
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, instead of printing a traceback of its own
     try:
         _choose_primary_config(flags, task)
@@ -102,16 +79,22 @@ def main() -> None:
 
 def _choose_primary_config(flags: Namespace, task: str | None) -> None:
     """Keep the built-in configs within reach of the user's own, and put the task's beneath one that builds on none."""
+    register()
+    store = ConfigStore.instance()
     if flags.config_path and "://" not in flags.config_path:
         flags.config_path = str(Path(flags.config_path).absolute())  # Hydra would start from this package
     if flags.config_path:
         flags.config_dir = flags.config_dir or str(CONF)
+        for replacement in Path(flags.config_path).glob("*.yaml"):
+            store.repo.pop(replacement.name, None)  # Hydra would take the stored config for the file's schema
+    elif flags.config_dir:
+        preflight.refuse_ignored_configs([Path(flags.config_dir).resolve()])
     name = (flags.config_name or "").removesuffix(".yaml")
     paths = (Path(folder, f"{name}.yaml") for folder in (flags.config_path, flags.config_dir) if folder)
     own = next((OmegaConf.load(path) for path in paths if path.is_file()), None)
     if isinstance(own, DictConfig) and "defaults" not in own and (base := task or own.get("task")):
         flags.config_name = f"{name}_on_{base}"
-        ConfigStore.instance().store(flags.config_name, {"defaults": [base, name, "_self_"]})
+        store.store(flags.config_name, {"defaults": [base, name, "_self_"]})
 
 
 def _job(composed: DictConfig, task: str | None, typed: list[str]) -> None:
@@ -179,7 +162,7 @@ class Sweep(Callback):
 
 def _choices(config: Any) -> list[Any]:
     """What decides which jobs a sweep has, and where each lies."""
-    plain = cast(dict[str, Any], OmegaConf.to_container(config.hydra))
+    plain = cast(Config, OmegaConf.to_container(config.hydra))
     given = [each for each in plain["overrides"]["task"] if each.split("=")[0] not in PLACEMENT_KEYS]
     return [config.task, given, plain["sweeper"].get("params"), plain["sweep"]["subdir"]]
 
@@ -204,7 +187,7 @@ def _explain(error: Exception, task: str | None) -> str:
         return f"{first_line}; write a list as key=[a,b], or add -m to sweep over the values"
     if unknown := re.match(r"Could not override '(.+?)'", first_line):
         section = getattr(error.__cause__, "parent_node", None)
-        others = cast(dict[str, Any], OmegaConf.to_container(section)) if isinstance(section, DictConfig) else {}
+        others = cast(Config, OmegaConf.to_container(section)) if isinstance(section, DictConfig) else {}
         return preflight.no_such_option(unknown[1], [*others, *settings_of(others)], task)
     return first_line
 

@@ -1,39 +1,75 @@
-"""The kinds of a composed config's entries: which are names or paths, and which can change a result."""
+"""From the schema to Hydra's configs, and to the kind of each key."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import asdict, fields
 from os.path import expanduser
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
+from hydra.core.config_store import ConfigStore
+
+from uqgof.cli.schema import INNER_KEYS, TASKS, Kind, Task
 from uqgof.report.settings import entries
 
+Config = dict[str, Any]
 
-def _keys(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns))
-
-
-_MODEL, _SYSTEMATIC = r"model(\.base)*\.", r"systematics\.[^.]+\."
-_FILES = ("train", "signal", "model_file", "embedding_file", "sweep", r"classes\..+")
-_FILES_OF_SECTIONS = (_MODEL + "events", _SYSTEMATIC + "(up|down)")
-_FILE_LISTS = ("data", "classes", "covariance", "null_file", _MODEL + "members")
-_NAMES = ("(data_|signal_)?key", "(train|data)_weight", _SYSTEMATIC + "(up|down)_weight", "label", "encoding")
-_NAME_LISTS = ("columns", "keep", "x", "y", "error(_up|_down)?", "shifts", "sets", "labels", "fixed")
-
-INPUTS = _keys(*_FILES, *_FILES_OF_SECTIONS, *_FILE_LISTS)
-OUTPUTS = _keys("output", _MODEL + "checkpoint", r"hydra\.(run|sweep)\.dir")
-PATHS = _keys(INPUTS.pattern, OUTPUTS.pattern)
-TEXTS = _keys(PATHS.pattern, *_NAMES, *_NAME_LISTS, "experiment", "preset")  # even if they look like numbers
-LISTS = _keys(*_FILE_LISTS, *_NAME_LISTS)  # the texts of which there may be several
-BY_NAME = _keys(_MODEL + "bounds", r"systematics(\.[^.]+(\.scale|\.shift)?)?", "classes", "start", "constraints")
+PACKAGE = Path(__file__).resolve().parents[1]
+CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # installed, or a checkout
+PATH = Kind.INPUT | Kind.OUTPUT
+_DECLARED = [*INNER_KEYS.items(), *((each.name, each.type) for task in TASKS.values() for each in fields(task))]
 
 
-def as_list(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+def register() -> None:
+    """Store each task's config, as plain values: a typed node would turn the name 1.10 into 1.1, and refuse n=1e5."""
+    store, common = ConfigStore.instance(), asdict(Task())
+    store.store("common_settings", common)
+    for name, task in TASKS.items():
+        defaults = [
+            "common",
+            *([{"test": "default"}] if "test" in task.groups else []),
+            "_self_",
+            *([{"preset": None}] if "preset" in task.groups else []),
+            {"experiment": None},
+            *([] if "model" in task.groups else [{"override model": None}]),
+        ]
+        own = {key: value for key, value in asdict(task()).items() if (key, value) not in common.items()}
+        store.store(name, {"defaults": defaults, "task": name, **own})
 
 
-def input_paths(config: dict[str, Any]) -> list[Path]:
-    named = (path for key, value in entries(config) if INPUTS.fullmatch(key) for path in as_list(value))
-    return [on_disk(path) for path in named if path is not None]
+def keys_of(schema: type) -> list[str]:
+    return [each.name for each in fields(schema)]
+
+
+def values_of(schema: type, config: Config) -> Config:
+    return {key: config[key] for key in keys_of(schema)}
+
+
+def kind_of(key: str) -> Kind:
+    """The kind of a dotted key in whichever task has it, since a file of the user's may serve several."""
+    key = re.sub(r"^model(\.base)+\.", "model.", key)
+    key = re.sub(r"(?<=^systematics\.)[^.]+|(?<=^classes\.).+", "*", key)
+    kind = Kind(0)
+    for declared, annotation in _DECLARED:
+        if declared == key:
+            kind |= _kind_in(annotation)
+    return kind
+
+
+def _kind_in(annotation: Any) -> Kind:
+    kind = annotation if isinstance(annotation, Kind) else Kind(0)
+    for part in get_args(annotation):
+        kind |= _kind_in(part)
+    return kind
+
+
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def input_paths(config: Config) -> Iterator[Path]:
+    named = (path for key, value in entries(config) if Kind.INPUT in kind_of(key) for path in as_list(value))
+    return (on_disk(path) for path in named if path is not None)
 
 
 def on_disk(name: str) -> Path:

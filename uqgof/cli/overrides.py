@@ -6,7 +6,8 @@ from os.path import expanduser
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString, Transformer
 
-from uqgof.cli.config import BY_NAME, LISTS, OUTPUTS, PATHS, TEXTS, on_disk
+from uqgof.cli.config import PATH, kind_of, on_disk
+from uqgof.cli.schema import Kind
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 # Quoted text, a call that takes numbers and the start of any other call are passed over.
@@ -21,27 +22,27 @@ _PLAIN = re.compile(r"(?ai)(?!(true|false|null|inf|nan)$)[a-z_/][\w./-]*")
 def as_typed(word: str) -> str:
     """Hydra would read the name 1.10 as the number 1.1, and takes no accents or "=" without quotes."""
     target, _, value = word.partition("=")
-    key = target.lstrip("+")
+    kind = kind_of(key := target.lstrip("+"))
     if key == "experiment":
         target = key  # every task has the group, so Hydra would refuse the + that its own examples show
-    if value.startswith("{") and BY_NAME.fullmatch(key):
+    if value.startswith("{") and Kind.BY_NAME in kind:
         # A key cannot be quoted. An escaped space makes it text, and `preflight` strips that.
         return f"{target}=" + _NUMERIC_KEY.sub(r"\1\\ :", value)
-    if not value or not TEXTS.fullmatch(key):
+    if not value or Kind.TEXT not in kind:
         return word
-    if PATHS.fullmatch(key) and (paths := _bare_paths(key, value)):
+    if kind & PATH and (paths := _bare_paths(kind, value)):
         return f"{target}=" + ",".join(path if path == "null" else _quoted(expanduser(path)) for path in paths)  # noqa: PTH111
     word = f"{target}={_ELEMENT.sub(_quoted_element, value)}"
     return f"{target}={_choices(word)}" if _SWEEP_CALL.fullmatch(value) else word
 
 
-def _bare_paths(key: str, value: str) -> list[str]:
+def _bare_paths(kind: Kind, value: str) -> list[str]:
     """The paths in a value that uses none of Hydra's syntax, except for the commas of a sweep."""
     if value.startswith(("'", '"')):
         return []
-    if OUTPUTS.fullmatch(key) or on_disk(value).exists():
+    if Kind.OUTPUT in kind or on_disk(value).exists():
         return [value]
-    is_list = LISTS.fullmatch(key) and value[0] + value[-1] == "[]"
+    is_list = Kind.SEVERAL in kind and value[0] + value[-1] == "[]"
     return [] if is_list or _SWEEP_CALL.fullmatch(value) else value.split(",")
 
 

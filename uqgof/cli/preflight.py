@@ -12,21 +12,18 @@ from typing import Any, cast
 import yaml
 from omegaconf import DictConfig, OmegaConf
 
-from uqgof.cli.config import BY_NAME, LISTS, PATHS, TEXTS, input_paths
+from uqgof.cli.config import CONF, PATH, Config, input_paths, keys_of, kind_of
+from uqgof.cli.schema import TASKS, Kind, Reading
 from uqgof.errors import InputError
 
-PACKAGE = Path(__file__).resolve().parents[1]
-CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # installed, or a checkout
-READING_KEYS = ("columns", "key", "data_key", "drop_invalid", "embedding_file")  # any task may be given them with +
 
-
-def checked(composed: DictConfig, task: str | None, typed: list[str], job: Any) -> dict[str, Any]:
+def checked(composed: DictConfig, task: str | None, typed: list[str], job: Any) -> Config:
     """The config as plain values, with its names and paths as text. `job` is Hydra's own part of it."""
-    config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
-    if "sweep" not in job.callbacks or task not in (None, config.get("task")):
+    config = cast(Config, OmegaConf.to_container(composed, resolve=True))
+    if "sweep" not in job.callbacks or config.get("task") not in ([task] if task else [*TASKS]):
         raise InputError(f"the config must build on its task's, as in `defaults: [{task or 'validate'}, _self_]`")
     folders = [Path(each.path).resolve() for each in job.runtime.config_sources if each.schema == "file"]
-    _refuse_ignored_configs(folders)
+    refuse_ignored_configs(folders[folders.index(CONF) + 1 :] if CONF in folders else [])
     _refuse_unknown_options(config, f"{composed} {OmegaConf.to_yaml(job.overrides.hydra)}", typed)
     if config.get("model_file") is None:
         _refuse_other_models_options(config, job.runtime.choices.get("preset"))
@@ -48,16 +45,17 @@ class _Texts:
     start: str | None  # of relative paths, if the job has left that folder
 
     def restored(self, value: Any, key: str = "") -> Any:
-        if isinstance(value, dict) and (BY_NAME.fullmatch(key) or not TEXTS.fullmatch(key)):
-            names = [self._text(name, key).strip() if BY_NAME.fullmatch(key) else name for name in value]
+        kind = kind_of(key)
+        if isinstance(value, dict) and (Kind.BY_NAME in kind or Kind.TEXT not in kind):
+            names = [self._text(name, key).strip() if Kind.BY_NAME in kind else name for name in value]
             pairs = zip(names, value.values(), strict=True)
             return {name: self.restored(each, f"{key}.{name}".lstrip(".")) for name, each in pairs}
-        if value is None or not TEXTS.fullmatch(key):
+        if value is None or Kind.TEXT not in kind:
             return value
-        if isinstance(value, list) and LISTS.fullmatch(key):
+        if isinstance(value, list) and Kind.SEVERAL in kind:
             return [self.restored(each, key) for each in value]
         text = self._text(value, key)
-        return str(Path(self.start, expanduser(text))) if self.start and PATHS.fullmatch(key) else text  # noqa: PTH111
+        return str(Path(self.start, expanduser(text))) if self.start and kind & PATH else text  # noqa: PTH111
 
     def _text(self, value: Any, key: str) -> str:
         if isinstance(value, list | dict):
@@ -85,36 +83,29 @@ def no_such_option(name: str, others: Iterable[str], task: str | None) -> str:
 
 
 @cache
-def _built_in(pattern: str) -> list[dict[str, Any]]:
+def _built_in(pattern: str) -> list[Config]:
     return [yaml.safe_load(path.read_bytes()) for path in CONF.glob(pattern)]
 
 
-def _refuse_ignored_configs(folders: list[Path]) -> None:
-    """Hydra takes the first config of a name."""
-    for folder in folders[folders.index(CONF) + 1 :] if CONF in folders else []:
-        for built_in in CONF.rglob("*.yaml"):
-            if folder != CONF and (ignored := folder / built_in.relative_to(CONF)).exists():
-                raise InputError(f"{ignored} has the name of a built-in config and would be ignored; rename it")
+def refuse_ignored_configs(folders: list[Path]) -> None:
+    """Of folders that are searched after the built-in one. Hydra takes the first config of a name."""
+    names = [*(Path(f"{task}.yaml") for task in TASKS), *(path.relative_to(CONF) for path in CONF.rglob("*.yaml"))]
+    for ignored in (folder / name for folder in folders if folder != CONF for name in names):
+        if ignored.exists():
+            raise InputError(f"{ignored} has the name of a built-in config and would be ignored; rename it")
 
 
-def _refuse_unknown_options(config: dict[str, Any], unresolved: str, typed: list[str]) -> None:
+def _refuse_unknown_options(config: Config, unresolved: str, typed: list[str]) -> None:
     """A file may serve several tasks, but a key added on the command line must be one of this task's."""
-    own = _keys_of(config["task"]) | {"model", "test", *READING_KEYS}
+    own = {"task", "model", "test", "data_key", *keys_of(Reading), *keys_of(TASKS[config["task"]])}
     added = {re.split(r"[.=]", word.lstrip("+"))[0] for word in typed if word.startswith("+")}
-    known = own | ({key for each in _built_in("*.yaml") for key in each} - added)
+    known = own | ({key for task in TASKS.values() for key in keys_of(task)} - added)
     for key in sorted(map(str, config.keys() - known)):  # one that something refers to is a variable of the user's
         if not re.search(rf"\$\{{[^}}]*\b{re.escape(key)}\b", unresolved):
             raise InputError(no_such_option(key, config.keys() & known, config["task"]))
 
 
-def _keys_of(name: str) -> set[str]:
-    """Those of a built-in config and of the configs on which it builds."""
-    configs = _built_in(f"{name}.yaml")
-    bases = [base for each in configs for base in each["defaults"] if isinstance(base, str)]
-    return set().union(*configs, *map(_keys_of, bases))
-
-
-def _refuse_other_models_options(config: dict[str, Any], preset: str | None) -> None:
+def _refuse_other_models_options(config: Config, preset: str | None) -> None:
     """The config of a built-in model lists all its options."""
     model = config["model"] if isinstance(config.get("model"), dict) else {}
     own = {key for each in _built_in("model/*.yaml") if each.get("_target_") == model.get("_target_") for key in each}

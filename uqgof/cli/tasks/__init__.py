@@ -7,20 +7,20 @@ from pathlib import Path
 import torch
 from joblib import parallel_config
 
-from uqgof.cli.tasks import embedding, models, origin, studies, tension, testing
-from uqgof.cli.tasks.inputs import Config
+from uqgof.cli.config import Config
+from uqgof.cli.tasks import embedding, models, origin, studies, tension, validation
 from uqgof.errors import InputError
 from uqgof.numerics.devices import one_thread
 from uqgof.report import terminal
 
 TASKS = {
-    "validate": testing.validate,
-    "toys": testing.toys,
+    "validate": validation.validate,
+    "toys": validation.toys,
     "fit": models.fit,
     "sample": models.sample,
     "marginals": models.marginals,
-    "closure": studies.closure,
-    "power": studies.power,
+    "closure": studies.study,
+    "power": studies.study,
     "embed": embedding.embed,
     "tension": tension.tension,
     "gather": studies.gather,

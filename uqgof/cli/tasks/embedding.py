@@ -1,14 +1,15 @@
 """The task that trains an encoder on labelled files, or applies one."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from uqgof.cli.config import as_list
-from uqgof.cli.tasks import inputs
-from uqgof.cli.tasks.inputs import Config
+from uqgof.cli.config import Config, as_list, keys_of
+from uqgof.cli.schema import EmbeddingArguments
+from uqgof.cli.tasks.objects import saved_embedding
+from uqgof.cli.tasks.run import Run, columns_of, label_in, names_in, with_dropped_rows
 from uqgof.data import jets
 from uqgof.data.files import check_writable, write_events
 from uqgof.data.formats.binary import write_npy
@@ -18,7 +19,6 @@ from uqgof.embedding.model import Embedding
 from uqgof.embedding.separation import neighbour_auc
 from uqgof.errors import InputError
 from uqgof.report import terminal
-from uqgof.report.folder import refuse_taken, whole_run
 from uqgof.validation.report import EMBEDDING_FILE
 
 ROWS_FILE = "rows.npy"
@@ -26,50 +26,34 @@ PLOT = "embedding"
 DATA = "the data"  # in the plot
 
 
-class Data(NamedTuple):
-    features: pd.DataFrame
-    kept: pd.DataFrame  # the columns to copy beside the embedding
-
-
 def embed(config: Config, folder: Path) -> terminal.Rows:
     from uqgof.embedding.plots import plot_classes  # late: matplotlib is slow to import
     from uqgof.report.figures import save_figure
 
     events_file = f"events.{config['format']}"
-    refuse_taken(folder, EMBEDDING_FILE, f"{PLOT}.pdf", f"{PLOT}.png", events_file, ROWS_FILE)
+    run = Run(config, folder, [EMBEDDING_FILE, f"{PLOT}.pdf", f"{PLOT}.png", events_file, ROWS_FILE])
     check_writable(folder / events_file)
-    saved = inputs.saved_embedding(config)
+    saved = saved_embedding(config)
     _refuse_contradictions(config)
-    classes, dropped = _classes(config, saved)
-    data = _data(config, inputs.columns_of(saved) if saved else _named(next(iter(classes.values()))))
-    embedding = saved or _trained(config, classes)
+    classes = _classes(run, saved)
+    if has_data := config["data"] is not None:
+        data, kept = _data(run, columns_of(saved) if saved else names_in(next(iter(classes.values()))))
+    run.embedding = embedding = saved or _trained(config, classes)
 
-    through = inputs.EmbeddedReader(embedding)
     points = {name: embedding.transform(embedding.unseen(each)) for name, each in classes.items()}
     auc = _separation(points)
     class_rows = _class_rows(embedding, points, auc)
-    if data:
-        points[DATA] = through("data", data.features)
-        dropped |= inputs.dropped_rows(data=data.features)
-
-    folder = inputs.still_free(folder)
-    with whole_run(folder, through.facts() | {"auc": auc, "dropped_rows": dropped, "config": config}) as draft:
+    if has_data:
+        points[DATA] = run.embedded("data", data)
+    with run.saving(auc=auc) as draft:
         embedding.save(draft / EMBEDDING_FILE)
-        if data:
-            write_events(draft / events_file, pd.concat([points[DATA], data.kept], axis="columns", join="inner"))
-            unseen = inputs.with_dropped_rows(~embedding.seen(data.features), data.features)
-            write_npy(draft / ROWS_FILE, np.flatnonzero(unseen))
+        if has_data:
+            write_events(draft / events_file, pd.concat([points[DATA], *kept], axis="columns", join="inner"))
+            write_npy(draft / ROWS_FILE, np.flatnonzero(with_dropped_rows(~embedding.seen(data), data)))
         if any(map(len, points.values())):
             save_figure(plot_classes(points), draft / PLOT)
-    is_built_in = all(config[key] is None for key in ("classes", "train", "embedding_file"))
-    return [
-        *([("Input", "the built-in jets, as no labelled file was given")] if is_built_in else []),
-        *through.rows(),
-        *inputs.invalid_rows(dropped),
-        *class_rows,
-        ("Saved", str(folder / EMBEDDING_FILE)),
-        *([("", f"{len(points[DATA]):,} events in {folder / events_file}")] if data else []),
-    ]
+    written = [("", f"{len(points[DATA]):,} events in {run.folder / events_file}")] if has_data else []
+    return [*run.rows(), *class_rows, run.saved(EMBEDDING_FILE), *written]
 
 
 def _refuse_contradictions(config: Config) -> None:
@@ -86,24 +70,25 @@ def _refuse_contradictions(config: Config) -> None:
 
 def _trained(config: Config, classes: dict[str, pd.DataFrame]) -> Embedding:
     chosen = {name: value for name, value in config["embedding"].items() if value is not None}
-    if unknown := set(chosen) - {"dimension", "n_per_class", "n_steps"}:
+    if unknown := set(chosen) - set(keys_of(EmbeddingArguments)):
         raise InputError(f"the embedding has no option {listed(sorted(unknown))}; see `uqgof embed --help`")
     embedding = Embedding(**chosen, seed=config["seed"], device=config["device"])
     with terminal.progress_bar("Training", config["progress"]):
         return embedding.fit(classes)
 
 
-def _classes(config: Config, saved: Embedding | None) -> tuple[dict[str, pd.DataFrame], dict[str, int]]:
-    """The labelled events, and the counts of their files' invalid rows."""
-    columns = inputs.columns_of(saved) if saved else None
+def _classes(run: Run, saved: Embedding | None) -> dict[str, pd.DataFrame]:
+    config, columns = run.config, columns_of(saved) if saved else None
     if config["train"] is not None:
-        table = inputs.read(config, "train", columns, config["label"])
-        return by_class(table.iloc[:, :-1], table.iloc[:, -1]), inputs.dropped_rows(train=table)
+        table = run.read("train", columns, label=config["label"]).events
+        return by_class(table.iloc[:, :-1], table.iloc[:, -1])
     if config["classes"] is not None:
         files = _class_files(config["classes"])
-        tables = {name: inputs.read(config | {"file": file}, "file", columns) for name, file in files.items()}
-        return tables, inputs.dropped_rows(**tables)
-    return ({} if saved else {name: _built_in(name, config["columns"]) for name in jets.CLASSES}), {}
+        return {name: run.read(name, columns, path=file).events for name, file in files.items()}
+    if saved:
+        return {}
+    run.built_in = "the built-in jets, as no labelled file was given"
+    return {name: _built_in(name, config["columns"]) for name in jets.CLASSES}
 
 
 def _built_in(name: str, columns: Any) -> pd.DataFrame:
@@ -126,19 +111,11 @@ def _class_files(given: Any) -> dict[str, str]:
     return files
 
 
-def _data(config: Config, columns: Any) -> Data | None:
-    if config["data"] is None:
-        return None
-    keep, chosen = as_list(config["keep"]), [*map(str, as_list(config["columns"]) or as_list(columns))]
-    table = inputs.read(config | {"columns": list(dict.fromkeys([*chosen, *keep])) if chosen else None}, "data")
-    labels = {name: inputs.label_in(table, name) for name in keep}
-    if missing := [name for name in keep if labels[name] not in table]:
-        raise InputError(f"{config['data']} has no column {listed(missing)} to keep")
-    return Data(table.drop(columns=[labels[name] for name in keep if name not in chosen]), table[[*labels.values()]])
-
-
-def _named(table: pd.DataFrame) -> list[str] | None:
-    return list(table.columns) if table.columns.inferred_type == "string" else None
+def _data(run: Run, columns: Any) -> tuple[pd.DataFrame, list[pd.Series]]:
+    """The features, and the columns to copy beside the embedding, which may be features too."""
+    keep, features = as_list(run.config["keep"]), [*map(str, as_list(run.config["columns"]) or as_list(columns))]
+    data, aside = run.read("data", features or None, [name for name in keep if name not in features])
+    return data, [aside[name] if name in aside else data[label_in(data, name)] for name in dict.fromkeys(keep)]
 
 
 def _separation(points: dict[str, pd.DataFrame]) -> dict[str, float | None]:

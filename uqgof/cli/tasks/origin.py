@@ -7,8 +7,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from uqgof.cli.config import input_paths
-from uqgof.cli.tasks.inputs import Config, users_object
+from uqgof.cli.config import Config, input_paths
+from uqgof.cli.tasks.objects import users_object
 from uqgof.errors import InputError
 from uqgof.models.loading import BUILT_IN, class_of
 from uqgof.report.folder import RESULT_FILE

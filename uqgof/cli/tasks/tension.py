@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from uqgof import datasets
-from uqgof.cli.config import as_list
-from uqgof.cli.tasks import inputs
-from uqgof.cli.tasks.inputs import Config
+from uqgof.cli.config import Config, as_list, values_of
+from uqgof.cli.schema import MeasurementColumns, MixtureArguments
+from uqgof.cli.tasks.objects import users_object
+from uqgof.cli.tasks.run import Run
 from uqgof.errors import InputError, whole_number
 from uqgof.global_fit import theories
 from uqgof.global_fit.formats.tables import read_measurements
@@ -15,23 +16,21 @@ from uqgof.global_fit.summary import tension_rows
 from uqgof.global_fit.tension import TENSION_FILES
 from uqgof.global_fit.tension import tension as run_tension
 from uqgof.report import terminal
-from uqgof.report.folder import PAGE_FILE, refuse_taken
+from uqgof.report.folder import PAGE_FILE
 
 THEORIES = ("constant", "polynomial", "linear", "toy_pdf")
-COLUMN_KEYS = ("x", "y", "error", "error_up", "error_down", "shifts", "sets", "labels")
-FIT_KEYS = ("start", "fixed", "constraints", "n_components", "max_components", "mixing", "alpha", "n_toys", "n_jobs")
 
 
 def tension(config: Config, folder: Path) -> terminal.Rows:
-    refuse_taken(folder, *TENSION_FILES)
+    run = Run(config, folder, TENSION_FILES)
     n_replicas = whole_number("n_replicas", config["n_replicas"], most=10**7)
-    columns = {key: config[key] for key in COLUMN_KEYS if config[key] is not None}
-    options = {key: config[key] for key in (*FIT_KEYS, "seed", "progress") if config[key] is not None}
+    columns = _given(values_of(MeasurementColumns, config))
+    options = _given(values_of(MixtureArguments, config) | {"seed": config["seed"], "progress": config["progress"]})
     options |= {"device": "cpu" if config["device"] == "auto" else config["device"]}
     if config["theory"] is not None:
         options["theory"] = _theory(str(config["theory"]))
     if config["data"] is not None and config["example"] is None:
-        sets, rows = _read(config, columns), []
+        sets = _read(config, columns)
         if config["theory"] is None and any(each.has_x for each in sets):
             raise InputError(
                 "the data have an x; give theory=, such as polynomial with start=[0,0], or constant to average"
@@ -41,11 +40,14 @@ def tension(config: Config, folder: Path) -> terminal.Rows:
     else:
         name = config["example"] or "w_mass"
         sets, arguments = datasets.tension_example(name, config["seed"])
-        options, rows = arguments | options, [("Input", f"the built-in example {name}")]
+        options, run.built_in = arguments | options, f"the built-in example {name}"
     report = run_tension(sets, **_with_positions(options))
-    folder = inputs.still_free(folder)
-    report.save(folder, n_replicas, config=config)
-    return [*rows, *tension_rows(report), ("Saved", str(folder / PAGE_FILE))]
+    report.save(run.free_folder(), n_replicas, **run.facts())
+    return [*run.rows(), *tension_rows(report), run.saved(PAGE_FILE)]
+
+
+def _given(values: Config) -> Config:
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def _read(config: Config, columns: Config) -> list[Measurements]:
@@ -64,10 +66,10 @@ def _with_positions(options: Config) -> Config:
     def parameter(name: Any) -> Any:
         return int(name) if str(name).isdecimal() and name not in names else name
 
-    found = {"fixed": [*map(parameter, as_list(options["fixed"]))]} if "fixed" in options else {}
+    fixed = {"fixed": [*map(parameter, as_list(options["fixed"]))]} if "fixed" in options else {}
     if isinstance(constraints := options.get("constraints"), dict):
-        return options | found | {"constraints": {parameter(name): pair for name, pair in constraints.items()}}
-    return options | found
+        return options | fixed | {"constraints": {parameter(name): pair for name, pair in constraints.items()}}
+    return options | fixed
 
 
 def _theory(name: str) -> Any:
@@ -75,4 +77,4 @@ def _theory(name: str) -> Any:
         return getattr(theories, name)
     if "." not in name:
         raise InputError(f"theory must be one of {', '.join(THEORIES)}, or your own as module.function, not {name!r}")
-    return inputs.users_object(name, "theory")
+    return users_object(name, "theory")

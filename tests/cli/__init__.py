@@ -1,0 +1,1 @@
+"""A package, so that its conftest.py has another name than the one above it."""

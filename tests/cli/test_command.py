@@ -1,0 +1,104 @@
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+
+import uqgof
+
+from .commands import FILES, ONE, QUICK, result, sizes, write_config
+
+
+def test_a_job_may_change_its_working_folder(run):
+    given = ("fit", "train=a.csv", ONE, "hydra.job.chdir=true")
+    assert run(*given, "output=one")[0] == run(*given, "output=scan", "-m")[0] == 0
+    assert sizes("one", "scan/0") == [1000, 1000]
+    assert Path("scan/sweep.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("start", "arguments"),
+    [
+        ("defaults: [fit, _self_]", "fit output=out -cn mine -cd conf seed=0"),
+        ("defaults: [fit, _self_]", "--config-path conf --config-name=mine.yaml output=out"),
+        ("", "fit --config-dir conf --config-name mine output=out"),
+    ],
+)
+def test_a_primary_config_of_the_users(run, start, arguments):
+    write_config("mine.yaml", f"{start}\ntrain: b.csv\nmodel:\n  n_components: 1")
+    assert run(*arguments.split())[0] == 0
+    assert sizes("out") == [800]
+
+
+def test_a_file_in_the_config_path_replaces_a_task_and_one_in_the_config_dir_is_refused(run):
+    write_config("sample.yaml", "defaults: [common, _self_]\ntask: sample\nmodel_file: null\nn: 7\nformat: csv")
+    assert run("sample", "--config-path=conf", ONE, "output=out")[0] == 0
+    assert result("out")["n"] == 7
+    assert "sample.yaml has the name of a built-in" in run("sample", "--config-dir=conf")[2]
+
+
+def test_a_full_gpu_gets_one_line(run, monkeypatch):
+    def fit(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory.\nTried to allocate 2.00 GiB")
+
+    monkeypatch.setattr(uqgof.GaussianMixture, "fit", fit)
+    code, _, error = run("fit")
+    assert (code, error.count("\n")) == (2, 1)
+    assert "device=cpu" in error
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["validate", "a.csv"], "key=value"),
+        (["validate", "+test.toys=3"], "no option toys"),
+        (["validate", "test.kernels=100"], "only the keys"),
+        (["validate", "columns=x,y"], "key=[a,b]"),
+        (["validate", "preset=pape"], "choose from paper"),
+        (["validate", "data=a.csv"], "train=FILE"),
+        (["validate", *FILES, "train_weight=w"], "no weight column 'w'"),
+        (["validate", *FILES, "+systematics.jes=0.01"], "write a systematic as"),
+        (["validate", *FILES, "+systematics.jes.scale.y=0.01"], "there is no column 'y'"),
+        (["validate", "train=a.csv", "data=a.csv"], "independent"),
+        (["validate", *FILES, "columns=[xx]"], "xx"),
+        (["validate", *FILES, "model.n_components=0"], "n_components"),
+        (["validate", *FILES, "device=tpu"], "not available"),
+        (["validate", *FILES, "output=a.csv"], "a.csv"),
+        (["validate", *FILES, "null_file=a.csv"], "damaged"),
+        (["validate", *FILES, "scheduler=nowhere:x"], "tcp://HOST:PORT"),
+        (["closure", "train=a.csv", "n_train=900", "n_test=200"], "too small"),
+        (["validate", "train=a.csv", "data=[a.csv,b.csv]"], "one file"),
+        (["validate", *FILES, "train_weight=[x]"], "one name"),
+        (["validate", "--config-name=fit"], "defaults: [validate"),
+        (["closure", "+train_weight=w", "n_fits=0"], "train_weight: no such option"),
+        (["fit", "-m", "--cfg", "job"], "Only one of"),
+        (["closure", "target=toy"], "toy2d, normal"),
+        (["power", "train=a.csv"], "signal=FILE"),
+        (["toys", "model.n_components=1", "shard=2", "n_shards=2"], "shard"),
+        (["gather"], "finished job"),
+        (["sample", "format=xls"], "xls"),
+        (["fit", "n_demo=1e12"], "at most"),
+        (["sample", "model_file=a.csv"], "not a uqgof model"),
+    ],
+)
+def test_a_mistake_gets_one_line(run, arguments, message):
+    code, _, error = run(*arguments)
+    assert code == 2
+    assert message in error
+    assert error.count("\n") == 1
+
+
+def test_the_wheel_runs_outside_the_checkout():
+    root = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-m", "build", "-n", "-o", ".", root], check=True, capture_output=True)
+    with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
+        wheel.extractall()
+    script = "from uqgof import cli; print(cli.config.CONF); cli.main()"
+    done = subprocess.run(
+        [sys.executable, "-c", script, "validate", "n_demo=1000", *QUICK], check=True, capture_output=True, text=True
+    )
+    assert done.stdout.startswith(str(Path("uqgof/conf").resolve()))
+    assert "Verdict" in done.stdout
+    assert next(Path("outputs").glob("validate/*/report.html")).stat().st_size > 10_000

@@ -1,0 +1,70 @@
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from examples import SMALL
+
+import uqgof
+
+from .commands import FEW_TOYS, FILES, QUICK, result
+
+
+def test_the_command_gives_what_python_gives(run):
+    code, out, _ = run("validate", *FILES, *QUICK, "seed=4", "output=out")
+    model = uqgof.GaussianMixture(3, seed=4)
+    options = {"calibration": "asymptotic", "n_jobs": 1, **SMALL}
+    report = uqgof.validate(*map(uqgof.read_events, ["a.csv", "b.csv"]), model, seed=4, **options)
+    assert code == 0
+    assert str(report) in out
+    assert "[red]" in out
+    assert result("out").items() >= json.loads(json.dumps(report.to_dict())).items()
+    assert not model.is_fitted
+
+
+def test_weights_systematics_and_a_yield_come_from_files_as_from_python(run):
+    train, data = map(uqgof.read_events, ["a.csv", "b.csv"])
+    weights = {"w": 1 + train["x"] ** 2 / 99, "w up": np.exp(train["x"] / 50)}
+    train.assign(**weights).to_csv("a.csv", index=False)
+    (train + 0.3).assign(w=weights["w"]).to_csv("up é.csv", index=False)
+    given = ("+systematics.gen.up=up é.csv", "+systematics.pdf.up_weight='w up'", "+systematics.jes.scale.x=0.01")
+    options = ("train_weight=w", "expected=[750,20]", "model.n_components=3", "model.bounds={x:[-99,null]}", *FEW_TOYS)
+    assert run("validate", *FILES, *given, *options, "output=out")[0] == 0
+    systematics = {
+        "gen": uqgof.Systematic(up=train + 0.3, up_weight=weights["w"]),
+        "pdf": uqgof.Systematic(up_weight=weights["w up"]),
+        "jes": uqgof.Systematic(scale={"x": 0.01}),
+    }
+    same = {"train_weight": weights["w"], "expected": (750, 20), "n_toys": 5, "n_jobs": 1, **SMALL}
+    model = uqgof.GaussianMixture(3, bounds={"x": (-99, None)})
+    report = uqgof.validate(train, data, model, systematics=systematics, **same)
+    assert result("out").items() >= json.loads(json.dumps(report.to_dict())).items()
+
+
+def test_the_paper_preset_on_the_built_in_toy(run):
+    run("validate", "preset=paper", *QUICK[:2], "test.reference_size=4096", "n_demo=1000", "output=out")
+    settings = result("out")["settings"]
+    assert settings["kernels"] == {"n": 500, "width": [0.4, 0.4], "centers": None, "ridge": 1, "box": 10}
+    assert settings["lambda_max"] == 0.008
+    assert result("out")["model"]["arguments"].items() >= {"tol": 1e-6, "covariance_floor": 1e-8, "n_starts": 1}.items()
+
+
+def test_a_killed_run_resumes_with_the_same_toys(run):
+    arguments = ["validate", *FILES, *FEW_TOYS, "test.n_toys=40", "model.n_components=3"]
+    with subprocess.Popen([sys.executable, "-m", "uqgof", *arguments, "output=killed"]) as process:
+        while process.poll() is None and len(recorded("killed")) < 20:
+            time.sleep(0.01)
+        process.kill()
+    assert not Path("killed/result.json").exists()
+    before = recorded("killed")
+    run(*arguments, "output=killed")
+    run(*arguments, "output=whole")
+    assert Path("killed/null.jsonl").read_text() == Path("whole/null.jsonl").read_text()
+    assert recorded("killed")[: len(before)] == before
+    assert len(recorded("killed")) == 40
+
+
+def recorded(folder):
+    return [line for path in Path(folder).glob("checkpoint/*.jsonl") for line in path.read_text().split("\n")[1:-1]]

@@ -1,0 +1,272 @@
+"""The settings of each task, from which come its defaults, its checks, its `--help` and its tables in the manual.
+
+A task's docstring holds its purpose and then its examples. The keys of the groups, such as `model.*` and `test.*`, are
+declared and described in `conf/`.
+"""
+
+# ruff: noqa: RUF009  # `setting` returns a `field`
+
+from dataclasses import dataclass, field
+from enum import Flag, auto
+from typing import Annotated, Any, ClassVar
+
+
+class Kind(Flag):
+    """What a setting holds, if it is not a plain value."""
+
+    TEXT = auto()  # even if it looks like a number
+    INPUT = auto()  # a path that must exist
+    OUTPUT = auto()
+    SEVERAL = auto()  # a list may stand for the one
+    BY_NAME = auto()  # a mapping whose keys are text
+
+
+Name = Annotated[str | None, Kind.TEXT]
+Names = Annotated[str | list[str] | None, Kind.TEXT | Kind.SEVERAL]
+File = Annotated[str | None, Kind.TEXT | Kind.INPUT]
+Files = Annotated[str | list[str] | None, Kind.TEXT | Kind.INPUT | Kind.SEVERAL]
+Folder = Annotated[str, Kind.TEXT | Kind.OUTPUT]
+ByName = Annotated[dict[str, Any] | None, Kind.BY_NAME]
+
+# The keys that lie in a group's config, in Hydra's, or below a name of the user's
+INNER_KEYS: dict[str, Any] = {
+    **dict.fromkeys(("model.events", "classes.*", "systematics.*.up", "systematics.*.down"), File),
+    **dict.fromkeys(("experiment", "preset", "systematics.*.up_weight", "systematics.*.down_weight"), Name),
+    **dict.fromkeys(("model.bounds", "systematics.*", "systematics.*.scale", "systematics.*.shift"), ByName),
+    **dict.fromkeys(("model.checkpoint", "hydra.run.dir", "hydra.sweep.dir"), Folder),
+    "model.members": Files,
+}
+
+
+def setting(meaning: str, default: Any = None) -> Any:
+    return field(default_factory=lambda: default, metadata={"meaning": meaning})
+
+
+@dataclass
+class Task:
+    groups: ClassVar[tuple[str, ...]] = ("model",)  # of `conf/`, besides `experiment`
+
+    seed: int = setting("The seed of every random choice.", 0)
+    device: str = setting(
+        "Or `cpu`, `cuda` or `cuda:N`. `auto` takes a GPU if there is one, but not in `tension`.", "auto"
+    )
+    progress: bool = setting("Show progress bars on a terminal.", True)
+    scheduler: str | None = setting("The address of a Dask cluster for the toys and fits, as in `tcp://HOST:8786`.")
+    encoding: Name = setting("Of the text files that are read. Excel may write `utf-16` or `cp1252`.", "utf-8")
+    n_demo: int = setting("The number of events of the built-in 2-D toy, where it stands in for a file.", 10000)
+    output: Folder = setting(
+        "Where to write; by default a new folder under `outputs/TASK/`. A killed run resumes in its folder.",
+        "outputs/${task}/${now:%Y-%m-%d_%H-%M-%S_%f}",
+    )
+
+
+@dataclass
+class Reading:
+    columns: Names = setting("The columns to read, in this order; by default all, or those of a saved model.")
+    key: Name = setting("The tree, array or group, in files that hold several.")
+    drop_invalid: bool = setting("Drop and count rows with NaN, infinity or an empty cell.", False)
+    embedding_file: File = setting("An encoder saved by `uqgof embed`, through which the files are read.")
+
+
+@dataclass
+class SavedModel:
+    model_file: File = setting("A model saved by `uqgof fit` or `uqgof validate`, which is used as it is.")
+
+
+@dataclass
+class Fit(Reading, Task):
+    """Fit a model to a training sample, and save it.
+
+    uqgof fit train=sim.parquet 'columns=[pt,eta]' model.n_components=32 output=qcd
+    """
+
+    groups = ("model", "preset")
+    train: File = setting("The training sample: an NPY, NPZ, CSV, Parquet, HDF5 or ROOT file, or a folder of them.")
+    train_weight: Name = setting("The column that holds its weights.")
+
+
+@dataclass
+class Validate(SavedModel, Reading, Task):
+    """Fit a model to a training sample, and test it against data.
+
+    uqgof validate train=sim.parquet data=obs.root 'columns=[pt,eta]' output=out
+    """
+
+    groups = ("model", "preset", "test")
+    train: File = setting("The training sample: an NPY, NPZ, CSV, Parquet, HDF5 or ROOT file, or a folder of them.")
+    train_weight: Name = setting("The column that holds its weights.")
+    data: File = setting("Independent events to test. Without them, half of `train` is held out.")
+    data_key: Name = setting("The tree, array or group in `data`; by default `key`.")
+    data_weight: Name = setting("The column that holds the weights of the data.")
+    null_file: Files = setting("The model's saved null distribution, or a list of its shards.")
+    alpha: float = setting("The overall rate of false alarms.", 0.05)
+    expected: float | list[float] | None = setting("The number of events that the data should hold, or `[N,error]`.")
+    systematics: ByName = setting("Nuisances, each added as in `+systematics.NAME.scale.COLUMN=0.01`.", {})
+
+
+@dataclass
+class Sample(SavedModel, Task):
+    """Draw events from a saved model.
+
+    uqgof sample model_file=qcd/model.safetensors n=1e6 format=parquet output=generated
+    """
+
+    n: int = setting("How many events to draw.", 10000)
+    format: str = setting("Or `npy`, `npz`, `parquet`, `h5` or `root`.", "csv")
+
+
+@dataclass
+class MarginalArguments:
+    bins: int = setting("The number of bins in each column.", 40)
+    bands: list[str] | None = setting("`gaussian` or `bootstrap`; by default both, unless refits are costly.")
+    n_toys: int = setting("The number of refits for the bootstrap band.", 100)
+    n_jobs: int = setting("Worker processes; -1 is all cores.", -1)
+
+
+@dataclass
+class Marginals(MarginalArguments, SavedModel, Reading, Task):
+    """Plot each column of a saved model with its uncertainty bands.
+
+    uqgof marginals model_file=qcd/model.safetensors data=obs.root
+    """
+
+    groups = ("model", "preset")
+    data: File = setting("Events to plot beside the model, if any.")
+
+
+@dataclass
+class StudyArguments:
+    n_train: int | None = setting("Events in each fit; by default half of `train`, or 10,000 of a `target`.")
+    n_test: list[int] | None = setting("Test sizes; by default `n_train` times 0.01 to 2, or in `power` times 1.")
+    calibrations: list[str] | None = setting(
+        "By default the model's own, and in `closure` also `point` and `asymptotic`."
+    )
+    n_fits: int = setting("The number of independent fits.", 20)
+    n_datasets: int = setting("The data sets tested against each fit, as far as `train` has room.", 3)
+    n_refits: int | None = setting("Toys for each fit in the bootstrap alone; by default `test.n_toys`.")
+    pooled: bool = setting("Make one null distribution from the toys of all fits, and not one for each.", True)
+    verdict: bool = setting("Study the whole of `validate`: its scan, the sample test and the verdict.", False)
+    alpha: float = setting("The level at which a trial counts as rejected.", 0.05)
+
+
+@dataclass
+class Closure(StudyArguments, Reading, Task):
+    """Measure how far a model can be trusted: the rate of false alarms against the size of the data.
+
+    uqgof closure train=sim.parquet 'columns=[pt,eta]' n_train=2e4 'n_test=[2e3,2e4,4e4]'
+    uqgof closure experiment=toy2d -m model.n_components=16,32,64,128
+    """
+
+    groups = ("model", "preset", "test")
+    train: File = setting("A pool of events, split anew into training and test events for each fit.")
+    target: str | None = setting("A built-in source of events in place of `train`: `toy2d`, the default, or `normal`.")
+
+
+@dataclass
+class Power(Closure):
+    """Measure what the test would find: the rate of detection against the share of signal in the data.
+
+    uqgof power train=qcd.parquet signal=top.parquet 'shares=[0.005,0.01,0.02]'
+    """
+
+    signal: File = setting("The events that `power` mixes into the data; for `toy2d`, a narrow bump by default.")
+    signal_key: Name = setting("The tree, array or group in `signal`; by default `key`.")
+    shares: list[float] | None = setting("Signal fractions, besides 0; by default up to 4 sqrt(`n_test`) events.")
+
+
+@dataclass
+class EmbeddingArguments:
+    dimension: int | None = setting("The number of dimensions; by default 4.")
+    n_per_class: int | None = setting("The most events of a class to train on; by default half, up to 10,000.")
+    n_steps: int | None = setting("Training steps; by default from 1,000 to 2,000, by the size of the sample.")
+
+
+@dataclass
+class Embed(Reading, Task):
+    """Train an encoder from many features to a few dimensions, or apply one.
+
+    uqgof embed 'classes=[qcd.parquet,w.parquet,top.parquet]' output=encoder
+    uqgof embed embedding_file=encoder/embedding.safetensors data=obs.root output=embedded
+    """
+
+    classes: Files | ByName = setting("A list of files, each a class that takes its name; or `+classes.NAME=FILE`.")
+    train: File = setting("One file with all classes, in place of `classes`. With neither, the built-in jets are used.")
+    label: Name = setting("The column of `train` that holds each event's class.")
+    data: File = setting("Events to embed and write, less those that trained the encoder.")
+    data_key: Name = setting("The tree, array or group in `data`; by default `key`.")
+    keep: Names = setting("Columns of the data to copy beside the embedding, such as weights.")
+    format: str = setting("Or `npy`, `npz`, `parquet`, `h5` or `root`.", "csv")
+    embedding: EmbeddingArguments = field(default_factory=EmbeddingArguments)
+
+
+@dataclass
+class MeasurementColumns:
+    x: Names = setting("The columns on which the theory depends. Columns with the usual names are found unasked.")
+    y: Names = setting("The column of measured values.")
+    error: Names = setting("The columns of uncorrelated errors, which add in quadrature.")
+    error_up: Names = setting("The columns of upward errors.")
+    error_down: Names = setting("The columns of downward errors.")
+    shifts: Names = setting("The columns of correlated errors, one for each source.")
+    sets: Names = setting("The column that names each point's data set.")
+    labels: Names = setting("The column that names each point.")
+
+
+@dataclass
+class MixtureArguments:
+    start: list[float] | ByName = setting(
+        "The starting values of the parameters: a list, or as in `'start={a:1,b:0}'`."
+    )
+    fixed: Names = setting("The parameters that stay at their start.")
+    constraints: ByName = setting("Gaussian constraints on parameters, as in `'constraints={b:[0,0.1]}'`.")
+    n_components: int | str = setting("A number of components, or how to choose it: also `aic` or `bic`.", "bootstrap")
+    max_components: int = setting("The largest number of components that is tried.", 4)
+    mixing: str | None = setting("`point` or `set`; by default `set` if any errors are correlated.")
+    alpha: float = setting("The level of the likelihood ratio test that chooses the number of components.", 0.05)
+    n_toys: int = setting("The pseudo-experiments of that test.", 199)
+    n_jobs: int = setting("Worker processes; -1 is all cores.", -1)
+
+
+@dataclass
+class Tension(MixtureArguments, MeasurementColumns, Task):
+    """Average or fit data sets that may disagree, and name those that cause the tension.
+
+    uqgof tension data=masses.csv
+    uqgof tension 'data=[a.csv,b.csv]' x=x2 y=ratio theory=polynomial 'start=[1,0,0]'
+    """
+
+    groups = ()
+    data: Files = setting("A table of measurements, as CSV or HEPData YAML, or a list of them.")
+    covariance: Files = setting("A file with a matrix. For several data files it is a list, with `null` for none.")
+    example: str | None = setting("Built-in data in place of `data`: `w_mass`, the default, or `case1` to `case5`.")
+    theory: str | None = setting("`constant`, `polynomial`, `linear`, `toy_pdf`, or your `module.function(x, theta)`.")
+    n_replicas: int = setting("The number of rows in `replicas.csv`.", 1000)
+
+
+@dataclass
+class Toys(SavedModel, Task):
+    """Make a saved model's null distribution to use again, whole or in shards.
+
+    uqgof toys model_file=qcd/model.safetensors n_test=5e4 test.n_toys=1000 n_shards=4 -m 'shard=range(4)'
+    """
+
+    groups = ("model", "preset", "test")
+    n_test: int | None = setting("Events in the data sets to be tested; by default as many as trained the model.")
+    shard: int = setting("The part that this job makes. A sweep merges its shards.", 0)
+    n_shards: int = setting("The number of parts.", 1)
+
+
+@dataclass
+class Gather(Task):
+    """Gather the finished jobs of a sweep into one table and one plot.
+
+    uqgof gather sweep=scan
+    """
+
+    sweep: File = setting("The folder that holds a folder for each job.", ".")
+    output: Folder = setting("Has no effect: the results are written into `sweep`.", "${sweep}")
+
+
+TASKS: dict[str, type[Task]] = {
+    task.__name__.lower(): task
+    for task in (Validate, Fit, Sample, Marginals, Closure, Power, Embed, Tension, Toys, Gather)
+}

@@ -1,0 +1,154 @@
+"""What all tasks do alike: read files of events, say what was dropped from them, and write one output folder."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from uqgof import datasets
+from uqgof.cli.config import Config, as_list
+from uqgof.data.files import read_events
+from uqgof.embedding.model import Embedding
+from uqgof.errors import InputError
+from uqgof.models.loading import Model
+from uqgof.numerics.seeds import derive_seed
+from uqgof.report import terminal
+from uqgof.report.folder import RESULT_FILE, refuse_taken, whole_run
+from uqgof.validation.summary import embedding_rows
+
+
+class File(NamedTuple):
+    events: pd.DataFrame
+    aside: dict[str | None, pd.Series]  # by name, the columns that are no features, such as weights
+
+
+class Reader:
+    """Reads the files that a config names, through an encoder if there is one, and counts the rows that it drops."""
+
+    def __init__(self, config: Config, embedding: Embedding | None = None) -> None:
+        self.config, self.embedding = config, embedding
+        self.dropped_rows: dict[str, int] = {}  # the invalid ones
+        self.seen_rows: dict[str, int] = {}  # those that trained the encoder
+        self.built_in: str | None = None  # what stands in for a file
+
+    def read(
+        self, role: str, columns: Any = None, aside: Sequence[str | None] = (), path: Any = None, label: Any = None
+    ) -> File:
+        """The file named by the key `role`, or at `path`. `columns` are read unless the config names its own."""
+        config, names = self.config, [name for name in dict.fromkeys(aside) if name is not None]
+        key = config.get("key") if path or config.get(f"{role}_key") is None else config[f"{role}_key"]
+        if isinstance(path := path or config[role], list):
+            raise InputError(f"{role}= takes one file of events, or a folder that holds several")
+        if path is None:
+            refuse_weights(role, names)
+            table = self.toy(role)
+        else:
+            columns = columns_of(self.embedding) if self.embedding else columns
+            columns = columns if config.get("columns") is None else config["columns"]
+            columns = None if columns is None else [*as_list(columns), *names]
+            options = {"drop_invalid": config.get("drop_invalid", False), "encoding": config["encoding"]}
+            table = read_events(path, columns, key=key, label=label, **options)
+        self.dropped_rows[role] = table.attrs.get("dropped_rows", 0)
+        if missing := [name for name in names if label_in(table, name) not in table]:
+            wanted = f"column {missing[0]!r} to keep" if config["task"] == "embed" else f"weight column {missing[0]!r}"
+            raise InputError(f"{path} has no {wanted}; it has {', '.join(map(str, table))}")
+        events = self.embedded(role, without(table, names))
+        return File(events, {name: table.loc[events.index, label_in(table, name)] for name in names})
+
+    def embedded(self, role: str, table: pd.DataFrame) -> pd.DataFrame:
+        if self.embedding is None:
+            return table
+        if role == "train":
+            self.embedding.refuse_mixed(table)
+        points = self.embedding.transform(self.embedding.unseen(table))
+        if points.empty:
+            raise InputError(f"all rows of {role}= trained the encoder; give other events, or lower its n_per_class")
+        self.seen_rows[role], points.attrs = len(table) - len(points), table.attrs | points.attrs
+        return points
+
+    def toy(self, role: str) -> pd.DataFrame:
+        self.use_built_in("toy2d")
+        events = datasets.toy2d(self.config["n_demo"], derive_seed(self.config["seed"], role))
+        return pd.DataFrame(events, columns=["x1", "x2"])
+
+    def use_built_in(self, name: str) -> None:
+        if self.config.get("embedding_file") is not None:
+            raise InputError("embedding_file= cannot apply to a built-in toy; give the files of events or of the model")
+        if self.config.get("columns") is not None and self.config.get("signal") is None:
+            raise InputError("columns= needs a file to choose from; give train=FILE")
+        self.built_in = f"the built-in {name}, as no file was given"
+
+
+class Run(Reader):
+    """One run of a task. It refuses a folder that holds a result, or any of the `files` that it is going to write."""
+
+    def __init__(self, config: Config, folder: Path, files: Sequence[str], embedding: Embedding | None = None) -> None:
+        super().__init__(config, embedding)
+        refuse_taken(folder, *files)
+        self.folder = folder
+
+    def free_folder(self) -> Path:
+        """The run's folder, or a new one inside it if another run has finished there in the meantime."""
+        if (self.folder / RESULT_FILE).exists():
+            self.folder = Path(mkdtemp(prefix="run-", dir=self.folder))
+        return self.folder
+
+    def facts(self) -> Config:
+        """What `result.json` says of the inputs."""
+        facts: Config = {"dropped_rows": self.dropped_rows} if "drop_invalid" in self.config else {}
+        if self.embedding:
+            facts["embedding"] = self.embedding.describe() | {"seen_rows": self.seen_rows}
+        return facts | {"config": self.config}
+
+    @contextmanager
+    def saving(self, **results: Any) -> Iterator[Path]:
+        """A draft folder, whose files arrive together with `result.json`."""
+        with whole_run(self.free_folder(), results | self.facts()) as draft:
+            yield draft
+
+    def rows(self) -> terminal.Rows:
+        """What the summary says of the inputs."""
+        return [
+            *([("Input", self.built_in)] if self.built_in else []),
+            *(("Dropped", f"{n:,} invalid row(s) of {role}") for role, n in self.dropped_rows.items() if n),
+            *(embedding_rows(self.embedding, self.seen_rows) if self.embedding else []),
+        ]
+
+    def saved(self, name: str) -> tuple[str, str]:
+        return "Saved", str(self.folder / name)
+
+
+def refuse_weights(role: str, names: Sequence[str | None]) -> None:
+    """For a role that has no file."""
+    if name := next(filter(None, names), None):
+        raise InputError(f"the weight column {name!r} needs {role}=FILE")
+
+
+def columns_of(fitted: "Model | Embedding") -> Any:
+    """The columns to read for it: their names, or else their positions, unless those were simply the first ones."""
+    training = fitted.training_sample
+    return training.columns or (None if training.positions == tuple(range(training.dimension)) else training.positions)
+
+
+def names_in(table: pd.DataFrame) -> list[str] | None:
+    return list(table.columns) if table.columns.inferred_type == "string" else None
+
+
+def label_in(table: pd.DataFrame, name: str) -> str | int:
+    """The label of the column that was asked for by `name`. A file without names has integer labels."""
+    return int(name) if table.columns.inferred_type == "integer" and name.isdecimal() else name
+
+
+def without(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    return table.drop(columns=[label_in(table, name) for name in names], errors="ignore")
+
+
+def with_dropped_rows(chosen: NDArray[np.bool_], table: pd.DataFrame) -> NDArray[np.bool_]:
+    """A mask of a table's rows as one of its file's, in which the invalid rows are still there."""
+    gaps = np.frombuffer(table.attrs.get("dropped_at", b""), int)
+    return np.insert(chosen, gaps - np.arange(len(gaps)), False)
