@@ -65,13 +65,13 @@ def _chosen(variables: list[Any], y: str | None) -> Any:
     """By name or number; without either, the first variable that has errors."""
     names = [str(each["header"]["name"]) for each in variables]
     if y is None:
-        found = [each for each in variables if any(point.get("errors") for point in each["values"])][:1]
+        matching = [each for each in variables if any(point.get("errors") for point in each["values"])][:1]
     else:
         keys = names if str(y) in names else numbered(len(names))
-        found = [each for key, each in zip(keys, variables, strict=True) if key == str(y)]
-    if len(found) != 1:
+        matching = [each for key, each in zip(keys, variables, strict=True) if key == str(y)]
+    if len(matching) != 1:
         raise InputError(f"choose a variable that has errors with y=, by name or by number from 0: {listed(names)}")
-    return found[0]
+    return matching[0]
 
 
 def _sources(points: list[Any]) -> dict[ErrorName, Source]:
