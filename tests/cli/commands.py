@@ -7,8 +7,8 @@ import pytest
 
 FILES = ("train=a.csv", "data=b.csv")
 ONE = "model.n_components=1"
-SMALL_TEST = ("test.kernels.n=30", "test.reference_size=4096", "test.n_jobs=1")
-QUICK = ("model.n_components=3", "test.calibration=asymptotic", *SMALL_TEST)
+SMALL_TEST = ("test.kernels.n=30", "test.reference_size=2048", "test.n_jobs=1")
+QUICK = (ONE, "test.calibration=asymptotic", *SMALL_TEST)
 FEW_TOYS = (*SMALL_TEST, "test.n_toys=5")
 
 

@@ -1,10 +1,11 @@
 import gc
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
-from examples import blobs
 from hydra._internal.hydra import Hydra
+from hydra.plugins.sweeper import Sweeper
 from matplotlib.figure import Figure
 
 from uqgof import cli
@@ -15,8 +16,9 @@ def _folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # so that the command's own setting is undone
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    pd.DataFrame(blobs(1000, 0), columns=["x", "[red]"]).to_csv("a.csv", index=False)
-    pd.DataFrame(blobs(800, 1), columns=["x", "[red]"]).iloc[:, ::-1].to_csv("b.csv", index=False)
+    events = pd.DataFrame(np.random.default_rng(0).normal([0, 5], [1, 2], (1800, 2)), columns=["x", "[red]"])
+    events[:1000].to_csv("a.csv", index=False)
+    events[1000:].iloc[:, ::-1].to_csv("b.csv", index=False)
     gc.freeze()  # Hydra's many copies would have the collector go through all of torch again and again
     yield
     gc.unfreeze()
@@ -26,18 +28,20 @@ def _folder(tmp_path, monkeypatch):
 def run(capsys):
     """The command, in this process. It returns the exit status, the output and the errors.
 
-    Plots are empty files unless `draws`. Hydra composes once more to look for `hydra.mode` only if `finds_mode`.
+    Plots become empty files, and they and the page are laid out only if `draws`. Hydra composes each job's config
+    three times unless it is spared the two rehearsals, of which the first looks for `hydra.mode`.
     """
 
-    def run(*arguments, draws=False, finds_mode=False):
+    def run(*arguments, draws=False, rehearses=False):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(sys, "argv", ["uqgof", *arguments])
-            if not finds_mode:
+            patch.setattr(Figure, "savefig", lambda _, file, **__: hasattr(file, "touch") and file.touch())
+            if not rehearses:
                 patch.setattr(Hydra, "get_mode", lambda *_, **__: None)
+                patch.setattr(Sweeper, "validate_batch_is_legal", lambda *_: None)
             if not draws:
                 patch.setattr("uqgof.validation.page.write", lambda *_: None)
                 patch.setattr(Figure, "draw_without_rendering", lambda _: None)
-                patch.setattr(Figure, "savefig", lambda _, file, **__: hasattr(file, "touch") and file.touch())
             try:
                 cli.main()
             except SystemExit as stop:

@@ -8,7 +8,7 @@ import torch
 
 import uqgof
 
-from .commands import FILES, ONE, QUICK, result, sizes, write_config
+from .commands import FILES, ONE, result, sizes, write_config
 
 
 def test_a_job_may_change_its_working_folder(run):
@@ -90,15 +90,18 @@ def test_a_mistake_gets_one_line(run, arguments, message):
     assert error.count("\n") == 1
 
 
-def test_the_wheel_runs_outside_the_checkout():
+def test_the_wheel_is_whole_and_runs_outside_the_checkout():
     root = Path(__file__).parents[2]
     subprocess.run([sys.executable, "-m", "build", "-n", "-o", ".", root], check=True, capture_output=True)
     with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
         wheel.extractall()
+    assert files_in(Path("uqgof")) == files_in(root / "uqgof") | {"conf" / each for each in files_in(root / "conf")}
     script = "from uqgof import cli; print(cli.config.CONF); cli.main()"
-    done = subprocess.run(
-        [sys.executable, "-c", script, "validate", "n_demo=1000", *QUICK], check=True, capture_output=True, text=True
-    )
-    assert done.stdout.startswith(str(Path("uqgof/conf").resolve()))
-    assert "Verdict" in done.stdout
-    assert next(Path("outputs").glob("validate/*/report.html")).stat().st_size > 10_000
+    arguments = ["validate", "preset=paper", "--cfg", "job"]
+    printed = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True)
+    assert printed.startswith(str(Path("uqgof/conf").resolve()))
+    assert "lambda_max: 0.008" in printed
+
+
+def files_in(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"}

@@ -5,11 +5,11 @@ import pandas as pd
 
 import uqgof
 
-from .commands import FEW_TOYS, result
+from .commands import FEW_TOYS, ONE, result
 
 
 def test_fit_then_sample_then_validate(run):
-    assert run("fit", "train=a.csv", "output=fit")[0] == 0
+    assert run("fit", "train=a.csv", ONE, "output=fit")[0] == 0
     saved = "model_file=fit/model.safetensors"
     assert run("sample", saved, "n=1e3", "format=parquet", "output=new")[0] == 0
     expected = uqgof.load("fit/model.safetensors").sample(1000, seed=0).cpu()
@@ -21,8 +21,9 @@ def test_fit_then_sample_then_validate(run):
 
 
 def test_marginals_of_a_saved_model(run):
-    run("fit", "train=a.csv", "model.n_components=3", "output=fit")
-    assert run("marginals", "model_file=fit/model.safetensors", "data=b.csv", "bands=[gaussian]", "output=out")[0] == 0
+    run("fit", "train=a.csv", ONE, "output=fit")
+    given = ("model_file=fit/model.safetensors", "data=b.csv", "bands=[gaussian]")
+    assert run("marginals", *given, "output=out", draws=True)[0] == 0
     first = result("out")["marginals"][0]
     assert first["counts"] == np.histogram(pd.read_csv("b.csv")["x"], first["edges"])[0].tolist()
     assert Path("out/marginals.pdf").exists()

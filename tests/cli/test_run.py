@@ -38,7 +38,7 @@ def test_no_run_overwrites_another(run):
     for _ in range(2):
         run("sample", "n=3", "model.n_components=1")
     assert len(list(Path("outputs/sample").glob("*/events.csv"))) == 2
-    run("fit", "train=a.csv", "output=out")
+    run("fit", "train=a.csv", ONE, "output=out")
     before = result("out")
     assert "already holds" in run("fit", "train=b.csv", "output=out")[2]
     assert result("out") == before

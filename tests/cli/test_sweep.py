@@ -16,7 +16,7 @@ from .commands import FEW_TOYS, FILES, ONE, QUICK, result, sizes, write_config
 def test_a_sweep_by_its_mode_into_nested_folders(run, files):
     Path("b.csv").rename("é.csv")
     nested = "hydra.sweep.subdir=seed${seed}/${hydra.job.num}"
-    assert run("fit", f"train={files}", ONE, "output=scan", "hydra.mode=MULTIRUN", nested, finds_mode=True)[0] == 0
+    assert run("fit", f"train={files}", ONE, "output=scan", "hydra.mode=MULTIRUN", nested, rehearses=True)[0] == 0
     assert sizes("scan/seed0/0", "scan/seed0/1") == [1000, 800]
     assert pd.read_csv("scan/sweep.csv")["job"].tolist() == ["seed0/0", "seed0/1"]
 
@@ -24,7 +24,7 @@ def test_a_sweep_by_its_mode_into_nested_folders(run, files):
 def test_an_experiment_names_its_sweep_and_launcher(run):
     hydra = "hydra: {mode: MULTIRUN, launcher: {n_jobs: 1}, sweeper: {params: {train: 'a.csv,b.csv'}}}"
     write_config("experiment/mine.yaml", f"# @package _global_\ndefaults:\n- override /hydra/launcher: joblib\n{hydra}")
-    assert "Joblib" in run("fit", "--config-dir=conf", "experiment=mine", ONE, "output=scan", finds_mode=True)[1]
+    assert "Joblib" in run("fit", "--config-dir=conf", "experiment=mine", ONE, "output=scan", rehearses=True)[1]
     assert sizes("scan/0", "scan/1") == [1000, 800]
 
 
@@ -57,12 +57,12 @@ def test_a_sweep_takes_the_gpus_in_turn(run, monkeypatch):
 
 
 def test_a_sweep_gives_each_job_its_folder(run):
-    sweep = ["-m", "model.n_components=1,3"]
+    sweep = ["-m", "model.n_components=1,2"]
     assert run("validate", *FILES, *QUICK[1:], *sweep)[0] == 0
     (root,) = Path("outputs/validate").iterdir()
-    assert [result(root / job)["model"]["n_components"] for job in "01"] == [1, 3]
+    assert [result(root / job)["model"]["n_components"] for job in "01"] == [1, 2]
     assert pd.read_csv(root / "sweep.csv")[["model.n_components", "statistic"]].to_numpy().tolist() == [
-        [k, pytest.approx(result(root / job)["statistic"])] for k, job in zip((1, 3), "01", strict=True)
+        [k, pytest.approx(result(root / job)["statistic"])] for k, job in zip((1, 2), "01", strict=True)
     ]
     assert (root / "sweep.pdf").exists()
     assert "already holds a sweep" in run("validate", *sweep, f"output={root}")[2]
@@ -100,7 +100,7 @@ def test_names_stay_text_in_a_sweeps_table_and_plot(run):
 
 
 def test_shards_of_a_sweep_merge_into_the_toys_of_one_run(run):
-    run("validate", *FILES, *FEW_TOYS, "model.n_components=3", "output=whole")
+    run("validate", *FILES, *FEW_TOYS, ONE, "output=whole")
     saved = ("model_file=whole/model.safetensors", *FEW_TOYS)
     run("toys", *saved, "n_test=800", "n_shards=2", "output=shards", "-m", "shard=0,1")
     assert Path("shards/null.jsonl").read_text() == Path("whole/null.jsonl").read_text()

@@ -47,12 +47,10 @@ class Task:
     groups: ClassVar[tuple[str, ...]] = ("model",)  # of `conf/`, besides `experiment`
 
     seed: int = setting("The seed of every random choice.", 0)
-    device: str = setting(
-        "Or `cpu`, `cuda` or `cuda:N`. `auto` takes a GPU if there is one, but not in `tension`.", "auto"
-    )
+    device: str = setting("`cpu`, `cuda` or `cuda:N`. `auto` takes any GPU, except in `tension`.", "auto")
     progress: bool = setting("Show progress bars on a terminal.", True)
     scheduler: str | None = setting("The address of a Dask cluster for the toys and fits, as in `tcp://HOST:8786`.")
-    encoding: Name = setting("Of the text files that are read. Excel may write `utf-16` or `cp1252`.", "utf-8")
+    encoding: Name = setting("The encoding of text files. Excel may write `utf-16` or `cp1252`.", "utf-8")
     n_demo: int = setting("The number of events of the built-in 2-D toy, where it stands in for a file.", 10000)
     output: Folder = setting(
         "Where to write; by default a new folder under `outputs/TASK/`. A killed run resumes in its folder.",
@@ -112,7 +110,7 @@ class Sample(SavedModel, Task):
     """
 
     n: int = setting("How many events to draw.", 10000)
-    format: str = setting("Or `npy`, `npz`, `parquet`, `h5` or `root`.", "csv")
+    format: str = setting("The format of the events: `csv`, `npy`, `npz`, `parquet`, `h5` or `root`.", "csv")
 
 
 @dataclass
@@ -138,9 +136,7 @@ class Marginals(MarginalArguments, SavedModel, Reading, Task):
 class StudyArguments:
     n_train: int | None = setting("Events in each fit; by default half of `train`, or 10,000 of a `target`.")
     n_test: list[int] | None = setting("Test sizes; by default `n_train` times 0.01 to 2, or in `power` times 1.")
-    calibrations: list[str] | None = setting(
-        "By default the model's own, and in `closure` also `point` and `asymptotic`."
-    )
+    calibrations: list[str] | None = setting("By default the model's; `closure` adds `point` and `asymptotic`.")
     n_fits: int = setting("The number of independent fits.", 20)
     n_datasets: int = setting("The data sets tested against each fit, as far as `train` has room.", 3)
     n_refits: int | None = setting("Toys for each fit in the bootstrap alone; by default `test.n_toys`.")
@@ -195,7 +191,7 @@ class Embed(Reading, Task):
     data: File = setting("Events to embed and write, less those that trained the encoder.")
     data_key: Name = setting("The tree, array or group in `data`; by default `key`.")
     keep: Names = setting("Columns of the data to copy beside the embedding, such as weights.")
-    format: str = setting("Or `npy`, `npz`, `parquet`, `h5` or `root`.", "csv")
+    format: str = setting("The format of the events: `csv`, `npy`, `npz`, `parquet`, `h5` or `root`.", "csv")
     embedding: EmbeddingArguments = field(default_factory=EmbeddingArguments)
 
 
@@ -213,9 +209,7 @@ class MeasurementColumns:
 
 @dataclass
 class MixtureArguments:
-    start: list[float] | ByName = setting(
-        "The starting values of the parameters: a list, or as in `'start={a:1,b:0}'`."
-    )
+    start: list[float] | ByName = setting("The parameters' starting values: a list, or as in `'start={a:1,b:0}'`.")
     fixed: Names = setting("The parameters that stay at their start.")
     constraints: ByName = setting("Gaussian constraints on parameters, as in `'constraints={b:[0,0.1]}'`.")
     n_components: int | str = setting("A number of components, or how to choose it: also `aic` or `bic`.", "bootstrap")
@@ -263,7 +257,7 @@ class Gather(Task):
     """
 
     sweep: File = setting("The folder that holds a folder for each job.", ".")
-    output: Folder = setting("Has no effect: the results are written into `sweep`.", "${sweep}")
+    output: Folder = setting("It has no effect here: the results are written into `sweep`.", "${sweep}")
 
 
 TASKS: dict[str, type[Task]] = {

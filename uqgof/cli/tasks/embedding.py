@@ -36,23 +36,22 @@ def embed(config: Config, folder: Path) -> terminal.Rows:
     saved = saved_embedding(config)
     _refuse_contradictions(config)
     classes = _classes(run, saved)
-    if has_data := config["data"] is not None:
-        data, kept = _data(run, columns_of(saved) if saved else names_in(next(iter(classes.values()))))
+    data, kept = _data(run, columns_of(saved) if saved else names_in(next(iter(classes.values()))))
     run.embedding = embedding = saved or _trained(config, classes)
 
     points = {name: embedding.transform(embedding.unseen(each)) for name, each in classes.items()}
     auc = _separation(points)
     class_rows = _class_rows(embedding, points, auc)
-    if has_data:
+    if data is not None:
         points[DATA] = run.embedded("data", data)
     with run.saving(auc=auc) as draft:
         embedding.save(draft / EMBEDDING_FILE)
-        if has_data:
+        if data is not None:
             write_events(draft / events_file, pd.concat([points[DATA], *kept], axis="columns", join="inner"))
             write_npy(draft / ROWS_FILE, np.flatnonzero(with_dropped_rows(~embedding.seen(data), data)))
         if any(map(len, points.values())):
             save_figure(plot_classes(points), draft / PLOT)
-    written = [("", f"{len(points[DATA]):,} events in {run.folder / events_file}")] if has_data else []
+    written = [("", f"{len(points[DATA]):,} events in {run.folder / events_file}")] if data is not None else []
     return [*run.rows(), *class_rows, run.saved(EMBEDDING_FILE), *written]
 
 
@@ -111,8 +110,10 @@ def _class_files(given: Any) -> dict[str, str]:
     return files
 
 
-def _data(run: Run, columns: Any) -> tuple[pd.DataFrame, list[pd.Series]]:
+def _data(run: Run, columns: Any) -> tuple[pd.DataFrame | None, list[pd.Series]]:
     """The features, and the columns to copy beside the embedding, which may be features too."""
+    if run.config["data"] is None:
+        return None, []
     keep, features = as_list(run.config["keep"]), [*map(str, as_list(run.config["columns"]) or as_list(columns))]
     data, aside = run.read("data", features or None, [name for name in keep if name not in features])
     return data, [aside[name] if name in aside else data[label_in(data, name)] for name in dict.fromkeys(keep)]
