@@ -91,8 +91,8 @@ def test_an_ambiguous_table_is_refused(read, text, message):
 @pytest.mark.parametrize(
     ("names", "shared"),
     [
-        ("pdf_corr PDFcorr corr_scale sys_cor syscorr lumi_corr jes_correlated", 16),
-        ("sys_total syserr MCstat point-to-point sysuncor esys", 0),
+        ("pdf_corr PDFcorr corr_scale sys_cor syscorr lumi_corr jes_correlated jescorr corrjes effcor", 16),
+        ("sys_total syserr MCstat point-to-point sysuncor esys jesnoncorr statonly", 0),
     ],
 )
 def test_a_column_beside_stat_is_used(read, names, shared):
@@ -104,6 +104,7 @@ def test_a_column_beside_stat_is_used(read, names, shared):
     ("text", "message"),
     [
         ("y,stat,pdf\n1,3,4\n", "how 'pdf' counts"),
+        ("y,stat,y_nocorr\n1,3,4\n", "how 'y_nocorr' counts"),
         ("y,stat,pdferr\n1,3,4\n", "may overlap"),
         ("y,stat,sys\n1,3,±4\n", "'sys'"),
         ("y,total,sys_corr\n1,5,4\n", "may overlap"),

@@ -98,9 +98,10 @@ def _role(error: Header, y: Header) -> str:
     sides = [role for role, marks in SIDES.items() if error.words & marks]
     correlated = "corr" in error.words and "uncor" not in error.words
     unclear = (error.words & UNCLEAR or error.is_lone_source) and not error.words & {"uncor", "stat"}
+    may_be_uncorrected_value = re.search(r"no[\W_]?corr", error.bare) and error.spells_out(y)
     if error.words & RELATIVE or (error.unit and y.unit and error.unit != y.unit):
         raise InputError(f"{error!r} seems to be relative, or in other units than {y!r}; convert it to those of y")
-    if sides if correlated else unclear:
+    if sides if correlated else (unclear or may_be_uncorrected_value):
         raise InputError(f"it is not clear how {error!r} counts; name the columns with error= and shifts=")
     return "shifts" if correlated else sides[0] if len(sides) == 1 else "error"
 

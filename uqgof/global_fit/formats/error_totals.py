@@ -13,6 +13,9 @@ QUOTED_APART = re.compile(r"lumi|norm|theo|global|overall|beam|polari|branching|
 # How far a total may lie from the sum of its parts, as a fraction of it.
 CLOSE = 0.02
 COARSELY_ROUNDED = 0.15
+# An unrelated error lands within a fraction g of a sum with a chance of about g / SPREAD.
+SPREAD = 0.3
+NEGLIGIBLE_CHANCE = 1e-4
 
 
 class Source(NamedTuple):
@@ -38,24 +41,37 @@ class Balance:
         rounding = total.rounding + np.linalg.norm([each.rounding for each in parts], axis=0)
         within_rounding = (self.gap <= CLOSE) | (abs(excess) <= rounding)
         self.adds_up = within_rounding & (self.gap <= (COARSELY_ROUNDED if len(parts) > 1 else CLOSE))
+        comparable = (size > 0) & summed.any(1)
+        self.agreement = self.adds_up[comparable].sum() / max(comparable.sum(), 1)  # as a fraction of the points
         self.is_too_small = (excess < 0) & ~within_rounding
         explained = np.where(total.moves > 0, summed[:, :1], summed[:, 1:])
         rest = np.sqrt((total.moves**2 - explained**2).clip(min=0))
         self.unexplained = np.copysign(rest, total.moves) * ~self.adds_up[:, None]
+        # The factor by which rounded parts fall short of their total.
+        self.shortfall = 1 + np.divide(
+            excess, summed.max(1), out=np.zeros_like(size), where=self.adds_up & (excess > 0)
+        )
 
 
 def without_totals(sources: dict[ErrorName, Source]) -> tuple[dict[ErrorName, Source], list[str]]:
     """Each total keeps only what its listed parts leave unexplained. Also gives notes on what was done."""
     left, notes = dict(sources), []
-    pending = [name for name in sources if name.is_total or name.is_plain_systematic]
-    pending.sort(key=lambda name: (sum(map(name.covers, sources)), abs(sources[name].moves).sum()))
+    size = {name: abs(each.moves).sum() for name, each in sources.items()}
+    pending = [name for name in sources if name.is_total or name.is_lump_sum]
+    pending.sort(key=lambda name: (sum(map(name.covers, sources)), size[name]))
     while pending:  # the narrowest first
         total = pending.pop(0)
-        others = {name: each for name, each in left.items() if not (name in pending and name.is_total)}
-        if not (parts := _parts(total, others)):
+        wider = [name for name in pending if name.is_total or (not name.terms and size[name] > size[total])]
+        present = left[total].moves.any(1)
+        others = {
+            name: each for name, each in left.items() if name not in (total, *wider) and each.moves[present].any()
+        }
+        if not (parts := _parts(total, left[total], others)):
             continue
-        if (rest := Balance(left[total], [left[name] for name in parts]).unexplained).any():
-            left[total] = left[total]._replace(moves=rest)
+        balance = Balance(left[total], [left[name] for name in parts])
+        left |= {name: left[name]._replace(moves=left[name].moves * balance.shortfall[:, None]) for name in parts}
+        if balance.unexplained.any():
+            left[total] = left[total]._replace(moves=balance.unexplained)
             notes.append(f"{total!r} is taken to include {listed(parts)}, and adds only the rest")
         else:
             del left[total]
@@ -63,32 +79,53 @@ def without_totals(sources: dict[ErrorName, Source]) -> tuple[dict[ErrorName, So
     return left, notes
 
 
-def _parts(total: ErrorName, sources: dict[ErrorName, Source]) -> list[ErrorName]:
-    """Names do not settle what a total holds: "sys,Total" may hold "stat", and "total" may lack the luminosity."""
-    present = sources[total].moves.any(1)
+def _parts(total: ErrorName, source: Source, others: dict[ErrorName, Source]) -> list[ErrorName]:
+    """The errors that a total holds. Labels decide, and numbers overrule them only where chance is ruled out."""
 
     def balance(names: list[ErrorName]) -> Balance:
-        return Balance(sources[total], [sources[name] for name in names])
+        return Balance(source, [others[name] for name in names])
 
-    def matches(names: list[ErrorName]) -> tuple[int, float]:
-        return balance(names).adds_up[present].sum(), -balance(names).gap.sum()
+    def best(readings: list[list[ErrorName]]) -> list[ErrorName]:
+        matching = [names for names in readings if balance(names).agreement > 0.5]
+        return max(matching, key=lambda names: (balance(names).agreement, -balance(names).gap.sum()), default=[])
 
-    covered = [name for name in sources if total.covers(name) and sources[name].moves[present].any()]
-    usual = [name for name in covered if not QUOTED_APART.search(name) or QUOTED_APART.search(total)]
-    systematic = ([name for name in each if "stat" not in name.words] for each in (covered, usual))
-    candidates = [each for each in (covered, usual, *systematic) if each]
-    if not total.is_total:  # a plain "sys" is a total only if its numbers leave no doubt
-        candidates = [each for each in candidates if len(each) > 1 and not any(n.is_plain_systematic for n in each)]
-        return next((each for each in candidates if balance(each).gap.max() <= CLOSE), [])
+    def is_beyond_chance(names: list[ErrorName]) -> bool:
+        """Points that repeat others say nothing, and neither do those where one error alone matches."""
+        telling = balance(names).adds_up & ~np.any([balance([name]).adds_up for name in names], axis=0)
+        return bool(np.prod(np.unique(balance(names).gap[telling].round(9)) / SPREAD) < NEGLIGIBLE_CHANCE)
 
-    statistical = [name for name in sources if name.is_statistical and name not in (total, *covered)]
-    if usual or matches(statistical)[0] < present.sum():  # or else a tiny luminosity error would complete any match
-        candidates += [statistical + each for each in candidates]
-    if candidates and matches(best := max(candidates, key=matches))[0] > present.sum() / 2:
-        return best
+    covered = [name for name in others if total.covers(name)]
+    is_quoted_apart = total.is_total and QUOTED_APART.search(total)  # such as "total theory"
+    usual = [name for name in covered if is_quoted_apart or not QUOTED_APART.search(name)]
+    readings = [covered, usual, *([name for name in each if "stat" not in name.words] for each in (covered, usual))]
+    if not total.is_total:  # a plain "sys", "error" or "overall", which may be one
+        if not usual or (total.is_plain_systematic and any(name.is_plain_systematic for name in usual)):
+            return []
+    elif usual and balance(parts := best(readings)).agreement == 1:
+        return parts
+    else:  # some tables count "stat" in their "sys,Total"
+        statistical = [name for name in others if name.is_statistical and name not in covered]
+        readings += [statistical + each for each in readings if each]
+
+    parts = best([each for each in readings if len(each) > 1])
+    if parts and not (total.is_total and usual and set(parts) <= set(covered)):  # more than the label says
+        if total.is_total and any(name.is_plain_systematic for name in usual):
+            return parts  # beside "sys", a larger "sys,Total" has nothing else to hold
+        is_sure = balance(parts).agreement == 1 and is_beyond_chance(parts)
+        if is_sure and (usual or parts == covered):
+            return parts
+        if is_sure or usual:
+            raise InputError(
+                f"{total!r} matches the sum of {listed(parts)}, perhaps by chance; "
+                "remove it if it is their total, or else label it 'sys,uncor' or 'sys,cor'"
+            )
+    if not total.is_total:
+        return []
     for names in (covered, usual) if any(name.is_statistical for name in covered) else (usual,):
         if not balance(names).is_too_small.any():
             return names
+    if balance(usual).agreement > 0.5:  # asymmetric parts are summed in several ways
+        return usual
     raise InputError(
         f"{total!r} is smaller than the sum of {listed(usual)}, which seem to be a total and its parts; "
         "remove one or the other"

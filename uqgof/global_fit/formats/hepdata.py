@@ -47,6 +47,13 @@ def _measurements(table: Any, name: str, y: str | None, shifts: list[str] | None
     if shifts is None:
         notes += assumptions(own, correlated)
     up, down = in_quadrature([sources[label] for label in own], len(points)).T
+    shared = np.reshape([_symmetric(*sources[label].moves.T) for label in correlated], (-1, len(points))).T
+    tied = shared[(up + down == 0) & shared.any(1)]
+    if len(tied) and np.linalg.matrix_rank(tied) < len(tied):
+        raise InputError(
+            f"{listed(correlated)} are taken as fully correlated, which leaves points with no error of their own; "
+            "name only the correlated errors with shifts=, or none with shifts=[]"
+        )
     x, labels = _positions(table.get("independent_variables") or [], rows)
     used: dict[str, list[Any]] = {"y": [str(variable["header"]["name"])], "error": own, "shifts": correlated}
     return Measurements(
@@ -54,7 +61,7 @@ def _measurements(table: Any, name: str, y: str | None, shifts: list[str] | None
         [float(point["value"]) for point in points],
         error_up=up,
         error_down=down,
-        shifts=np.column_stack([_symmetric(*sources[label].moves.T) for label in correlated]) if correlated else None,
+        shifts=shared if correlated else None,
         name=name,
         labels=labels,
         source="; ".join([*(f"{role}: {', '.join(names) or 'none'}" for role, names in used.items()), *notes]),
