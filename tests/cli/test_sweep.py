@@ -76,7 +76,7 @@ def test_a_sweep_through_submitit(run):
 
 
 def test_a_sweep_resumes_with_its_unfinished_jobs(run):
-    sweep = ("validate", *FILES, *QUICK, "output=scan", "-m", "seed=1,2")
+    sweep = ("fit", "train=b.csv", ONE, "output=scan", "-m", "seed=1,2")
     run(*sweep)
     lost, kept = result("scan/1"), Path("scan/0/result.json").stat().st_mtime_ns
     shutil.rmtree("scan/1")
@@ -85,7 +85,7 @@ def test_a_sweep_resumes_with_its_unfinished_jobs(run):
     assert len(pd.read_csv("scan/sweep.csv")) == 1
     assert run(*sweep)[0] == 0
     assert (result("scan/1"), Path("scan/0/result.json").stat().st_mtime_ns) == (lost, kept)
-    assert list(uqgof.gather("scan").columns[:3]) == ["job", "seed", "statistic"]
+    assert list(uqgof.gather("scan").columns[:3]) == ["job", "seed", "mean_log_likelihood"]
     Path("b.csv").write_text(Path("b.csv").read_text() + "1,1\n")
     assert "b.csv has changed" in run(*sweep)[2]
 

@@ -79,7 +79,7 @@ def main() -> None:
 
 def _choose_primary_config(flags: Namespace, task: str | None) -> None:
     """Keep the built-in configs within reach of the user's own, and put the task's beneath one that builds on none."""
-    register()
+    register([task] if task and not flags.config_name else TASKS)  # a config of the user's may build on any
     store = ConfigStore.instance()
     if flags.config_path and "://" not in flags.config_path:
         flags.config_path = str(Path(flags.config_path).absolute())  # Hydra would start from this package

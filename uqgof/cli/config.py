@@ -1,7 +1,7 @@
 """From the schema to Hydra's configs, and to the kind of each key."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, fields
 from os.path import expanduser
 from pathlib import Path
@@ -20,11 +20,12 @@ PATH = Kind.INPUT | Kind.OUTPUT
 _DECLARED = [*INNER_KEYS.items(), *((each.name, each.type) for task in TASKS.values() for each in fields(task))]
 
 
-def register() -> None:
-    """Store each task's config, as plain values: a typed node would turn the name 1.10 into 1.1, and refuse n=1e5."""
+def register(names: Iterable[str] = TASKS) -> None:
+    """Store these tasks' configs, as plain values: a typed node would turn the name 1.10 into 1.1, and refuse n=1e5."""
     store, common = ConfigStore.instance(), asdict(Task())
     store.store("common_settings", common)
-    for name, task in TASKS.items():
+    for name in names:
+        task = TASKS[name]
         defaults = [
             "common",
             *([{"test": "default"}] if "test" in task.groups else []),

@@ -1,7 +1,7 @@
 """The settings of each task, from which come its defaults, its checks, its `--help` and its tables in the manual.
 
 A task's docstring holds its purpose and then its examples. The keys of the groups, such as `model.*` and `test.*`, are
-declared and described in `conf/`.
+declared and described in `conf/`. The classes go without `eq` and `repr`, which would slow every start.
 """
 
 # ruff: noqa: RUF009  # `setting` returns a `field`
@@ -42,7 +42,7 @@ def setting(meaning: str, default: Any = None) -> Any:
     return field(default_factory=lambda: default, metadata={"meaning": meaning})
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Task:
     groups: ClassVar[tuple[str, ...]] = ("model",)  # of `conf/`, besides `experiment`
 
@@ -58,7 +58,7 @@ class Task:
     )
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Reading:
     columns: Names = setting("The columns to read, in this order; by default all, or those of a saved model.")
     key: Name = setting("The tree, array or group, in files that hold several.")
@@ -66,12 +66,12 @@ class Reading:
     embedding_file: File = setting("An encoder saved by `uqgof embed`, through which the files are read.")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class SavedModel:
     model_file: File = setting("A model saved by `uqgof fit` or `uqgof validate`, which is used as it is.")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Fit(Reading, Task):
     """Fit a model to a training sample, and save it.
 
@@ -83,7 +83,7 @@ class Fit(Reading, Task):
     train_weight: Name = setting("The column that holds its weights.")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Validate(SavedModel, Reading, Task):
     """Fit a model to a training sample, and test it against data.
 
@@ -102,7 +102,7 @@ class Validate(SavedModel, Reading, Task):
     systematics: ByName = setting("Nuisances, each added as in `+systematics.NAME.scale.COLUMN=0.01`.", {})
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Sample(SavedModel, Task):
     """Draw events from a saved model.
 
@@ -113,7 +113,7 @@ class Sample(SavedModel, Task):
     format: str = setting("The format of the events: `csv`, `npy`, `npz`, `parquet`, `h5` or `root`.", "csv")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class MarginalArguments:
     bins: int = setting("The number of bins in each column.", 40)
     bands: list[str] | None = setting("`gaussian` or `bootstrap`; by default both, unless refits are costly.")
@@ -121,7 +121,7 @@ class MarginalArguments:
     n_jobs: int = setting("Worker processes; -1 is all cores.", -1)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Marginals(MarginalArguments, SavedModel, Reading, Task):
     """Plot each column of a saved model with its uncertainty bands.
 
@@ -132,7 +132,7 @@ class Marginals(MarginalArguments, SavedModel, Reading, Task):
     data: File = setting("Events to plot beside the model, if any.")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class StudyArguments:
     n_train: int | None = setting("Events in each fit; by default half of `train`, or 10,000 of a `target`.")
     n_test: list[int] | None = setting("Test sizes; by default `n_train` times 0.01 to 2, or in `power` times 1.")
@@ -145,7 +145,7 @@ class StudyArguments:
     alpha: float = setting("The level at which a trial counts as rejected.", 0.05)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Closure(StudyArguments, Reading, Task):
     """Measure how far a model can be trusted: the rate of false alarms against the size of the data.
 
@@ -158,7 +158,7 @@ class Closure(StudyArguments, Reading, Task):
     target: str | None = setting("A built-in source of events in place of `train`: `toy2d`, the default, or `normal`.")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Power(Closure):
     """Measure what the test would find: the rate of detection against the share of signal in the data.
 
@@ -170,14 +170,14 @@ class Power(Closure):
     shares: list[float] | None = setting("Signal fractions, besides 0; by default up to 4 sqrt(`n_test`) events.")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class EmbeddingArguments:
     dimension: int | None = setting("The number of dimensions; by default 4.")
     n_per_class: int | None = setting("The most events of a class to train on; by default half, up to 10,000.")
     n_steps: int | None = setting("Training steps; by default from 1,000 to 2,000, by the size of the sample.")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Embed(Reading, Task):
     """Train an encoder from many features to a few dimensions, or apply one.
 
@@ -195,7 +195,7 @@ class Embed(Reading, Task):
     embedding: EmbeddingArguments = field(default_factory=EmbeddingArguments)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class MeasurementColumns:
     x: Names = setting("The columns on which the theory depends. Columns with the usual names are found unasked.")
     y: Names = setting("The column of measured values.")
@@ -207,7 +207,7 @@ class MeasurementColumns:
     labels: Names = setting("The column that names each point.")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class MixtureArguments:
     start: list[float] | ByName = setting("The parameters' starting values: a list, or as in `'start={a:1,b:0}'`.")
     fixed: Names = setting("The parameters that stay at their start.")
@@ -220,7 +220,7 @@ class MixtureArguments:
     n_jobs: int = setting("Worker processes; -1 is all cores.", -1)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Tension(MixtureArguments, MeasurementColumns, Task):
     """Average or fit data sets that may disagree, and name those that cause the tension.
 
@@ -236,7 +236,7 @@ class Tension(MixtureArguments, MeasurementColumns, Task):
     n_replicas: int = setting("The number of rows in `replicas.csv`.", 1000)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Toys(SavedModel, Task):
     """Make a saved model's null distribution to use again, whole or in shards.
 
@@ -249,7 +249,7 @@ class Toys(SavedModel, Task):
     n_shards: int = setting("The number of parts.", 1)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Gather(Task):
     """Gather the finished jobs of a sweep into one table and one plot.
 

@@ -39,7 +39,11 @@ class Reader:
     def read(
         self, role: str, columns: Any = None, aside: Sequence[str | None] = (), path: Any = None, label: Any = None
     ) -> File:
-        """The file named by the key `role`, or at `path`. `columns` are read unless the config names its own."""
+        """The file named by the key `role`, or at `path`.
+
+        The columns are those that the config names, or else the encoder's, or else `columns`. Without a file, the
+        events are the built-in toy's.
+        """
         config, names = self.config, [name for name in dict.fromkeys(aside) if name is not None]
         key = config.get("key") if path or config.get(f"{role}_key") is None else config[f"{role}_key"]
         if isinstance(path := path or config[role], list):
