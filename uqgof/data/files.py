@@ -6,32 +6,35 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from uqgof.data.formats import binary, hdf5, root, text
+from uqgof.data.formats import binary, hdf5, parquet, root, text
 from uqgof.data.formats.row_numbers import refuse_row_numbers
-from uqgof.data.formats.table import Label, Table, listed, numbered, refuse_too_large
+from uqgof.data.formats.table import Label, Table, is_unnamed, listed, numbered, refuse_too_large
 from uqgof.errors import InputError
 from uqgof.storage.atomic import whole_file
 
-_CONTAINERS = {".npz": binary.open_npz, ".h5": hdf5.open_hdf5, ".hdf5": hdf5.open_hdf5, ".root": root.open_root}
-_READERS: dict[str, Callable[..., AbstractContextManager[Table]]] = {
-    ".npy": binary.open_npy,
-    ".parquet": binary.open_parquet,
-    **_CONTAINERS,
-    **{suffix + packed: text.open_text for packed in ("", ".gz") for suffix in (".csv", ".tsv", ".txt", ".dat")},
+
+class Format(NamedTuple):
+    open: Callable[..., AbstractContextManager[Table]]
+    write: Callable[[Path, pd.DataFrame], None] | None = None
+    has_keys: bool = False  # a file can hold several tables, and `open` takes the key of one
+
+
+_FORMATS = {
+    ".npy": Format(binary.open_npy, binary.write_npy),
+    ".npz": Format(binary.open_npz, binary.write_npz, has_keys=True),
+    ".csv": Format(text.open_text, text.write_csv),
+    ".parquet": Format(parquet.open_parquet, parquet.write_parquet),
+    **dict.fromkeys([".h5", ".hdf5"], Format(hdf5.open_hdf5, hdf5.write_hdf5, has_keys=True)),
+    ".root": Format(root.open_root, root.write_root, has_keys=True),
+    **dict.fromkeys([".tsv", ".txt", ".dat", ".csv.gz", ".tsv.gz", ".txt.gz", ".dat.gz"], Format(text.open_text)),
 }
-_WRITERS = {
-    ".npy": binary.write_npy,
-    ".npz": binary.write_npz,
-    ".csv": text.write_csv,
-    ".parquet": binary.write_parquet,
-    ".h5": hdf5.write_hdf5,
-    ".hdf5": hdf5.write_hdf5,
-    ".root": root.write_root,
-}
+_WRITERS = {suffix: each.write for suffix, each in _FORMATS.items() if each.write}
+_CONTAINERS = [suffix for suffix, each in _FORMATS.items() if each.has_keys]
 _ASIDE = re.compile(r"\.|readme|licen[cs]e", re.IGNORECASE)  # how the names of a folder's other files start
 _WITH_KEY = re.compile(rf"(.*(?:{'|'.join(map(re.escape, _CONTAINERS))})):(.+)", re.IGNORECASE)
 _UNREADABLE = "cannot be read; it may be truncated or in another format"
@@ -64,7 +67,7 @@ def read_events(
     Raises:
         InputError: If the file cannot be read as asked.
     """
-    path, inner = split_key(path, key)
+    path, inner = _split_key(path, key)
     wanted = None if columns is None else [columns] if isinstance(columns, str | int | np.integer) else list(columns)
     asked = [name.strip() for name in [*(wanted or []), label] if isinstance(name, str)]
     opened = partial(_opened, key=inner, encoding=encoding, asked=asked)
@@ -87,10 +90,10 @@ def read_events(
         _refuse_copies(path, dict(zip(files, frames, strict=True)), opened)
     with blaming(path, _UNREADABLE):
         frame = pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
-        return _valid_rows(frame, {} if label is None else {label: classes})
+        return _valid_rows(frame, label, classes)
 
 
-def split_key(path: str | os.PathLike[str], key: str | int | None = None) -> tuple[Path, str | None]:
+def _split_key(path: str | os.PathLike[str], key: str | int | None = None) -> tuple[Path, str | None]:
     """The file and the key that `file.root:tree` stands for, unless a file has that very name."""
     path, given = Path(path), None if key is None else str(key).strip("/") or "/"
     with blaming(path, _UNREADABLE):
@@ -107,22 +110,23 @@ def _opened(path: Path, key: str | None, encoding: str, asked: list[str]) -> Ite
         path = path.expanduser()
         if not path.is_file():
             raise InputError("no such file")
-        suffix = _suffix(path, _READERS)
+        suffix = _suffix(path, _FORMATS)
         if path.stat().st_size == 0:
             raise InputError("the file is empty")
         if key is not None and suffix not in _CONTAINERS:
             raise InputError(f"a {suffix} file holds one table, so `key` does not apply")
-        options = [key] if suffix in _CONTAINERS else [encoding, asked] if _READERS[suffix] is text.open_text else []
-        with _READERS[suffix](path, *options) as table:
+        reader = _FORMATS[suffix].open
+        options = [key] if suffix in _CONTAINERS else [encoding, asked] if reader is text.open_text else []
+        with reader(path, *options) as table:
             yield table
 
 
 def _files_in(folder: Path) -> list[Path]:
     names = sorted(each.name for each in folder.iterdir() if not each.is_dir())
-    names = [name for name in names if name.lower().endswith(tuple(_READERS)) and not _ASIDE.match(name)]
+    names = [name for name in names if name.lower().endswith(tuple(_FORMATS)) and not _ASIDE.match(name)]
     if not names:
-        raise InputError(f"this folder holds no file whose name ends in one of {' '.join(_READERS)}")
-    kinds = {_READERS[_suffix(Path(name), _READERS)]: name for name in reversed(names)}
+        raise InputError(f"this folder holds no file whose name ends in one of {' '.join(_FORMATS)}")
+    kinds = {_FORMATS[_suffix(Path(name), _FORMATS)].open: name for name in reversed(names)}
     if len(kinds) > 1:
         raise InputError(f"this folder holds several kinds of file, such as {listed(sorted(kinds.values()))}; keep one")
     return [folder / name for name in names]
@@ -136,9 +140,9 @@ def _refuse_mismatch(
     n_rows = 0
     for file in files:
         with opened(file) as table:
-            chosen, unnamed = table.choose(table.features(wanted, label)), table.names == numbered(len(table.names))
+            chosen = table.choose(table.features(wanted, label))
             # Column 2 of five need not be column 2 of four.
-            names = table.names if unnamed else [*map(str, chosen)]
+            names = table.names if is_unnamed(table.names) else [*map(str, chosen)]
             if sorted(map(str.casefold, names)) != sorted(map(str.casefold, first := first or names)):
                 raise InputError(f"its columns are {listed(names)}, but those of {files[0].name} are {listed(first)}")
             n_rows += table.n_rows
@@ -187,7 +191,7 @@ def write_events(path: str | os.PathLike[str], frame: pd.DataFrame) -> None:
         with whole_file(path) as draft:
             _WRITERS[suffix](draft, frame.astype(np.float64).set_axis(names, axis="columns"))
             # Writers mangle some names without a word: DuckDB renames `M` beside `m`, and `x[2]` is an array to ROOT.
-            with _READERS[suffix](draft) as table:
+            with _FORMATS[suffix].open(draft) as table:
                 if table.names != names or not all(column.numeric for column in table.columns):
                     raise InputError(f"a {suffix} file cannot keep the names {listed(names)}; use .h5 or rename them")
 
@@ -244,14 +248,14 @@ def _refuse_invalid(frame: pd.DataFrame) -> None:
         raise InputError(f"column {column!r} is NaN, infinite or empty in row {row + 1}{line}; {advice}")
 
 
-def _valid_rows(frame: pd.DataFrame, texts: dict[Label, list[str]]) -> pd.DataFrame:
+def _valid_rows(frame: pd.DataFrame, label: Label | None, classes: list[str]) -> pd.DataFrame:
     if frame.empty:
         raise InputError("it holds no events")
     valid = np.isfinite(frame.to_numpy()).all(axis=1)
     if not valid.any():
         _refuse_invalid(frame)
-    for name, column in texts.items():
-        frame[name] = column
+    if label is not None:
+        frame[label] = classes
     dropped = len(frame) - int(valid.sum())
     frame = (frame[valid] if dropped else frame).reset_index(drop=True)
     frame.attrs["dropped_rows"] = dropped

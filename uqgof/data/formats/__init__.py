@@ -1,1 +1,1 @@
-"""Each file format, reduced to a `Table`."""
+"""One module for each file format, which opens a file as a `Table`. `uqgof.data.files` lists them by suffix."""

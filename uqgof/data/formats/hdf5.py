@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqgof.data.formats.binary import Header, is_number, is_unnamed, table_among
-from uqgof.data.formats.table import Table
+from uqgof.data.formats.arrays import Header, is_number, table_among
+from uqgof.data.formats.table import Table, is_unnamed
 from uqgof.errors import InputError
 
 _FILTERS = {307: "bzip2", 32001: "Blosc", 32004: "LZ4", 32015: "Zstandard", 32026: "Blosc2"}
@@ -21,10 +21,6 @@ _PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value")  # as n
 @contextmanager
 def open_hdf5(path: Path, key: str | None = None) -> Iterator[Table]:
     import h5py
-
-    def split(name: str) -> tuple[str, str]:
-        group, _, leaf = name.rpartition("/")
-        return group or "/", leaf
 
     with h5py.File(path, "r") as file:
         headers: dict[str, Header] = {}
@@ -40,7 +36,7 @@ def open_hdf5(path: Path, key: str | None = None) -> Iterator[Table]:
             elif node.shape:
                 is_scaled = is_number(node.dtype) and any(each in node.attrs for each in _PACKING[:2])
                 headers[name] = node.shape, np.dtype(float) if is_scaled else node.dtype
-        yield table_among(headers, lambda name: _unpacked(name, _readable(file, name)), key, split)
+        yield table_among(headers, lambda name: _unpacked(name, _readable(file, name)), key, has_groups=True)
 
 
 def _nodes(group: Any, key: str | None, seen: set[Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -84,9 +80,9 @@ def _readable(file: Any, name: str) -> Any:
         if "%b" in file_name + inner:  # a pattern, for as many sources as there are
             continue
         missing = InputError(f"the virtual dataset {name!r} takes values from {file_name}:{inner}, which is missing")
-        if (found := _source_file(Path(dataset.file.filename), file_name.replace("%%", "%"))) is None:
+        if (path := _source_file(Path(dataset.file.filename), file_name.replace("%%", "%"))) is None:
             raise missing
-        with h5py.File(found, "r") as source:
+        with h5py.File(path, "r") as source:
             if not isinstance(source.get(inner), h5py.Dataset):
                 raise missing
             _readable(source, inner)
@@ -132,5 +128,5 @@ def write_hdf5(path: Path, frame: pd.DataFrame) -> None:
 
     image = io.BytesIO()  # HDF5 itself would crash the process on a full disk
     with h5py.File(image, "w") as file:
-        file["events"] = frame.to_numpy() if is_unnamed(frame) else frame.to_records(index=False)
+        file["events"] = frame.to_numpy() if is_unnamed(frame.columns) else frame.to_records(index=False)
     path.write_bytes(image.getbuffer())

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqgof.data.formats.binary import array_column, choose_key, table_of
+from uqgof.data.formats.arrays import array_column, choose_key, table_of
 from uqgof.data.formats.table import Table
 from uqgof.errors import MAX_COLUMNS
 

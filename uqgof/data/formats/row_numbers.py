@@ -19,11 +19,10 @@ def refuse_row_numbers(frame: pd.DataFrame, is_whole: list[bool]) -> None:
         return
     head = frame.iloc[:_ROWS]
     n_leading = min([*is_whole[:-1], False].index(False), _MOST_LEVELS)
-    found = _levels(head.iloc[:, :n_leading].dropna()) or _counters(head.iloc[:1000, is_whole])
-    if found:
-        others = [str(name) for name in frame.columns if name not in found]
+    if index := _levels(head.iloc[:, :n_leading].dropna()) or _counters(head.iloc[:1000, is_whole]):
+        others = [str(name) for name in frame.columns if name not in index]
         raise InputError(
-            f"the rows seem to be numbered by {listed([*map(str, found)])}, as by a saved index; "
+            f"the rows seem to be numbered by {listed([*map(str, index)])}, as by a saved index; "
             f"say with `columns` which columns to read (the others are {listed(others)})"
         )
 
@@ -41,7 +40,7 @@ def _counters(whole: pd.DataFrame) -> list[Label]:
 
 def _levels(leading: pd.DataFrame) -> list[Label]:
     """The first columns, if they tell the rows apart as an index does, even after a cut or a shuffle."""
-    found = []
+    index = []
     for n_levels in range(1, leading.shape[1] + 1):
         keys = leading.iloc[:, :n_levels]
         distinct = keys.drop_duplicates()
@@ -53,7 +52,7 @@ def _levels(leading: pd.DataFrame) -> list[Label]:
         # Measured whole numbers in this range would have at least so many ties.
         ties = len(keys) ** 2 / 2 / np.prod(np.ptp(distinct.to_numpy(), axis=0) + 1)
         if (is_unique and ties > 10) or pd.MultiIndex.from_frame(keys).is_monotonic_increasing:
-            found = list(keys.columns)
+            index = list(keys.columns)
         if is_unique:
             break
-    return found
+    return index

@@ -3,13 +3,14 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from uqgof.data.names import find_column
 from uqgof.errors import MAX_COLUMNS, MAX_NUMBERS, InputError
 
 if TYPE_CHECKING:
@@ -71,8 +72,8 @@ class Table:
         column = self.find(label)
         if not (self.words or column.numeric):
             raise InputError(f"column {column.name!r} must number the classes; names are read from text and Parquet")
-        found = self.words(column.address) if self.words else self.load([column.address]).iloc[:, 0].map(str)
-        names = [name.strip().removesuffix(".0") for name in found]
+        cells = self.words(column.address) if self.words else self.load([column.address]).iloc[:, 0].map(str)
+        names = [name.strip().removesuffix(".0") for name in cells]
         if missing := {"", "nan"}.intersection(names):
             raise InputError(f"column {column.name!r} names no class in row {min(map(names.index, missing)) + 1}")
         return names
@@ -104,8 +105,8 @@ class Table:
                 f"text or jagged columns cannot be used: {listed(unusable)}; choose with `columns` "
                 f"(numeric: {listed([column.name for column in self.columns if column.numeric])})"
             )
-        is_unnamed = names == numbered(len(names))
-        labels: list[Label] = [int(name) if is_unnamed and name in unique else name for name in asked]
+        unnamed = is_unnamed(names)
+        labels: list[Label] = [int(name) if unnamed and name in unique else name for name in asked]
         return dict(zip(labels, columns, strict=True))
 
 
@@ -122,22 +123,25 @@ def refuse_too_large(n_rows: int, n_columns: int) -> None:
 
 
 def position(name: str, names: list[str]) -> int:
+    """As `find_column`, with an error that says what is there if no single column fits."""
+    if (place := find_column(name, names)) is not None and names.count(name) < 2:
+        return place
     folded = [other.casefold() for other in names]
-    pool, target = (names, name) if name in names else (folded, name.casefold())
-    matches = [i for i, other in enumerate(pool) if other == target]
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
-        raise InputError(f"{name!r} fits several columns: {listed([names[i] for i in matches])}")
-    if names == numbered(len(names)):
+    if rivals := [other for other in names if other.casefold() == name.casefold()]:
+        raise InputError(f"{name!r} fits several columns: {listed(rivals)}")
+    if is_unnamed(names):
         raise InputError(f"no column {name!r}; the columns have no names and are numbered 0 to {len(names) - 1}")
-    if nearest := difflib.get_close_matches(target, folded):
+    if nearest := difflib.get_close_matches(name.casefold(), folded):
         raise InputError(f"no column {name!r}; the nearest are {listed([names[folded.index(n)] for n in nearest])}")
     raise InputError(f"no column {name!r}; the columns are {listed(names)}")
 
 
 def numbered(count: int) -> list[str]:
     return [str(i) for i in range(count)]
+
+
+def is_unnamed(names: Collection[str]) -> bool:
+    return list(names) == numbered(len(names))
 
 
 def listed(names: Sequence[str], limit: int = 25) -> str:

@@ -19,7 +19,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from uqgof.data.formats.table import Column, Label, Table, connect, numbered, refuse_too_large
+from uqgof.data.formats.table import Column, Label, Table, connect, is_unnamed, numbered, refuse_too_large
 from uqgof.errors import MAX_NUMBERS, InputError
 from uqgof.storage.atomic import writing
 
@@ -54,35 +54,24 @@ class _Layout:
 @contextmanager
 def open_text(path: Path, encoding: str = "utf-8", asked: Collection[str] = ()) -> Iterator[Table]:
     """`asked` are the names that will be looked for. They tell a header like `2018,2019` from an event."""
-    layout = _layout_of(path, encoding, asked)
-    n_rows = path.stat().st_size // layout.line_length
-    yield Table(layout.columns, partial(_load, path, layout), n_rows, partial(_words, path, layout))
+    layout = _layout(_head(path, encoding), encoding, asked)
 
+    def words(position: Label) -> list[str]:
+        return [_cells(line, layout.separator)[int(position) + 1] for line in _event_lines(path, layout)]
 
-def _words(path: Path, layout: _Layout, position: Label) -> list[str]:
-    return [_cells(line, layout.separator)[int(position) + 1] for line in _event_lines(path, layout)]
+    yield Table(layout.columns, partial(_load, path, layout), path.stat().st_size // layout.line_length, words)
 
 
 def cells_by_line(path: Path, encoding: str = "utf-8") -> dict[int, list[str]]:
     """Every row as text, for a small table whose words matter."""
-    layout = _layout_of(path, encoding)
+    layout = _layout(_head(path, encoding), encoding, asked=())
     rows = (_cells(line, layout.separator) for line in _event_lines(path, layout))
     return {int(number): [" ".join(cell.split()) for cell in cells] for number, *cells in rows}
 
 
-def _layout_of(path: Path, encoding: str, asked: Collection[str] = ()) -> _Layout:
-    with closing(_lines(path, encoding)) as lines:
-        head, length = {}, 0
-        for number, line in islice(lines, _HEAD):
-            head[number], length = line, length + len(line)
-            if length > 2 * _LONGEST_LINE:  # a wide table shows its layout in fewer lines
-                break
-        return _layout(head, encoding, asked)
-
-
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
     with path.open("w", encoding="utf-8", newline="") as stream:
-        if list(frame.columns) != numbered(frame.shape[1]):
+        if not is_unnamed(frame.columns):
             csv.writer(stream, lineterminator="\n").writerow(map(as_cell, frame.columns))
         frame.to_csv(stream, header=False, index=False, na_rep="nan", lineterminator="\n")
 
@@ -120,6 +109,16 @@ def _lines(path: Path, encoding: str) -> Generator[tuple[int, str], None, None]:
             yield number, line
 
 
+def _head(path: Path, encoding: str) -> dict[int, str]:
+    head, length = {}, 0
+    with closing(_lines(path, encoding)) as lines:
+        for number, line in islice(lines, _HEAD):
+            head[number], length = line, length + len(line)
+            if length > 2 * _LONGEST_LINE:  # a wide table shows its layout in fewer lines
+                break
+    return head
+
+
 def _joined(number: int, line: str, following: Iterator[tuple[int, str]]) -> str:
     """A row with line breaks in a quoted cell, on one line."""
     for _, more in islice(following, _MOST_BREAKS):
@@ -130,10 +129,9 @@ def _joined(number: int, line: str, following: Iterator[tuple[int, str]]) -> str
 
 def _cells(line: str, separator: str) -> list[str]:
     line = " ".join(line.split()) if separator == " " else line.rstrip("\n")
-    cells = (
-        next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if '"' in line else line.split(separator)
-    )
-    return [cell.strip() for cell in cells]
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(separator)]
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
 
 
 def _is_comment(line: str, separator: str, width: int, in_heading: bool = False) -> bool:
@@ -153,15 +151,18 @@ def _layout(head: dict[int, str], encoding: str, asked: Collection[str]) -> _Lay
     def marks_an_event(cell: str) -> bool:
         return _is_value(cell) or (not has_digits and cell.lower() in _TRUTH)  # `true,reco` is a header
 
+    def event_rows(separator: str) -> list[list[str]]:
+        return [cells for line in plain if any(map(marks_an_event, cells := _cells(line, separator)))]
+
     def text_read_as_values(separator: str) -> int:
-        rows = [cells for line in plain if any(map(marks_an_event, cells := _cells(line, separator)))]
         # A number within a name, as in "CDF 2022", is no reason to split at spaces.
-        words = (word for cells in rows for cell in cells for word in (cell.split() if cell[:1].isalpha() else [cell]))
+        cells = chain.from_iterable(event_rows(separator))
+        words = (word for cell in cells for word in (cell.split() if cell[:1].isalpha() else [cell]))
         return sum(len(word) + 1 for word in words if marks_an_event(word))
 
     has_thousands_spaces = any(re.search(r"\d[\xa0\u202f]\d{3}", line) for line in plain)
     separator = max(",;\t|" if has_thousands_spaces else ",;\t| ", key=text_read_as_values)
-    if not (widths := [len(cells) for line in plain if any(map(marks_an_event, cells := _cells(line, separator)))]):
+    if not (widths := [*map(len, event_rows(separator))]):
         raise InputError("it holds no events: found no row of numbers")
     refuse_too_large(0, width := mode(widths))
     # Above the events, #### is a rule if it has a heading to belong to.
@@ -236,7 +237,7 @@ def _is_header_of_numbers(sample: list[list[str]], asked: Collection[str], above
         return True
     n_levels = first.index("0") if "0" in first else 0
     is_index = [not name or (not _is_value(name) and rest[0][i].isdigit()) for i, name in enumerate(first[:n_levels])]
-    return n_levels > 0 and all(is_index) and first[n_levels:] == numbered(len(first) - n_levels)
+    return n_levels > 0 and all(is_index) and is_unnamed(first[n_levels:])
 
 
 def _refuse_doubtful_header(sample: list[list[str]], line: int) -> None:
@@ -248,7 +249,7 @@ def _refuse_doubtful_header(sample: list[list[str]], line: int) -> None:
     for cell, below in zip(first, zip(*rest, strict=True), strict=True):
         if cell and not _is_value(cell) and not _NUMBER.match(cell) and all(map(_NUMBER.fullmatch, below)):
             raise InputError(f"there is {cell!r} on line {line}, which is not a number like those below it; {advice}")
-    if first == numbered(len(first)):
+    if is_unnamed(first):
         raise InputError(f"line {line} could be column numbers or an event; delete it, or write its 0 as 0.0")
     if all(map(str.isdigit, first)) and len(set(first)) == len(first):
         has_whole = [any(map(_WHOLE.fullmatch, below)) for below in zip(*rest, strict=True)]
@@ -321,9 +322,9 @@ def _load(path: Path, layout: _Layout, positions: list[Label]) -> pd.DataFrame:
         names = {column.address: column.name for column in layout.columns}
         for position, suspect in zip(positions, frame.isna().any(), strict=True):
             text = f"SELECT line, c{position} {rest} WHERE {values[position]} IS NULL ORDER BY line LIMIT 1"
-            if suspect and (found := database.execute(text, source).fetchone()):
+            if suspect and (culprit := database.execute(text, source).fetchone()):
                 raise InputError(
-                    f"column {names[position]!r} has {found[1]!r} on line {found[0]}, which is not a plain number "
+                    f"column {names[position]!r} has {culprit[1]!r} on line {culprit[0]}, which is not a plain number "
                     f"like -1234{',' if layout.decimal_comma else '.'}5"
                 )
     return frame

@@ -1,0 +1,9 @@
+"""Matching the names of columns. It imports neither torch nor pandas, so readers and models can both use it."""
+
+from collections.abc import Sequence
+
+
+def find_column(name: str, names: Sequence[str]) -> int | None:
+    """Its place among the names. The letter case counts only where it tells two of them apart."""
+    alike = [place for place, other in enumerate(names) if other.casefold() == name.casefold()]
+    return names.index(name) if name in names else alike[0] if len(alike) == 1 else None
