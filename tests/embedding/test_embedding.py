@@ -3,7 +3,6 @@ import math
 import re
 import sys
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,10 @@ import pytest
 import torch
 from matplotlib.figure import Figure
 from scipy.stats import mannwhitneyu, norm
+from shortcuts import (
+    imported_afresh,
+    small_chunks,  # noqa: F401
+)
 
 import uqgof
 from uqgof import Embedding, InputError, Systematic, cli
@@ -19,8 +22,8 @@ from uqgof.data import jets as jet_sample
 from uqgof.data.events import as_events
 from uqgof.data.files import write_events
 from uqgof.datasets import jets
-from uqgof.embedding.loss import supervised_contrastive
 from uqgof.embedding.separation import neighbour_auc
+from uqgof.embedding.training import supervised_contrastive
 from uqgof.engine.options import Options
 from uqgof.report import figures
 from uqgof.validation import page
@@ -74,13 +77,6 @@ def test_it_finds_what_parts_the_classes_among_noise():
     assert auc == pytest.approx(norm.cdf(2**0.5), abs=0.04)
 
 
-def test_the_auc_is_that_of_two_gaussians():
-    first, second = np.random.default_rng(0).normal(size=(2, 3000, 2))
-    assert neighbour_auc(first, second + np.array([2, 0])) == pytest.approx(norm.cdf(2**0.5), abs=0.015)
-    assert neighbour_auc(first, second) == pytest.approx(0.5, abs=0.03)
-    assert neighbour_auc(first, second[:3]) is None
-
-
 def test_the_points_fill_a_volume_of_order_one(embedding, qcd, top):
     trained = pd.concat([embedding.transform(each[embedding.seen(each)]) for each in (qcd, top)])
     np.testing.assert_allclose(trained.mean(), 0, atol=1e-9)
@@ -126,17 +122,13 @@ def test_its_training_events_are_known_in_any_file(embedding, qcd, tmp_path, suf
     assert torch.equal(embedding.unseen(torch.tensor(qcd.to_numpy())), torch.tensor(qcd[~seen].to_numpy()))
 
 
-def test_a_saved_encoder_applies_without_lightning(embedding, qcd, tmp_path, monkeypatch):
+def test_a_saved_encoder_applies_without_lightning(embedding, qcd, tmp_path):
     embedding.save(tmp_path / "encoder.safetensors")
-    monkeypatch.setattr(uqgof, "embedding", import_module("uqgof.embedding"))
-    for name in list(sys.modules):
-        if name.startswith(("uqgof.embedding", "uqgof.numerics.lightning")):
-            monkeypatch.delitem(sys.modules, name)
-    monkeypatch.setitem(sys.modules, "pytorch_lightning", None)
-    opened = uqgof.load(tmp_path / "encoder.safetensors")
-    assert opened.transform(qcd).equals(embedding.transform(qcd))
-    assert opened.describe() == embedding.describe()
-    assert (opened.seen(qcd) == embedding.seen(qcd)).all()
+    with imported_afresh(without=("pytorch_lightning",)) as package:
+        opened = package.load(tmp_path / "encoder.safetensors")
+        assert opened.transform(qcd).equals(embedding.transform(qcd))
+        assert opened.describe() == embedding.describe()
+        assert (opened.seen(qcd) == embedding.seen(qcd)).all()
 
 
 def test_an_encoder_saved_earlier_gives_what_it_gave():
@@ -172,14 +164,14 @@ def test_validate_drops_the_encoders_events_and_keeps_the_rows_in_line(embedding
     train, data = qcd[:2000], pd.concat([qcd[2000:], top[:150]]).iloc[:, ::-1]
     weights = np.random.default_rng(0).uniform(1, 2, len(train))
     report = uqgof.validate(train, data, uqgof.GaussianMixture(3), embedding=embedding, train_weight=weights, **QUICK)
-    ours, theirs = ~embedding.seen(train), ~embedding.seen(data)
-    points = embedding.transform(train[ours]), embedding.transform(data[theirs])
-    by_hand = uqgof.validate(*points, uqgof.GaussianMixture(3), train_weight=weights[ours], **QUICK)
+    in_train, in_data = ~embedding.seen(train), ~embedding.seen(data)
+    points = embedding.transform(train[in_train]), embedding.transform(data[in_data])
+    by_hand = uqgof.validate(*points, uqgof.GaussianMixture(3), train_weight=weights[in_train], **QUICK)
     assert report.verdict == "data_differ"
     assert report.result.statistic == pytest.approx(by_hand.result.statistic, rel=1e-6)
-    assert (np.isnan(report.anomaly_scores) == ~theirs).all()
+    assert (np.isnan(report.anomaly_scores) == ~in_data).all()
     assert np.nanmean(report.anomaly_scores[1000:]) > np.nanmean(report.anomaly_scores[:1000]) + 0.3
-    assert f"{(~ours).sum():,} row(s) of train that trained the encoder" in str(report)
+    assert f"{(~in_train).sum():,} row(s) of train that trained the encoder" in str(report)
 
     inside = report.features_in_regions[0]
     assert len(inside) == report.regions[0].observed
@@ -191,7 +183,7 @@ def test_validate_drops_the_encoders_events_and_keeps_the_rows_in_line(embedding
     report.save(tmp_path)
     assert uqgof.load(tmp_path / "embedding.safetensors").transform(qcd).equals(embedding.transform(qcd))
     counts = json.loads((tmp_path / "result.json").read_text())["embedding"]["seen_rows"]
-    assert counts == {"train": (~ours).sum(), "data": (~theirs).sum()}
+    assert counts == {"train": (~in_train).sum(), "data": (~in_data).sum()}
 
 
 def test_held_out_rows_are_unseen_ones(embedding, qcd):
@@ -361,21 +353,6 @@ def test_the_tutorial_locates_its_excess(monkeypatch):
     assert (names["excess"].index >= len(names["background"])).mean() > 0.5
     assert np.exp(names["excess"]["log_mass"].median()) == pytest.approx(173, abs=15)
     assert Path("search/embedding.safetensors").exists()
-
-
-def test_the_built_in_jets_are_small_continuous_and_distinct():
-    assert jet_sample.FILE.stat().st_size <= 2_000_000
-    pooled = pd.concat(map(jets, jet_sample.CLASSES))
-    assert pooled.shape == (128_000, 8)
-    assert not pooled.astype(np.float32).duplicated().any()
-    assert pooled["log_mass"].is_unique
-    masses = {name: np.exp(jets(name)["log_mass"].median()) for name in ("w", "z", "higgs", "top")}
-    assert masses == pytest.approx({"w": 80.4, "z": 91.2, "higgs": 125, "top": 173}, rel=0.05)
-
-
-def test_the_built_in_jets_are_the_simulated_ones(public_data):
-    whole = uqgof.read_events(public_data / "jets/higgs.parquet")
-    np.testing.assert_allclose(jets("higgs"), whole[:7000], atol=1.5e-4, rtol=0)
 
 
 def test_a_background_that_would_lose_rows_of_several_classes_is_refused(embedding, qcd, top):

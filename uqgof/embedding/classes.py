@@ -9,8 +9,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from uqgof.data.events import Events, EventsLike, as_events, by_row, find_column
+from uqgof.data.events import Events, EventsLike, as_events, by_row
 from uqgof.data.formats.table import listed, position
+from uqgof.data.names import find_column
 from uqgof.errors import InputError
 from uqgof.numerics.seeds import derive_seed
 

@@ -13,8 +13,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from uqgof.data.events import Columns, EventsLike, as_events, column_label, find_column
+from uqgof.data.events import Columns, EventsLike, as_events, column_label
 from uqgof.data.formats.table import listed
+from uqgof.data.names import find_column
 from uqgof.data.training import TrainingSample
 from uqgof.embedding import classes as labelled
 from uqgof.embedding.encoder import WIDTH, Encoder
@@ -32,19 +33,19 @@ STEPS_PER_SPREAD = 100
 
 
 @dataclass(frozen=True)
-class Fit:
+class TrainedEncoder:
     encoder: Encoder
     training: TrainingSample
     classes: dict[str, int]  # how many events of each trained the encoder
     hashes: Tensor  # of those events, one class after another
     coarse_hashes: Tensor | None = None  # the same, such that rounding keeps them; None if they would confuse events
 
-    def trained(self, features: Tensor, rows: slice = slice(None)) -> NDArray[np.bool_]:
+    def has_seen(self, features: Tensor, rows: slice = slice(None)) -> NDArray[np.bool_]:
         """For each event, whether it is among these rows of the training events."""
-        found = np.isin(row_hashes(features).numpy(), self.hashes[rows].numpy())
+        seen = np.isin(row_hashes(features).numpy(), self.hashes[rows].numpy())
         if self.coarse_hashes is not None:
-            found |= np.isin(_coarse_hashes(features, self.training).numpy(), self.coarse_hashes[rows].numpy())
-        return found
+            seen |= np.isin(_coarse_hashes(features, self.training).numpy(), self.coarse_hashes[rows].numpy())
+        return seen
 
 
 def _coarse_hashes(features: Tensor, training: TrainingSample) -> Tensor:
@@ -75,7 +76,7 @@ class Embedding:
         self.n_per_class = None if n_per_class is None else whole_number("n_per_class", n_per_class)
         self.n_steps = None if n_steps is None else whole_number("n_steps", n_steps, 10, 10**7)
         self.seed, self.device = whole_number("seed", seed, least=0), choose_device(device)
-        self._fit: Fit | None = None
+        self._fit: TrainedEncoder | None = None
 
     def fit(self, events: Mapping[Any, EventsLike] | EventsLike, labels: Any = None) -> Self:
         """Train on a table for each class, or on one table with `labels`: one for each row, or a column's name."""
@@ -84,20 +85,19 @@ class Embedding:
             name: labelled.training_rows(name, each.values, self.n_per_class, self.seed)
             for name, each in tables.items()
         }
-        pooled = torch.cat(list(chosen.values()))
-        training = TrainingSample.of(replace(next(iter(tables.values())), values=pooled))
+        rows = torch.cat(list(chosen.values()))
+        training = TrainingSample.of(replace(next(iter(tables.values())), values=rows))
         _check_features(training, list(chosen.values()), self.dimension)
-        n_steps = self.n_steps or min(max(len(pooled) // EVENTS_PER_STEP, LEAST_STEPS), MOST_STEPS)
+        n_steps = self.n_steps or min(max(len(rows) // EVENTS_PER_STEP, LEAST_STEPS), MOST_STEPS)
 
         from uqgof.embedding.training import train  # late: Lightning is slow to import
 
         standardized = [training.standardize(each) for each in chosen.values()]
         encoder = train(standardized, self.dimension, n_steps, self.seed, self.device)
         counts = {name: len(each) for name, each in chosen.items()}
-        exact, coarse = row_hashes(pooled), _coarse_hashes(pooled, training)
-        self._fit = Fit(
-            encoder, training, counts, exact, coarse if len(coarse.unique()) == len(exact.unique()) else None
-        )
+        exact, coarse = row_hashes(rows), _coarse_hashes(rows, training)
+        is_telling = len(coarse.unique()) == len(exact.unique())
+        self._fit = TrainedEncoder(encoder, training, counts, exact, coarse if is_telling else None)
         return self
 
     def transform(self, events: EventsLike) -> pd.DataFrame:
@@ -114,7 +114,7 @@ class Embedding:
 
     def seen(self, events: EventsLike) -> NDArray[np.bool_]:
         """For each row, whether it trained the encoder."""
-        return self._fitted.trained(self.features(events))
+        return self._fitted.has_seen(self.features(events))
 
     def unseen(self, events: EventsLike) -> EventsLike:
         """The rows that did not train the encoder, with all their columns: those that may be tested."""
@@ -123,9 +123,8 @@ class Embedding:
     def refuse_mixed(self, train: EventsLike) -> None:
         # The classes lose different shares of their rows, so what is left of a mixed background would differ from data.
         features, fit = self.features(train), self._fitted
-        by_class = [
-            fit.trained(features, slice(*ends)) for ends in pairwise(accumulate(fit.classes.values(), initial=0))
-        ]
+        ends = accumulate(fit.classes.values(), initial=0)
+        by_class = [fit.has_seen(features, slice(start, stop)) for start, stop in pairwise(ends)]
         alone = np.sum(by_class, axis=0) == 1  # an event can be listed under several classes
         if len(mixed := [name for name, rows in zip(fit.classes, by_class, strict=True) if (rows & alone).any()]) > 1:
             raise InputError(
@@ -135,13 +134,13 @@ class Embedding:
 
     def features(self, events: EventsLike, role: str = "the events") -> Tensor:
         """The checked values of the encoder's columns, in its order, as a tensor."""
-        ours, width = self.columns, self._fitted.training.dimension
-        if ours and isinstance(events, pd.DataFrame):
-            places = {find_column(name, [str(each).strip() for each in events.columns]) for name in ours} - {None}
+        columns, width = self.columns, self._fitted.training.dimension
+        if columns and isinstance(events, pd.DataFrame):
+            places = {find_column(name, [str(each).strip() for each in events.columns]) for name in columns} - {None}
             events = events.iloc[:, [*places]] if places else events  # the others may hold text, or gaps
         given = as_events(events, role)
-        if ours and given.columns:
-            order = {name: find_column(name, given.columns) for name in ours}
+        if columns and given.columns:
+            order = {name: find_column(name, given.columns) for name in columns}
             if missing := [name for name, place in order.items() if place is None]:
                 raise InputError(f"the embedding needs the columns {listed(missing)}, which are not in {role}")
             return given.values[:, [*order.values()]].cpu()
@@ -157,7 +156,7 @@ class Embedding:
         return points
 
     @property
-    def _fitted(self) -> Fit:
+    def _fitted(self) -> TrainedEncoder:
         if self._fit is None:
             raise InputError("this Embedding is not fitted; call fit first")
         return self._fit
@@ -199,9 +198,8 @@ class Embedding:
         arguments = self.arguments | {"classes": fit.classes}
         weights, hashes = dict(fit.encoder.state_dict()), {"hashes": fit.hashes}
         hashes |= {} if fit.coarse_hashes is None else {"coarse_hashes": fit.coarse_hashes}
-        ModelFile("Embedding", arguments, True, fit.training.stored(), weights, hashes, __name__).write(
-            Path(path).expanduser()
-        )
+        file = ModelFile("Embedding", arguments, True, fit.training.stored(), weights, hashes, __name__)
+        file.write(Path(path).expanduser())
 
     @classmethod
     def from_file(cls, file: ModelFile, device: str | torch.device) -> Self:
@@ -211,7 +209,7 @@ class Embedding:
         with seeded(0, torch.device("cpu")), torch.device("cpu"):  # layers draw initial values
             encoder = Encoder(training.dimension, embedding.dimension).double().requires_grad_(False)
         encoder.load_state_dict(file.parameters)
-        embedding._fit = Fit(encoder, training, classes, **file.buffers)
+        embedding._fit = TrainedEncoder(encoder, training, classes, **file.buffers)
         return embedding
 
 

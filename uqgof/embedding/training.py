@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import OneCycleLR
 
 from uqgof.embedding.encoder import WIDTH, Encoder, discriminant_axes, soften, whitening
-from uqgof.embedding.loss import supervised_contrastive
 from uqgof.embedding.separation import neighbour_auc
 from uqgof.numerics import lightning
 from uqgof.numerics.devices import full_precision, one_thread
@@ -53,6 +52,20 @@ def train(classes: list[Tensor], dimension: int, n_steps: int, seed: int, device
 def _aucs(classes: list[Tensor]) -> np.ndarray:
     first, *others = (each[:COMPARED_EVENTS].numpy() for each in classes)
     return np.array([neighbour_auc(first, each) for each in others])
+
+
+def supervised_contrastive(points: Tensor, labels: Tensor, temperature: float) -> Tensor:
+    """The mean over events i, and over the other events p of i's class, of −log (exp s_ip / Σ_{a≠i} exp s_ia).
+
+    s is the cosine between two points over the temperature. Each class must occur at least twice.
+    This is SupCon (Khosla et al., arXiv:2004.11362), with which the SIGMA paper trains its embedding.
+    """
+    unit = torch.nn.functional.normalize(points, dim=1)
+    similarity = unit @ (unit.T / temperature)
+    itself = torch.eye(len(points), dtype=torch.bool, device=points.device)
+    positive = ((labels[:, None] == labels) & ~itself).to(points.dtype)
+    log_share = similarity.masked_fill(itself, -1e4).log_softmax(1)  # not −∞, which would give 0 × ∞ below
+    return -((log_share * positive).sum(1) / positive.sum(1)).mean()
 
 
 class Training(LightningModule):
