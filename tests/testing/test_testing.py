@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from examples import Flaky, Gauss, Student, blobs, normal
+from shortcuts import small_chunks  # noqa: F401
 from torch import nn
 from torch.distributions import Beta, Dirichlet, Laplace, Normal, Uniform
 

@@ -2,7 +2,8 @@
 
 Pool equally many draws of the model and of q. If the sampler follows p / Z, an event at x is the model's with the
 probability r = p / (p + Zq). The Z at which the r add up to the model's draws is the bridge-sampling estimate of the
-integral, and any pattern in what then remains is the sampler's fault. All terms lie in [0, 1], whatever the tails.
+integral (Meng and Wong, 1996), and any pattern in what then remains is the sampler's fault. All terms lie in [0, 1],
+whatever the tails.
 """
 
 import math
@@ -54,7 +55,10 @@ class Bridge:
             raise ModelFault(f"the sampler of {self._name} gives a constant column, which no density has")
         training = training[torch.randperm(len(training), device=training.device)[: PROPOSAL_EVENTS // 4]]
         self._proposal = Proposal(torch.cat([pilot, training[log_prob_or_outside(model, training).isfinite()]]))
-        if self._refuses_some(self._proposal.sample(PROPOSAL_EVENTS, next_seed())):
+        probe = self._proposal.sample(PROPOSAL_EVENTS, next_seed())
+        try:
+            model.log_prob(probe)
+        except InputError:
             sample = sample[:EVENTS_ONE_BY_ONE]  # the refused events must then be found by bisection
         rounds = [self._round(sample)]
         self._solve(rounds)
@@ -94,13 +98,6 @@ class Bridge:
                 f"such as {_as_text(sample[outside][0])}"
             )
         return values
-
-    def _refuses_some(self, events: Tensor) -> bool:
-        try:
-            self._model.log_prob(events)
-        except InputError:
-            return True
-        return False
 
     def _round(self, sample: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Events, log(p / q), and whether they are the model's."""

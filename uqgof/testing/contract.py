@@ -10,15 +10,19 @@ from torch import Tensor
 
 from uqgof.data.events import EventsLike
 from uqgof.density import DensityModel
+from uqgof.engine.calibrations import CALIBRATIONS
+from uqgof.engine.goodness_of_fit import GoodnessOfFit
+from uqgof.engine.kernels import Kernels
+from uqgof.engine.workers import first_line
 from uqgof.errors import InputError, whole_number
 from uqgof.numerics.seeds import derive_seed, seeded
 from uqgof.testing.bridge import Bridge
-from uqgof.testing.calibrations import check_calibrations, check_covariance
 from uqgof.testing.fault import ALARM, ModelFault
 from uqgof.testing.parameters import check_parameters
-from uqgof.testing.shortcuts import check_shortcuts
+from uqgof.testing.shortcuts import check_covariance, check_shortcuts
 
 COARSE_ERROR = 0.02
+TESTED_EVENTS = 256
 
 
 class Checked(NamedTuple):
@@ -60,7 +64,7 @@ def check_density_model(model: DensityModel, events: EventsLike, *, n_draws: int
         check_parameters(model, sample)
         check_shortcuts(model, sample)
         check_covariance(model, sample)
-        check_calibrations(model, sample)
+        _check_calibrations(model, sample[:TESTED_EVENTS])
     if bridge.error > COARSE_ERROR:
         message = f"the normalisation could be checked only to {ALARM * bridge.error:.0%}; raise n_draws"
         warnings.warn(message, stacklevel=2)
@@ -88,3 +92,19 @@ def _check_rows_are_separate(model: DensityModel, events: Tensor) -> None:
         raise ModelFault(
             f"the log-density that {type(model).__name__} gives an event changes with the batch or the call"
         )
+
+
+def _check_calibrations(model: DensityModel, data: Tensor) -> None:
+    for calibration in CALIBRATIONS:
+        declined = calibration != model.default_calibration  # others may decline it, as for too many parameters
+        try:
+            test = GoodnessOfFit(
+                model, calibration=calibration, kernels=Kernels(10), reference_size=1000, n_toys=1, n_jobs=1
+            )
+            test.statistic(data)
+            declined = False
+            test(data)
+        except Exception as error:  # a user's model can fail in any way
+            if not (isinstance(error, InputError) and (declined or not model.n_parameters)):
+                name = type(model).__name__
+                raise ModelFault(f"the {calibration} calibration fails for {name}: {first_line(error)}") from error

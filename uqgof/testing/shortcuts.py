@@ -1,7 +1,8 @@
-"""A model's own kernel means and reference set, against its sampler."""
+"""What a model may override to spare the engine work: its kernel means, its reference set and its covariance."""
 
 import math
 
+import torch
 from torch import Tensor
 
 from uqgof.density import DensityModel
@@ -12,6 +13,8 @@ from uqgof.testing.fault import ALARM, ModelFault
 
 KERNELS = 32
 REFERENCE_EVENTS = 2**14
+SCORED_EVENTS = 4096
+LARGEST_RATIO = 100  # between the model's own variances and Fisher's; a prior or a sandwich changes them by less
 
 
 def check_shortcuts(model: DensityModel, sample: Tensor) -> None:
@@ -35,3 +38,26 @@ def check_shortcuts(model: DensityModel, sample: Tensor) -> None:
         means = kernels(model.kernel_coordinates(events)) @ weights
         if abs(float(weights.sum()) - 1) > 1e-6 or not agrees(means, 1 / float(weights @ weights)):
             raise ModelFault(f"{name}.reference disagrees with its own sample, or its weights do not sum to 1")
+
+
+def check_covariance(model: DensityModel, sample: Tensor) -> None:
+    """By Cramér and Rao, no fit to N events knows a parameter better than 1 / (N Fᵢᵢ)."""
+    if (own := model.own_covariance()) is None:
+        return
+    name, size = f"{type(model).__name__}.own_covariance", model.n_parameters
+    if not (isinstance(own, Tensor) and own.shape == (size, size) and own.isfinite().all()):
+        raise ModelFault(f"{name} must give a finite tensor of shape ({size}, {size})")
+    if not size:
+        return
+    scores = model.scores(sample[:SCORED_EVENTS]).detach()
+    information = model.training_sample.effective_size * scores.T @ scores / len(scores)
+    units = model.parameter_units()
+    scale = (information.diagonal() + (0 if units is None else units**-2)).sqrt()
+    relative = own.detach().to(scale) * scale * scale[:, None]
+    rounding = 1e-6 * relative.abs().max()
+    if (relative - relative.T).abs().max() > rounding or torch.linalg.eigvalsh(relative)[0] < -size * rounding:
+        raise ModelFault(f"{name} is not symmetric and positive")
+    least, mean = relative.diagonal().where(scale > 1e-6 * scale.max(), 1).min(), (own * information).sum() / size
+    if least < 1 / LARGEST_RATIO or mean > LARGEST_RATIO:
+        ratio = least if least < 1 / LARGEST_RATIO else mean
+        raise ModelFault(f"{name} gives a variance {ratio:.1g} times that which {model.n_train:,} events allow")
