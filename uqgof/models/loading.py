@@ -62,8 +62,8 @@ def class_of(file: ModelFile, path: str | PathLike[str]) -> Any:
 
 def _imported(name: str) -> dict[str, Any]:
     """The users' classes of this name, by module. Of one that a notebook has redefined, the newest."""
-    found = (cls for cls in _descendants(DensityModel) if cls.__name__ == name)
-    return {cls.__module__: cls for cls in found if cls.__module__ != BUILT_IN.get(name)}
+    classes = (cls for cls in _descendants(DensityModel) if cls.__name__ == name)
+    return {cls.__module__: cls for cls in classes if cls.__module__ != BUILT_IN.get(name)}
 
 
 def _import_declared(name: str) -> None:

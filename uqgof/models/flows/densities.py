@@ -1,6 +1,6 @@
 """The members' densities at a set of events, which are costly and so are kept for their next use."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -8,10 +8,10 @@ from torch import Tensor
 
 from uqgof.numerics.devices import full_precision
 
-MOST_REMEMBERED = 2**25  # numbers
+MOST_CACHED = 2**25  # numbers
 
 
-class Densities(NamedTuple):
+class MemberDensities(NamedTuple):
     """fᵢ(x) = exp(log_scale) · relativeᵢ, which neither overflows in small units nor underflows in a tail."""
 
     events: Tensor  # (N, D)
@@ -49,28 +49,27 @@ class Densities(NamedTuple):
         return (self.relative @ weights.to(self.relative)).clamp(min=0) / self.relative.mean(1)
 
 
-class Memo:
+class DensityCache:
     """The densities at the latest events. The test asks for them to sample, to find strays and to sum scores."""
 
-    def __init__(self) -> None:
-        self._known: tuple[Densities, Tensor, Tensor] | None = None
+    _known: tuple[MemberDensities, Tensor, Tensor] | None = None  # with the events' sorted hashes, and their order
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Memo, ()  # a copy starts empty
+        return DensityCache, ()  # a copy starts empty
 
-    def remember(self, found: Densities) -> None:
-        if 0 < found.relative.numel() <= MOST_REMEMBERED:
-            keys, order = _hashes(found.events).sort()
-            self._known = found._replace(events=found.events.clone()), keys, order
+    def put(self, densities: MemberDensities) -> MemberDensities:
+        if 0 < densities.relative.numel() <= MOST_CACHED:
+            keys, order = _hashes(densities.events).sort()
+            self._known = densities._replace(events=densities.events.clone()), keys, order
+        return densities
 
-    def recall(self, events: Tensor, evaluate: Callable[[Tensor], Densities]) -> Densities:
-        """The densities at these events: looked up if all of them are known, in any order, and else evaluated."""
-        if self._known is not None:
-            known, keys, order = self._known
-            found = known.at(order[torch.searchsorted(keys[:-1], _hashes(events))])
-            if torch.equal(found.events, events):
-                return found
-        return evaluate(events)
+    def get(self, events: Tensor) -> MemberDensities | None:
+        """The densities at these events, if all of them are known, in any order."""
+        if self._known is None:
+            return None
+        known, keys, order = self._known
+        densities = known.at(order[torch.searchsorted(keys[:-1], _hashes(events))])
+        return densities if torch.equal(densities.events, events) else None
 
 
 def _hashes(events: Tensor) -> Tensor:

@@ -1,15 +1,14 @@
 """The frozen members of an ensemble: what all kinds offer, and the batched spline flows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
-from uqgof.models.flows.coordinates import Coordinates
-from uqgof.models.flows.densities import Densities
-from uqgof.models.flows.network import Network
+from uqgof.models.flows.densities import MemberDensities
+from uqgof.models.flows.maf import BatchedMAF
+from uqgof.models.flows.preprocessing import Preprocessing
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.devices import full_precision
 
@@ -32,8 +31,8 @@ class Members(nn.Module, ABC):
     def _sample_each(self, counts: Tensor) -> Tensor:
         """As many events of each member as `counts` says, one member after another."""
 
-    def densities(self, events: Tensor) -> Densities:
-        return Densities.from_logs(events, self.log_prob(events))
+    def densities(self, events: Tensor) -> MemberDensities:
+        return MemberDensities.from_logs(events, self.log_prob(events))
 
     def sample(self, owners: Tensor) -> Tensor:
         """For each entry of `owners`, an event of the member that it names."""
@@ -46,7 +45,7 @@ class SplineMembers(Members):
 
     seeds: Tensor
 
-    def __init__(self, *parts: Network | Coordinates, seeds: Tensor | None = None) -> None:
+    def __init__(self, *parts: BatchedMAF | Preprocessing, seeds: Tensor | None = None) -> None:
         """Without arguments it is empty, to be filled from a model file."""
         super().__init__()
         self.register_buffer("seeds", seeds)
@@ -54,32 +53,24 @@ class SplineMembers(Members):
             for name, value in part._asdict().items():
                 self.register_buffer(name, value)
 
-    @classmethod
-    def joined(cls, groups: Sequence[Self]) -> Self:
-        """The members of all groups, which share their coordinates. One that several hold counts once."""
-        network = Network(*map(torch.cat, zip(*(each.network for each in groups), strict=True)))
-        everyone = cls(network, groups[0].coordinates, seeds=torch.cat([each.seeds for each in groups]))
-        rows = {seed: row for row, seed in enumerate(everyone.seeds.tolist())}
-        return everyone.select(everyone.seeds.new_tensor([*rows.values()]))
+    @property
+    def network(self) -> BatchedMAF:
+        return BatchedMAF(*map(self.get_buffer, BatchedMAF._fields))
 
     @property
-    def network(self) -> Network:
-        return Network(*map(self.get_buffer, Network._fields))
-
-    @property
-    def coordinates(self) -> Coordinates:
-        return Coordinates(*map(self.get_buffer, Coordinates._fields))
+    def preprocessing(self) -> Preprocessing:
+        return Preprocessing(*map(self.get_buffer, Preprocessing._fields))
 
     def __len__(self) -> int:
         return len(self.seeds)
 
     def select(self, chosen: Tensor) -> Self:
-        return type(self)(self.network.select(chosen), self.coordinates, seeds=self.seeds[chosen])
+        return type(self)(self.network.select(chosen), self.preprocessing, seeds=self.seeds[chosen])
 
     @full_precision()
     def log_prob(self, events: Tensor) -> Tensor:
-        inner, log_jacobian = self.coordinates.inner(events)
-        network = Network(*(each.float() for each in self.network))  # as trained, and twice as fast as double
+        inner, log_jacobian = self.preprocessing.forward(events)
+        network = BatchedMAF(*(each.float() for each in self.network))  # as trained, and twice as fast as double
         logs = events.new_empty(len(events), len(self))
         for rows in _blocks(events, network):
             logs[rows] = network.log_prob(inner[rows].T.float().contiguous().expand(len(self), -1, -1)).T
@@ -88,13 +79,13 @@ class SplineMembers(Members):
     def _sample_each(self, counts: Tensor) -> Tensor:
         """All invert as much noise as the busiest needs: one batch, and still far less work than the densities."""
         busy = counts.nonzero()[:, 0]
-        network, counts, center = self.network.select(busy), counts[busy], self.coordinates.center
+        network, counts, center = self.network.select(busy), counts[busy], self.preprocessing.center
         noise = center.new_empty(len(counts), len(center), int(counts.max())).normal_()
         inner = torch.cat([network.invert(noise[..., rows]) for rows in _blocks(noise[0, 0], network)], 2)
         needed = torch.arange(noise.shape[2], device=noise.device) < counts[:, None]
-        return self.coordinates.outer(inner.mT[needed])
+        return self.preprocessing.inverse(inner.mT[needed])
 
 
-def _blocks(events: Tensor, network: Network) -> list[slice]:
+def _blocks(events: Tensor, network: BatchedMAF) -> list[slice]:
     """A flow takes many small steps, so its blocks are larger than the usual ones."""
     return [*blocks(events, len(network.leading) * network.numbers_per_event // 4, least=256)]

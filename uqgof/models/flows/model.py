@@ -17,19 +17,18 @@ from uqgof.data.events import EventsLike
 from uqgof.density import DensityModel
 from uqgof.errors import InputError, whole_number
 from uqgof.models.flows import sampling
-from uqgof.models.flows.coordinates import Coordinates
-from uqgof.models.flows.densities import MOST_REMEMBERED, Densities, Memo
-from uqgof.models.flows.given import GivenDensity, GivenMembers
+from uqgof.models.flows.densities import MOST_CACHED, DensityCache, MemberDensities
+from uqgof.models.flows.external import ExternalMembers
+from uqgof.models.flows.hyperparameters import Hyperparameters
 from uqgof.models.flows.members import Members, SplineMembers
-from uqgof.models.flows.recipe import Recipe
-from uqgof.models.flows.trained import TrainedMembers, model_files
+from uqgof.models.flows.preprocessing import Preprocessing
+from uqgof.models.flows.pretrained import Pretrained, gather
 from uqgof.models.flows.weights import all_weights, fit_weights
 from uqgof.null_model import POOL_FACTOR, Reference, thinned
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed, seeded
 from uqgof.storage.checkpoint import Location
 from uqgof.storage.digests import digest
-from uqgof.storage.model_file import ModelFile
 from uqgof.storage.provenance import code_digest
 
 USUAL_MEMBERS = 32
@@ -49,7 +48,7 @@ class Band(NamedTuple):
 class FlowEnsemble(DensityModel):
     """g(x) = Σ wᵢ fᵢ(x), with Σ wᵢ = 1. Each flow fᵢ is trained on its own bootstrap replica, and then frozen.
 
-    θ holds the first M − 1 weights. Where g dips to 0 or below, the density is 0.
+    θ holds the first M − 1 weights. Where g dips to 0 or below, the density is 0. See Appendix B of the SIGMA paper.
 
     Args:
         n_members: M. None: 32, or all of `members`. Fewer than those are drawn from them at random.
@@ -93,12 +92,13 @@ class FlowEnsemble(DensityModel):
     ) -> None:
         super().__init__(seed=seed, device=device)
         self._given = ((), {})  # or every copy would carry the original members
-        sizes = (n_layers, n_bins, n_blocks, width)
-        self.recipe = Recipe(*sizes, dropout, learning_rate, schedule, batch_size, max_epochs, patience)
-        self._trained = None if members is None else self._gather(members)
-        if self._trained and self._trained.recipe:
-            self.recipe = self._trained.recipe
-        usual, most = (len(self._trained.members),) * 2 if self._trained else (USUAL_MEMBERS, MOST_MEMBERS)
+        self.hyperparameters = Hyperparameters(
+            n_layers, n_bins, n_blocks, width, dropout, learning_rate, schedule, batch_size, max_epochs, patience
+        )
+        self._pretrained = None if members is None else gather(members, FlowEnsemble)
+        if self._pretrained and self._pretrained.hyperparameters:
+            self.hyperparameters = self._pretrained.hyperparameters
+        usual, most = (len(self._pretrained.members),) * 2 if self._pretrained else (USUAL_MEMBERS, MOST_MEMBERS)
         self.n_members = whole_number("n_members", usual if n_members is None else n_members, most=most)
         self.toy_pool = 0 if toy_pool == 0 else whole_number("toy_pool (or 0 for none)", toy_pool, least=8)
         if not isinstance(checkpoint, str | os.PathLike | None):
@@ -109,41 +109,16 @@ class FlowEnsemble(DensityModel):
         self.members = SplineMembers()
         self._forget()
 
-    @classmethod
-    def _gather(cls, members: Any) -> TrainedMembers:
-        listed: list[Any] = list(members) if isinstance(members, list | tuple | nn.ModuleList) else [members]
-        if not listed:
-            raise InputError("members is empty; give at least one, or leave it out")
-        if not all(isinstance(each, FlowEnsemble | str | os.PathLike) for each in listed):
-            return TrainedMembers(
-                GivenMembers([GivenDensity(each, f"member {number}") for number, each in enumerate(listed)])
-            )
-        named: dict[str, FlowEnsemble] = {}
-        for number, each in enumerate(listed):
-            if isinstance(each, FlowEnsemble):
-                named[f"ensemble {number}"] = each
-            else:
-                named |= {str(path): cls._opened(path) for path in model_files(each)}
-        return TrainedMembers.merged(
-            {name: TrainedMembers(each.members, each.recipe, each.training_sample) for name, each in named.items()}
-        )
-
-    @classmethod
-    def _opened(cls, path: Path) -> Self:
-        file = ModelFile.read(path)
-        if file.class_name != FlowEnsemble.__name__:
-            raise InputError(f"{path} holds a {file.class_name}, and not a FlowEnsemble")
-        return cls.from_file(file, "cpu")
-
     @property
     def arguments(self) -> dict[str, Any]:
-        return {"n_members": self.n_members, **asdict(self.recipe), "toy_pool": self.toy_pool, "seed": self.seed}
+        others = {"toy_pool": self.toy_pool, "seed": self.seed}
+        return {"n_members": self.n_members} | asdict(self.hyperparameters) | others
 
     def digest(self) -> str:
         """Flows that were trained here are part of the state once it is fitted, and the user's never are."""
-        if self._trained is None or (self.is_fitted and isinstance(self.members, SplineMembers)):
+        if self._pretrained is None or (self.is_fitted and isinstance(self.members, SplineMembers)):
             return super().digest()
-        return digest(super().digest(), self._trained.digest())
+        return digest(super().digest(), self._pretrained.digest())
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"n_members": self.n_members, "negative_mass": self.negative_mass}
@@ -152,7 +127,7 @@ class FlowEnsemble(DensityModel):
         return f"n_members={self.n_members}" + (f", negative_mass={self.negative_mass:.1g}" if self.is_fitted else "")
 
     def check_savable(self) -> None:
-        if isinstance(self.members, GivenMembers):
+        if isinstance(self.members, ExternalMembers):
             raise InputError("a model file holds no code, so not your own members; save them yourself, and fit again")
 
     # The fit's results
@@ -173,17 +148,16 @@ class FlowEnsemble(DensityModel):
 
     def member_log_prob(self, events: EventsLike) -> Tensor:
         """log fᵢ(x), shape (N, M)."""
-        values = self._checked(events)
-        return self.members.log_prob(values)
+        return self.members.log_prob(self._checked(events))
 
     def band(self, events: EventsLike) -> Band:
         """g(x), and its standard deviation √(dᵀ Σ d) with dⱼ = fⱼ − f_M."""
         values = self._checked(events)
         density, error = values.new_empty(2, len(values))
         for rows in blocks(values, self.n_members, least=8192):
-            found = self.members.densities(values[rows])
-            scale, differences = found.log_scale.exp(), found.differences()
-            density[rows] = scale * (found.relative @ self.weights)
+            densities = self.members.densities(values[rows])
+            scale, differences = densities.log_scale.exp(), densities.differences()
+            density[rows] = scale * (densities.relative @ self.weights)
             error[rows] = scale * (differences @ self._covariance * differences).sum(1).clamp(min=0).sqrt()
         return Band(density, error)
 
@@ -194,14 +168,14 @@ class FlowEnsemble(DensityModel):
 
     def _fit_weighted(self, events: Tensor, weights: Tensor) -> None:
         self._refuse_too_few(len(events))
-        if self._trained:
-            self.members = self._trained.draw(self.n_members, self.training_sample).to(self.device)
+        if self._pretrained:
+            self.members = self._pretrained.draw(self.n_members, self.training_sample).to(self.device)
         else:
             self.members = self._train(events, weights)
-        found = self.members.densities(events)
-        if len(missed := (~(found.relative.sum(1) > 0)).nonzero()):
+        densities = self.members.densities(events)
+        if len(missed := (~(densities.relative.sum(1) > 0)).nonzero()):
             raise InputError(f"no member has any density at the training event with index {int(missed[0])}")
-        free, covariance, self.converged = fit_weights(found, weights)
+        free, covariance, self.converged = fit_weights(densities, weights)
         self.free_weights = nn.Parameter(free)
         self.register_buffer("_covariance", covariance)
         mass = sampling.negative_mass(self.members, self.weights, min(4 * len(events), MOST_EVENTS_FOR_NEGATIVE_MASS))
@@ -213,7 +187,7 @@ class FlowEnsemble(DensityModel):
         self.register_buffer("_negative_mass", mass)
 
     def _refuse_too_few(self, n: int) -> None:
-        if self._trained is None and n < LEAST_EVENTS:
+        if self._pretrained is None and n < LEAST_EVENTS:
             raise InputError(f"a flow needs at least {LEAST_EVENTS} training events, not {n}; use a Gaussian mixture")
         if n < (needed := EVENTS_PER_WEIGHT * (self.n_members - 1)):
             raise InputError(
@@ -222,20 +196,21 @@ class FlowEnsemble(DensityModel):
             )
 
     def _train(self, events: Tensor, weights: Tensor) -> SplineMembers:
-        self.recipe.refuse_oversized(self.n_members, events.shape[1])
+        self.hyperparameters.refuse_oversized(self.n_members, events.shape[1])
         refuse_degenerate_columns(self.training_sample.standardize(events), self.columns, "a flow")
         from uqgof.models.flows import training  # late: Lightning and nflows take seconds to import
 
-        coordinates = Coordinates.covering(events, self.training_sample)
+        preprocessing = Preprocessing.covering(events, self.training_sample)
         seeds = [derive_seed(self.seed, "member", number) for number in range(self.n_members)]
-        name = code_digest(self.recipe, seeds, events, weights)
+        name = code_digest(self.hyperparameters, seeds, events, weights)
         file = None if self.checkpoint is None else Path(self.checkpoint).expanduser() / f"flows-{name}.ckpt"
-        network = training.train(coordinates.inner(events)[0], weights * len(events), self.recipe, seeds, file)
-        return SplineMembers(network, coordinates, seeds=torch.tensor(seeds, device=self.device))
+        inner, _ = preprocessing.forward(events)
+        network = training.train(inner, weights * len(events), self.hyperparameters, seeds, file)
+        return SplineMembers(network, preprocessing, seeds=torch.tensor(seeds, device=self.device))
 
     def _freeze_choices(self, clone: Self) -> None:
         """A refit trains new flows. The user's own cannot be, so only their weights are fitted again."""
-        clone._trained = TrainedMembers(self.members) if isinstance(self.members, GivenMembers) else None
+        clone._pretrained = Pretrained(self.members) if isinstance(self.members, ExternalMembers) else None
         clone.checkpoint = None
 
     # The density, its scores and its events
@@ -244,7 +219,7 @@ class FlowEnsemble(DensityModel):
         return self.members.densities(events).log_prob(all_weights(self.free_weights))
 
     def _scores(self, events: Tensor) -> Tensor:
-        return self._memo.recall(events, self.members.densities).scores(self.weights)
+        return (self._cache.get(events) or self.members.densities(events)).scores(self.weights)
 
     def _summed_scores(self, events: Tensor) -> Tensor:
         return self._scores(events).sum(0)
@@ -253,34 +228,34 @@ class FlowEnsemble(DensityModel):
         if self.n_members == 1:
             return self.members.sample(torch.zeros(n, dtype=torch.int64, device=self.device))
         rounds = sampling.accepted(self.members, self.weights, n)
-        if n * self.n_members > MOST_REMEMBERED:
+        if n * self.n_members > MOST_CACHED:
             return torch.cat([each.events for each in rounds])
-        return self._remembered(Densities.joined(rounds)).events
+        return self._cache.put(MemberDensities.joined(rounds)).events
 
     # Shortcuts for the engine, so that the members are evaluated once for each event
 
     def plausibility(self, events: Tensor) -> Tensor:
-        if len(events) * self.n_members > MOST_REMEMBERED:
+        if len(events) * self.n_members > MOST_CACHED:
             return self.log_prob(events)
-        found = self._memo.recall(events, lambda unknown: self._remembered(self.members.densities(unknown)))
-        return found.log_prob(self.weights)
+        densities = self._cache.get(events) or self._cache.put(self.members.densities(events))
+        return densities.log_prob(self.weights)
 
     def reference(self, n: int, seed: int) -> Reference:
         """Events of the members' plain mean, weighted to g. A few members are enough to tell where the tails are."""
         with seeded(derive_seed(seed, "reference"), self.device):
-            pool = self.members.sample(torch.randint(self.n_members, (POOL_FACTOR * n,), device=self.device))
+            drawn = self.members.sample(torch.randint(self.n_members, (POOL_FACTOR * n,), device=self.device))
         judges = self.members.select(torch.arange(self.n_members, device=self.device)[:JUDGES_OF_TAILS])
-        events, weights = thinned(pool, judges.log_prob(pool).logsumexp(1), n)
-        weights = weights * self._remembered(self.members.densities(events)).importance(self.weights)
+        events, weights = thinned(drawn, judges.log_prob(drawn).logsumexp(1), n)
+        weights = weights * self._cache.put(self.members.densities(events)).importance(self.weights)
         return Reference(events[weights > 0], weights[weights > 0] / weights.sum())
 
     def pseudo_data(self, n: int, seed: int) -> Tensor:
         size = self.toy_pool * n
-        if self.n_members == 1 or not 0 < size * self.n_members <= sampling.MOST_POOLED:
+        if self.n_members == 1 or not 0 < size * self.n_members <= sampling.MOST_SHARED:
             return self.sample(n, seed)
         with seeded(derive_seed(seed, "pick"), self.device):
-            found = sampling.ProposalCache(self._identity, self.seed).pick(self.members, self.weights, n, size)
-        return self._remembered(found).events
+            toy = sampling.from_shared_proposals(self.members, self.weights, n, size, self._identity, self.seed)
+        return self._cache.put(toy).events
 
     def shifted(self, step: Tensor) -> Self:
         moved = copy.copy(self)  # it shares the members, and all that is known of them
@@ -288,12 +263,8 @@ class FlowEnsemble(DensityModel):
         moved._buffers, moved._modules = dict(self._buffers), dict(self._modules)
         return moved
 
-    def _remembered(self, found: Densities) -> Densities:
-        self._memo.remember(found)
-        return found
-
     def _forget(self) -> None:
-        self._memo, self._identity = Memo(), uuid4()
+        self._cache, self._identity = DensityCache(), uuid4()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         self._forget()  # at each fit, and at each move to another device

@@ -3,37 +3,36 @@
 import math
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
 from uuid import UUID
 
 import torch
 from torch import Tensor
 
-from uqgof.models.flows.densities import Densities
+from uqgof.models.flows.densities import MemberDensities
 from uqgof.models.flows.members import Members
 from uqgof.numerics.kmeans import draw_categories
 from uqgof.numerics.seeds import derive_seed, seeded
 
 ROUND = 2**22  # the most densities evaluated in one round
-POOL_CHUNK = 2**15
-MOST_POOLED = 2**27  # densities, of 4 bytes each
+CHUNK = 2**15
+MOST_SHARED = 2**27  # densities that toys share, of 4 bytes each
 
 
-def proposals(members: Members, weights: Tensor, n: int) -> Densities:
+def proposals(members: Members, weights: Tensor, n: int) -> MemberDensities:
     """n events from the members, mixed by `weights` that are not negative."""
     return members.densities(members.sample(draw_categories(weights, n)))
 
 
-def accepted(members: Members, weights: Tensor, n: int) -> Iterator[Densities]:
+def accepted(members: Members, weights: Tensor, n: int) -> Iterator[MemberDensities]:
     """n independent events in all, by rejection: the members of positive weight add up to at least g."""
     positive = weights.clamp(min=0)
     while n:
         wanted = math.ceil(float(positive.sum()) * (n + 3 * math.sqrt(n)))
-        found = proposals(members, positive, min(wanted, ROUND // len(members)))
-        threshold = torch.rand_like(found.log_scale) * (found.relative @ positive)
-        kept = (found.relative @ weights >= threshold).nonzero()[:n, 0]
+        densities = proposals(members, positive, min(wanted, ROUND // len(members)))
+        threshold = torch.rand_like(densities.log_scale) * (densities.relative @ positive)
+        kept = (densities.relative @ weights >= threshold).nonzero()[:n, 0]
         n -= len(kept)
-        yield found.at(kept)
+        yield densities.at(kept)
 
 
 def negative_mass(members: Members, weights: Tensor, n: int) -> Tensor:
@@ -45,35 +44,27 @@ def negative_mass(members: Members, weights: Tensor, n: int) -> Tensor:
     return negative.sum() * ((relative @ -weights).clamp(min=0) / (relative @ negative)).mean()
 
 
-class ProposalCache(NamedTuple):
-    """Events of the members' plain mean with their densities, from which toys at any weights are picked.
+def from_shared_proposals(
+    members: Members, weights: Tensor, n: int, n_proposals: int, fit: UUID, seed: int
+) -> MemberDensities:
+    """n events by rejection from proposals that all toys of a fit share, with the bound lowered until n pass.
 
-    A toy holds no event twice, and is by itself a sample of g. Two toys of n events from a pool of S share n / S
+    A toy holds no event twice, and is by itself a sample of g. Two toys of n events from S proposals share n / S
     of their events, which correlates their statistics by about (n / S)².
     """
-
-    fit: UUID
-    seed: int
-
-    def pick(self, members: Members, weights: Tensor, n: int, size: int) -> Densities:
-        """Rejection from the first `size` events, with the bound lowered until n pass."""
-        chunks = [self._chunk(members, weights, number) for number in range(math.ceil(size / POOL_CHUNK))]
-        importance = torch.cat([chunk.importance(weights) for chunk in chunks]).double()
-        keys = torch.rand_like(importance) / importance
-        passed = (keys <= keys.topk(n, largest=False, sorted=False).values.max()).view(len(chunks), -1)
-        found = Densities.joined(chunk.at(rows) for chunk, rows in zip(chunks, passed, strict=True))
-        return found._replace(relative=found.relative.double()).at(slice(n))
-
-    def _chunk(self, members: Members, weights: Tensor, number: int) -> Densities:
-        made = _chunks_of(self)
-        if number not in made:
-            with seeded(derive_seed(self.seed, "pool", number), weights.device):
-                found = proposals(members, torch.ones_like(weights), POOL_CHUNK)
-            made[number] = found._replace(relative=found.relative.float())
-        return made[number]
+    shared, n_chunks = _shared_chunks(fit, seed), math.ceil(n_proposals / CHUNK)
+    for number in range(len(shared), n_chunks):
+        with seeded(derive_seed(seed, "pool", number), weights.device):
+            chunk = proposals(members, torch.ones_like(weights), CHUNK)
+        shared.append(chunk._replace(relative=chunk.relative.float()))
+    importance = torch.cat([chunk.importance(weights) for chunk in shared[:n_chunks]]).double()
+    keys = torch.rand_like(importance) / importance
+    passed = (keys <= keys.topk(n, largest=False, sorted=False).values.max()).view(n_chunks, -1)
+    toy = MemberDensities.joined(chunk.at(rows) for chunk, rows in zip(shared[:n_chunks], passed, strict=True))
+    return toy._replace(relative=toy.relative.double()).at(slice(n))
 
 
 @lru_cache(maxsize=1)
-def _chunks_of(pool: ProposalCache) -> dict[int, Densities]:
+def _shared_chunks(fit: UUID, seed: int) -> list[MemberDensities]:
     """They belong to the process, since a worker gets a new copy of the model with each toy."""
-    return {}
+    return []

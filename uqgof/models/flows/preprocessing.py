@@ -16,7 +16,7 @@ KNEE = 2.5
 FARTHEST = BOUND - 0.5  # leaves room for events a little beyond the training sample's
 
 
-class Coordinates(NamedTuple):
+class Preprocessing(NamedTuple):
     center: Tensor  # (D,)
     spread: Tensor  # (D,)
     softness: Tensor  # (2, D): of the lower and the upper tail
@@ -25,19 +25,19 @@ class Coordinates(NamedTuple):
     def covering(cls, events: Tensor, training: TrainingSample) -> Self:
         low, high = training.standardize(events).aminmax(dim=0)
         excess = (torch.stack([-low, high]) - KNEE).clamp(min=0)
-        # Rungs, so that the rounding of other units gives the very same map. The last is as good as no squeeze.
-        rungs = torch.logspace(-4, 20, 97, base=2, dtype=events.dtype, device=events.device)
-        fitting = (_squeezed(excess[..., None], rungs) <= FARTHEST - KNEE).sum(-1)
-        return cls(training.center.to(events), training.spread.to(events), rungs[(fitting - 1).clamp(min=0)])
+        # A grid, so that the rounding of other units gives the very same map. The last is as good as no squeeze.
+        grid = torch.logspace(-4, 20, 97, base=2, dtype=events.dtype, device=events.device)
+        fitting = (_squeezed(excess[..., None], grid) <= FARTHEST - KNEE).sum(-1)
+        return cls(training.center.to(events), training.spread.to(events), grid[(fitting - 1).clamp(min=0)])
 
-    def inner(self, events: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, events: Tensor) -> tuple[Tensor, Tensor]:
         """The events (N, D) as the splines see them, and the logarithm of the map's Jacobian."""
         z = (events - self.center) / self.spread
         core, excess, softness = self._split(z)
         log_slopes = -(excess / softness).log1p() - self.spread.log()
         return core + z.sign() * _squeezed(excess, softness), log_slopes.sum(1)
 
-    def outer(self, inner: Tensor) -> Tensor:
+    def inverse(self, inner: Tensor) -> Tensor:
         core, excess, softness = self._split(inner)
         return self.center + self.spread * (core + inner.sign() * softness * (excess / softness).expm1())
 

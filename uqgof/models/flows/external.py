@@ -20,7 +20,7 @@ from uqgof.numerics.seeds import seeded
 PROBE_EVENTS = 4
 
 
-class GivenDensity:
+class ExternalDensity:
     """A frozen copy of one density. It is given events of the type, precision, device and shape that it samples."""
 
     def __init__(self, density: Any, name: str) -> None:
@@ -40,9 +40,10 @@ class GivenDensity:
         self.probe = self.sample(PROBE_EVENTS, seed=0)
 
     def log_prob(self, events: Tensor) -> Tensor:
-        given = events.reshape(len(events), *self._like.shape[1:])
+        shaped: Any = events.reshape(len(events), *self._like.shape[1:])
+        shaped = shaped.to(self._like) if torch.is_tensor(self._like) else shaped.cpu().numpy()
         with self._calling("failed in log_prob"):
-            logs = self._density.log_prob(given.to(self._like) if torch.is_tensor(self._like) else given.cpu().numpy())
+            logs = self._density.log_prob(shaped)
         logs = as_numbers(logs, f"the log_prob of {self.name}")
         if logs.numel() != len(events):
             raise InputError(f"the log_prob of {self.name} gave shape {tuple(logs.shape)} for {len(events)} events")
@@ -90,20 +91,20 @@ def _device_of(density: Any) -> torch.device:
     return next((each for each in devices if each.type == "cuda"), torch.device("cpu"))
 
 
-class GivenMembers(Members):
-    def __init__(self, given: Sequence[GivenDensity]) -> None:
+class ExternalMembers(Members):
+    def __init__(self, external: Sequence[ExternalDensity]) -> None:
         super().__init__()
-        self.given = tuple(given)
+        self.external = tuple(external)
 
     def __len__(self) -> int:
-        return len(self.given)
+        return len(self.external)
 
     def select(self, chosen: Tensor) -> Self:
-        return type(self)([self.given[number] for number in chosen.tolist()])
+        return type(self)([self.external[number] for number in chosen.tolist()])
 
     def require_columns(self, training: TrainingSample) -> None:
         dimension = training.dimension
-        for each in self.given:
+        for each in self.external:
             if each.columns and training.columns not in (None, each.columns):
                 raise InputError(f"{each.name} was fitted to the columns {list(each.columns)}, in that order")
             if each.probe.shape[1] != dimension:
@@ -112,10 +113,10 @@ class GivenMembers(Members):
     def log_prob(self, events: Tensor) -> Tensor:
         logs = events.new_empty(len(events), len(self))
         for rows in blocks(events, 64, least=8192):
-            logs[rows] = torch.stack([each.log_prob(events[rows]) for each in self.given], 1)
+            logs[rows] = torch.stack([each.log_prob(events[rows]) for each in self.external], 1)
         return logs
 
     def _sample_each(self, counts: Tensor) -> Tensor:
         seeds = torch.randint(2**32, (len(self),), device="cpu").tolist()
-        orders = zip(self.given, counts.tolist(), seeds, strict=True)
+        orders = zip(self.external, counts.tolist(), seeds, strict=True)
         return torch.cat([each.sample(count, seed).to(counts.device) for each, count, seed in orders if count])

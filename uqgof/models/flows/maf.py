@@ -1,7 +1,7 @@
-"""Many masked autoregressive spline flows of one architecture, as one batched network."""
+"""Many masked autoregressive flows (MAFs) with spline layers, evaluated as one batch."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
 import torch
@@ -9,14 +9,8 @@ from torch import Tensor
 
 from uqgof.models.flows import spline
 
-Dropout = Callable[[Tensor], Tensor]
 
-
-def no_dropout(hidden: Tensor) -> Tensor:
-    return hidden
-
-
-class Network(NamedTuple):
+class BatchedMAF(NamedTuple):
     """The masked weights of M flows with L layers each. Every field has the shape (M, L, ...).
 
     A layer is nflows' MADE with B residual blocks of width H, then a spline with K bins in each of the D
@@ -31,15 +25,19 @@ class Network(NamedTuple):
     output_weight: Tensor  # ((D − 1)(3K − 1), H)
     output_bias: Tensor  # ((D − 1)(3K − 1), 1)
 
+    @classmethod
+    def stack(cls, parts: Iterable[Self]) -> Self:
+        return cls(*map(torch.stack, zip(*parts, strict=True)))
+
+    def select(self, members: Tensor) -> Self:
+        return type(self)(*(each[members] for each in self))
+
     @property
     def numbers_per_event(self) -> int:
         """The size of one flow's widest activation."""
         return max(self.output_weight.shape[-2:])
 
-    def select(self, members: Tensor | slice) -> Self:
-        return type(self)(*(each[members] for each in self))
-
-    def log_prob(self, x: Tensor, dropout: Dropout = no_dropout) -> Tensor:
+    def log_prob(self, x: Tensor, dropout: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """Each flow's log-density at its own events: (M, D, N) to (M, N)."""
         log_volume = x.new_zeros(())
         for layer in self._layers():
@@ -63,11 +61,12 @@ class Network(NamedTuple):
     def _layers(self) -> list[Self]:
         return [type(self)(*fields) for fields in zip(*(each.unbind(1) for each in self), strict=True)]
 
-    def _conditioned(self, x: Tensor, dropout: Dropout = no_dropout) -> Tensor:
+    def _conditioned(self, x: Tensor, dropout: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """One layer's splines for all coordinates but the first, shape (M, D − 1, 3K − 1, N)."""
         hidden = torch.baddbmm(self.input_bias, self.input_weight, x[:, :-1])
         weights, biases = self.block_weight.unbind(1), self.block_bias.unbind(1)
         for first in range(0, len(weights), 2):
             inner = torch.baddbmm(biases[first], weights[first], hidden.relu()).relu_()
-            hidden = torch.baddbmm(biases[first + 1], weights[first + 1], dropout(inner)).add_(hidden)
+            inner = dropout(inner) if dropout else inner
+            hidden = torch.baddbmm(biases[first + 1], weights[first + 1], inner).add_(hidden)
         return torch.baddbmm(self.output_bias, self.output_weight, hidden).unflatten(1, (x.shape[1] - 1, -1))

@@ -12,7 +12,7 @@ MOST_BINS = 256  # a bin's number is counted in one byte
 
 
 @dataclass
-class Recipe:
+class Hyperparameters:
     n_layers: int
     n_bins: int
     n_blocks: int
