@@ -19,7 +19,7 @@ RESULTS = (  # what the public functions return
     "validation.localization:Region",
     "engine.result:Result",
     "two_sample.permutation:SampleComparison",
-    "studies.closure:Study",
+    "studies.study:Study",
     "report.estimate:Estimate",
     "global_fit.tension:TensionReport",
     "global_fit.least_squares:LeastSquares",
@@ -27,7 +27,21 @@ RESULTS = (  # what the public functions return
 )
 HOOKS = {"__call__", "_fit", "_log_prob", "_sample", "_create_layers", "_fit_weighted", "_freeze_choices"}
 EVERYDAY = {"fit", "sample", "save", "at"}  # of the methods that a model overrides, the ones worth showing again
-PLUMBING = {"of", "on", "rows", "require", "variations", "changes_the_rate", "from_file", "trials", "records"}
+PLUMBING = {
+    "of",
+    "on",
+    "rows",
+    "settings",
+    "require",
+    "variation",
+    "paired_with",
+    "is_transformation",
+    "statistic_for",
+    "changes_the_rate",
+    "from_file",
+    "trials",
+    "records",
+}
 PLUMBING |= {"ladder", "solution", "problem", "gaussian", "centers", "ahead", "behind", "length"}
 HEAD = """# API reference
 

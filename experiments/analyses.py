@@ -11,9 +11,9 @@ from joblib import Parallel, delayed
 from scipy import stats
 
 import uqgof
-from uqgof.data.weights import Sample
+from uqgof.data.sample import Sample, as_sample
 from uqgof.datasets import bump, toy2d
-from uqgof.studies.rates import toy_pvalues
+from uqgof.engine.tails import counted_pvalue
 from uqgof.two_sample.permutation import compare
 
 N, ALPHA = 20_000, 0.05
@@ -52,7 +52,7 @@ def outcome(test, train, data, seed):
 
 def fit(model, train, seed, weights=None):
     fitted = uqgof.GaussianMixture(**model.arguments | {"seed": seed}).fit(train, weights)
-    return fitted, Sample.of(fitted.training_sample.align(train), weights)
+    return fitted, as_sample(fitted.training_sample.align(train), weights=weights).counted()
 
 
 def systematics_trial(model, seed):
@@ -114,7 +114,7 @@ def yield_trial(seed):
 
 
 def summary(rows):
-    composite = toy_pvalues(rows["t"].to_numpy(), rows["toy"].to_numpy())
+    composite = counted_pvalue(rows["t"].to_numpy(), rows["toy"].to_numpy())
     found = {
         "median p": np.median(composite),
         "p below 0.05": np.mean(composite <= ALPHA),

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 import uqgof
 from uqgof.engine.calibrations import Experiment, bootstrap_toy
 from uqgof.models.mixture.components import monomials
-from uqgof.models.mixture.em import Sample
+from uqgof.models.mixture.em import Monomials
 from uqgof.numerics.blocks import weighted_covariance
 
 SEEDS = (4, 5)
@@ -97,7 +97,7 @@ def rates(options):
     for name, events, _ in cases(options):
         model = fit(events, 0)
         q = monomials(model.training_sample.standardize(torch.tensor(events))).float()
-        sample, components = Sample(q[None], torch.ones(1, len(events))), model._components()[None]
+        sample, components = Monomials(q[None], torch.ones(1, len(events))), model._components()[None]
         floor, ours = K * len(events) * (4 * len(q) / flops + 1 / exps), quickest(sample.expectation, components)
         print(f"{name} EM pass: {1e3 * ours:.1f} ms, {ours / floor:.1f} times the floor")
         reference = model.reference(2**15, 0)

@@ -21,11 +21,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 import uqgof
 from uqgof.cli.tasks.studies import study_options
-from uqgof.data.weights import Sample
+from uqgof.data.sample import Sample
 from uqgof.engine.calibrations import capacity_for
 from uqgof.engine.statistic import Statistic
+from uqgof.engine.tails import counted_pvalue
 from uqgof.numerics.seeds import derive_seed
-from uqgof.studies.rates import toy_pvalues
 from uqgof.studies.sources import as_source
 
 ALPHA, BISECTIONS, LEAST, MOST = 0.05, 4, 0.001, 0.04
@@ -61,7 +61,7 @@ def trial(trials, toys, jets, number):
     def on(columns, test, events):
         return test(train[:, columns], events[:, columns], number)
 
-    tests = {"tilted model": lambda events: toy_pvalues(statistic(Sample(torch.tensor(events[:, :4]))).t, toys)}
+    tests = {"tilted model": lambda events: counted_pvalue(statistic(Sample(torch.tensor(events[:, :4]))).t, toys)}
     for label, columns in (("embedding", slice(4)), ("features", slice(4, None))):
         tests |= {f"{test.__name__}, {label}": partial(on, columns, test) for test in (sample_test, classifier)}
 

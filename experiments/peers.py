@@ -19,11 +19,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.kernel_approximation import Nystroem
 
 import uqgof
-from uqgof.data.weights import Sample
+from uqgof.data.sample import Sample
 from uqgof.datasets import bump, toy2d
 from uqgof.engine import chi2
 from uqgof.engine.nuisances import Nuisances
-from uqgof.studies.rates import toy_pvalues
+from uqgof.engine.tails import counted_pvalue
 from uqgof.two_sample.regions import find_boxes
 
 N, ALPHA, FITS, BISECTIONS = 20_000, 0.05, 100, 5
@@ -104,7 +104,7 @@ def thresholds(model, toys, seed):
 
     def ours(train, data, seed):
         sample = 2 * uqgof.compare_samples(train, data, seed=seed).pvalue
-        return sample if sample <= ALPHA else 2 * toy_pvalues(test.statistic(data), toys)
+        return sample if sample <= ALPHA else 2 * counted_pvalue(test.statistic(data), toys)
 
     def bisect(method, inject, low, high):
         for _ in range(BISECTIONS):
@@ -122,7 +122,7 @@ def main(n_trials=30):
     toys = np.concatenate(found["toys"])
     print(f"{model.label}; false alarms of the peers: {(found[list(PEERS)] <= ALPHA).mean().to_dict()}")
     for name in ("null", "bump"):
-        composite, sample = toy_pvalues(found[name].to_numpy(), toys), found[f"{name} p"]
+        composite, sample = counted_pvalue(found[name].to_numpy(), toys), found[f"{name} p"]
         alarm = np.minimum(composite, sample) <= ALPHA / 2
         print(f"{name}: median p {np.median(composite):.2f}, not compatible in {alarm.mean():.0%}", end="; ")
         print(f"composite {np.mean(composite <= ALPHA / 2):.0%}, sample {np.mean(sample <= ALPHA / 2):.0%}")

@@ -5,66 +5,36 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from uqgof import datasets, testing
-    from uqgof.cli.sweep import gather
-    from uqgof.data.files import read_events
-    from uqgof.data.systematic import Systematic
-    from uqgof.density import DensityModel
-    from uqgof.embedding.model import Embedding
-    from uqgof.embedding.plots import plot_classes
-    from uqgof.engine.goodness_of_fit import GoodnessOfFit, goodness_of_fit
-    from uqgof.engine.kernels import Kernels
-    from uqgof.engine.null_distribution import NullDistribution
-    from uqgof.errors import InputError
-    from uqgof.global_fit import theories
-    from uqgof.global_fit.formats.lhapdf import write_lhapdf
-    from uqgof.global_fit.formats.tables import read_measurements
-    from uqgof.global_fit.likelihood.model import LikelihoodMixture
-    from uqgof.global_fit.measurements import Measurements
-    from uqgof.global_fit.tension import tension
-    from uqgof.models.flows.model import FlowEnsemble
-    from uqgof.models.generated.model import GeneratedSample
-    from uqgof.models.loading import load
-    from uqgof.models.mixture.model import GaussianMixture
-    from uqgof.models.tilted.model import Tilted
-    from uqgof.studies.closure import closure, power
-    from uqgof.studies.marginal_plots import plot_marginals
-    from uqgof.studies.propagation import propagate
-    from uqgof.two_sample.permutation import compare_samples
-    from uqgof.validation.validate import validate
-
-__all__ = [
-    "DensityModel",
-    "Embedding",
-    "FlowEnsemble",
-    "GaussianMixture",
-    "GeneratedSample",
-    "GoodnessOfFit",
-    "InputError",
-    "Kernels",
-    "LikelihoodMixture",
-    "Measurements",
-    "NullDistribution",
-    "Systematic",
-    "Tilted",
-    "closure",
-    "compare_samples",
-    "datasets",
-    "gather",
-    "goodness_of_fit",
-    "load",
-    "plot_classes",
-    "plot_marginals",
-    "power",
-    "propagate",
-    "read_events",
-    "read_measurements",
-    "tension",
-    "testing",
-    "theories",
-    "validate",
-    "write_lhapdf",
-]
+    from uqgof import datasets as datasets
+    from uqgof import testing as testing
+    from uqgof.cli.sweep import gather as gather
+    from uqgof.data.files import read_events as read_events
+    from uqgof.data.systematic import Systematic as Systematic
+    from uqgof.density import DensityModel as DensityModel
+    from uqgof.embedding.model import Embedding as Embedding
+    from uqgof.embedding.plots import plot_classes as plot_classes
+    from uqgof.engine.goodness_of_fit import GoodnessOfFit as GoodnessOfFit
+    from uqgof.engine.goodness_of_fit import goodness_of_fit as goodness_of_fit
+    from uqgof.engine.kernels import Kernels as Kernels
+    from uqgof.engine.null_distribution import NullDistribution as NullDistribution
+    from uqgof.errors import InputError as InputError
+    from uqgof.global_fit import theories as theories
+    from uqgof.global_fit.formats.lhapdf import write_lhapdf as write_lhapdf
+    from uqgof.global_fit.formats.tables import read_measurements as read_measurements
+    from uqgof.global_fit.likelihood.model import LikelihoodMixture as LikelihoodMixture
+    from uqgof.global_fit.measurements import Measurements as Measurements
+    from uqgof.global_fit.tension import tension as tension
+    from uqgof.models.flows.model import FlowEnsemble as FlowEnsemble
+    from uqgof.models.generated.model import GeneratedSample as GeneratedSample
+    from uqgof.models.loading import load as load
+    from uqgof.models.mixture.model import GaussianMixture as GaussianMixture
+    from uqgof.models.tilted.model import Tilted as Tilted
+    from uqgof.studies.closure import closure as closure
+    from uqgof.studies.closure import power as power
+    from uqgof.studies.marginal_plots import plot_marginals as plot_marginals
+    from uqgof.studies.propagation import propagate as propagate
+    from uqgof.two_sample.permutation import compare_samples as compare_samples
+    from uqgof.validation.validate import validate as validate
 
 # Imported on first use, so that `uqgof --help` does not wait for torch.
 _HOMES = {
@@ -96,6 +66,7 @@ _HOMES = {
     "validate": "validation.validate",
     "write_lhapdf": "global_fit.formats.lhapdf",
 }
+__all__ = sorted([*_HOMES, "datasets", "testing", "theories"])
 
 
 def __getattr__(name: str) -> Any:

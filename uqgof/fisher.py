@@ -18,7 +18,7 @@ def has_uncertainty(model: NullModel) -> bool:
 
 
 def _knows_its_weights(model: NullModel) -> bool:
-    return model.training_sample.law is not None or not model.training_sample.weighted
+    return model.training_sample.weight_variance is not None or not model.training_sample.weighted
 
 
 def check_uncertainty(model: NullModel) -> None:
@@ -26,7 +26,7 @@ def check_uncertainty(model: NullModel) -> None:
     name = type(model).__name__
     if not _knows_its_weights(model):
         raise InputError(
-            "this model's file does not hold the law of its weights; fit it again, or use calibration='point'"
+            "this model's file does not hold the variance of its weights; fit it again, or use calibration='point'"
         )
     if model.n_parameters == 0:
         raise InputError(f"{name} has no uncertain nn.Parameter; give it some, or use calibration='point'")
@@ -58,10 +58,10 @@ def natural_units(model: NullModel, table: ScoreTable, weights: Tensor) -> Tenso
 
 def information(model: NullModel, fisher: Tensor, scores: Callable[[slice], Tensor], reference: Reference) -> Tensor:
     """Cov(θ̂)⁻¹: N_train F, or for weighted events the inverse of the sandwich F⁻¹ (Σ w² ψψᵀ) F⁻¹."""
-    if (law := model.training_sample.law) is None:
+    if (variance := model.training_sample.weight_variance) is None:
         return model.training_sample.size * fisher
-    scatter = weighted_covariance(scores, reference.weights * law.variance(reference.events), centered=False)
-    scatter.diagonal().add_(1e-7 / float(law.effective_size))
+    scatter = weighted_covariance(scores, reference.weights * variance.at(reference.events), centered=False)
+    scatter.diagonal().add_(1e-7 / float(variance.effective_size))
     half = torch.linalg.solve_triangular(torch.linalg.cholesky(scatter), fisher, upper=False)
     return half.T @ half
 

@@ -17,7 +17,7 @@ from joblib.externals.loky import get_reusable_executor
 
 import uqgof
 from uqgof import cli
-from uqgof.data.events import as_events
+from uqgof.data.sample import as_sample
 from uqgof.data.training import TrainingSample
 from uqgof.storage.model_file import ModelFile
 
@@ -66,7 +66,7 @@ def test_an_installed_plugin_is_found_by_its_entry_point_and_runs_in_a_multirun(
     sys.path.append(str(Path("site").resolve()))
 
     # Written by hand, since to fit one would import the class.
-    training = TrainingSample.of(as_events(pd.read_csv("sim.csv"))).stored()
+    training = TrainingSample.of(as_sample(pd.read_csv("sim.csv"))).stored()
     parameters = dict.fromkeys(("loc", "log_scale"), torch.zeros(2).double())
     ModelFile("Student", {"df": 7}, True, training, parameters, {}, "my_density").write(Path("saved"))
     assert uqgof.load("saved").df == 7

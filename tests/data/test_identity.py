@@ -67,6 +67,8 @@ def test_a_series_of_weights_is_paired_by_its_index(job):
     assert job(weights.sort_values()) == job(weights.to_numpy())
     with pytest.raises(InputError, match="to_numpy"):
         job(weights.set_axis(weights.index + 1))
+    with pytest.raises(InputError, match="one value for each"):
+        job(pd.concat([weights, weights], ignore_index=True))
 
 
 def test_a_function_may_give_its_series_in_any_order():

@@ -16,15 +16,15 @@ from scipy.stats import mannwhitneyu, norm
 import uqgof
 from uqgof import Embedding, InputError, Systematic, cli
 from uqgof.data import jets as jet_sample
-from uqgof.data.events import as_events
 from uqgof.data.files import write_events
+from uqgof.data.sample import as_sample
 from uqgof.datasets import jets
 from uqgof.embedding.loss import supervised_contrastive
 from uqgof.embedding.separation import neighbour_auc
 from uqgof.engine.options import Options
 from uqgof.report import figures
 from uqgof.validation import page
-from uqgof.validation.embedded import embedded_inputs
+from uqgof.validation.samples import Samples
 
 ROOT = Path(__file__).parents[2]
 QUICK = {"calibration": "asymptotic", "reference_size": 2048, "kernels": uqgof.Kernels(40), "alpha": 0.2}
@@ -195,11 +195,11 @@ def test_validate_drops_the_encoders_events_and_keeps_the_rows_in_line(embedding
 
 
 def test_held_out_rows_are_unseen_ones(embedding, qcd):
-    given, _, embedded = embedded_inputs(embedding, qcd, None, None, None, Options())
+    given = Samples.checked(qcd, None, None, None, embedding, Options())
     assert given.tested.sum() == len(given.train.weights) == 1000
     assert not (given.tested & embedding.seen(qcd)).any()
-    np.testing.assert_allclose(embedding.transform(qcd[given.tested]), given.data.events.values, atol=1e-12)
-    assert embedded.features.equals(qcd[given.tested].reset_index(drop=True))
+    np.testing.assert_allclose(embedding.transform(qcd[given.tested]), given.data.values, atol=1e-12)
+    assert given.embedded.features.equals(qcd[given.tested].reset_index(drop=True))
 
 
 def test_systematics_of_the_features_are_carried_into_the_embedding(embedding, qcd):
@@ -214,15 +214,15 @@ def test_systematics_of_the_features_are_carried_into_the_embedding(embedding, q
         "weights": Systematic(up_weight=weights),
         "other": Systematic(other, up_weight=np.full(2000, 1.65)),
     }
-    given, options, _ = embedded_inputs(embedding, qcd, None, None, None, Options(systematics=systematics))
-    carried = options.systematics
+    given = Samples.checked(qcd, None, None, None, embedding, Options(systematics=systematics))
+    carried = given.systematics
     for name in ("shift", "function", "copies"):
         for events, nu in ((carried[name].up, 1), (carried[name].down, -1)):
             expected = embedding.transform(shifted(qcd[unseen], nu))
-            np.testing.assert_allclose(as_events(events).values, expected, atol=1e-12)
+            np.testing.assert_allclose(as_sample(events).values, expected, atol=1e-12)
     np.testing.assert_allclose(carried["weights"].up_weight, weights[unseen] * weights.sum() / weights[unseen].sum())
-    assert len(carried["other"].up.values) == (~embedding.seen(other)).sum() < 2000
-    assert carried["other"].up_weight.sum() / given.whole.weights.sum() == pytest.approx(1.65 * 2000 / 3000)
+    assert len(carried["other"].up) == (~embedding.seen(other)).sum() < 2000
+    assert carried["other"].up_weight.sum() / given.nominal.weights.sum() == pytest.approx(1.65 * 2000 / 3000)
 
 
 def test_a_shift_of_a_feature_is_pulled_through_the_embedding(embedding):

@@ -146,7 +146,8 @@ def test_large_data_sets_and_toys_come_in_parts(monkeypatch):
     monkeypatch.setattr(features, "DATA_CHUNK", 300)
     assert GoodnessOfFit(model, **SMALL).statistic(data) == pytest.approx(whole)
 
-    drawn, model.largest_draw = [], 400
+    monkeypatch.setattr("uqgof.engine.calibrations.LARGEST_DRAW", 400)
+    drawn = []
     pseudo_data = GaussianMixture.pseudo_data
     monkeypatch.setattr(GaussianMixture, "pseudo_data", lambda *given: drawn.append(pseudo_data(*given)) or drawn[-1])
     test = GoodnessOfFit(model, calibration="point", n_toys=1, n_jobs=1, **SMALL)

@@ -9,7 +9,7 @@ from scipy import integrate, stats
 import uqgof
 from uqgof import GaussianMixture, InputError
 from uqgof.data.bounds import edges_of
-from uqgof.data.events import as_events
+from uqgof.data.sample import as_sample
 from uqgof.numerics import autograd
 
 LAWS = {
@@ -41,7 +41,7 @@ def test_a_warped_mixture_is_a_density_that_its_sampler_follows(name):
 @pytest.mark.parametrize("n", [500, 20_000])
 def test_edges_are_seen_where_they_are_and_seldom_elsewhere(n):
     def edges(values):
-        return edges_of(as_events(values), None, infer=True)[0][:2]
+        return edges_of(as_sample(values), None, infer=True)[0][:2]
 
     flat = np.array([edges(drawn("window", n, seed)) for seed in range(50)])
     smooth = np.array([edges(np.random.default_rng(seed).normal(size=n)) for seed in range(50)])

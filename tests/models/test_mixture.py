@@ -232,3 +232,13 @@ def test_a_fit_ignores_autocast_and_leaves_the_precision_of_products_as_it_was()
         assert backend.fp32_precision == "bf16"
     finally:
         backend.fp32_precision = before
+
+
+@pytest.mark.parametrize(("sizes", "places"), [([200] * 3, [0, 5, 1e6]), ([25, 25], [0, 100]), ([580, 20], [0, 1e5])])
+@pytest.mark.parametrize("dimension", [1, 2])
+def test_near_and_small_clusters_beside_far_ones_keep_their_widths(sizes, places, dimension):
+    clusters = [np.random.default_rng(seed).normal(0, 0.3, (n, dimension)) for seed, n in enumerate(sizes)]
+    events = np.vstack([each + np.eye(dimension)[0] * place for each, place in zip(clusters, places, strict=True)])
+    model = GaussianMixture(len(sizes)).fit(events)
+    variances = model.covariances[model.means[:, 0].argsort(), 0, 0].tolist()
+    assert variances == pytest.approx([each[:, 0].var() for each in clusters], rel=0.1)

@@ -137,7 +137,7 @@ def test_a_base_that_is_fitted_to_other_events_stays_as_it_is(tmp_path):
         uqgof.goodness_of_fit(loaded, skewed(500, 0) + 0.3, **QUICK)
 
 
-def test_a_fitted_base_needs_its_own_order_of_columns():
-    events = pd.DataFrame({"a": skewed(300, 0), "b": skewed(300, 1)})
-    with pytest.raises(uqgof.InputError, match="in that order"):
-        tilted(Gauss().fit(events)).fit(events[["b", "a"]])
+def test_a_fitted_base_finds_its_columns_by_name():
+    events = pd.DataFrame({"a": skewed(300, 0), "b": 5 + skewed(300, 1)})
+    model = tilted(uqgof.GaussianMixture(1).fit(events))
+    assert model.fit(events[["b", "a"]]).digest() == model.fit(events).digest()

@@ -1,5 +1,7 @@
 """A resumed run takes up only what the same code and settings made."""
 
+import sys
+
 import pytest
 from examples import SMALL, Gauss, normal
 
@@ -71,9 +73,26 @@ def test_toys_of_a_changed_sampler_are_recomputed(tmp_path):
         "import torch\n@torch.no_grad()\ndef made(): return {}",
         "class Base:\n  @property\n  def size(self): return {}\nclass Mine(Base): ...\nmade = Mine()",
         "import pandas\nTABLE = pandas.DataFrame([[{}]])\nmade = lambda: TABLE",
+        "from scipy.stats import norm\nnorm.rvs()\nmade = lambda: norm.rvs({})",
+        "import torch\nmade = torch.ones(1, requires_grad={} > 1)",
+        "import torch\nmade = torch.jit.CompilationUnit('def f(x):\\n  return x + {}').f",
         "import threading\nmade = [threading.Lock(), {{'a', {}}}]",
     ],
 )
 def test_the_digest_follows_all_that_code_can_reach(text):
     first, again, other = (code_digest(defined(text.format(value))) for value in (1, 1, 2))
     assert first == again != other
+
+
+def test_the_digest_follows_an_import_within_a_function(tmp_path, monkeypatch):
+    def digest(value):
+        folder = tmp_path / str(value) / "my_package"
+        folder.mkdir(parents=True)
+        (folder / "__init__.py").touch()
+        (folder / "helper.py").write_text(f"def size(): return {value}")
+        monkeypatch.syspath_prepend(folder.parent)
+        found = code_digest(defined("def made():\n  from my_package import helper\n  return helper.size()"))
+        del sys.modules["my_package"], sys.modules["my_package.helper"]
+        return found
+
+    assert digest(1) != digest(2)

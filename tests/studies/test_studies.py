@@ -10,9 +10,10 @@ from scipy import stats
 
 import uqgof
 from uqgof import GaussianMixture, InputError
-from uqgof.data.events import as_events
+from uqgof.data.sample import as_sample
 from uqgof.datasets import normal
-from uqgof.studies.rates import Outcomes, toy_pvalues
+from uqgof.engine.tails import counted_pvalue
+from uqgof.studies.rates import Outcomes
 from uqgof.studies.sources import Pool
 from uqgof.studies.trials import Trials
 
@@ -61,7 +62,7 @@ def test_one_refit_serves_every_size(monkeypatch):
 
 
 def test_a_pool_keeps_training_and_test_events_apart():
-    train, rest = Pool(as_events(np.arange(100))).split(60, seed=0)
+    train, rest = Pool(as_sample(np.arange(100))).split(60, seed=0)
     assert sorted([*train.values[:, 0].tolist(), *rest.draw(40, seed=1).values[:, 0].tolist()]) == list(range(100))
 
 
@@ -75,7 +76,7 @@ def test_pooled_and_own_nulls():
     outcomes = Outcomes.of([{"observed": [a], "toys": [b]} for a, b in zip(observed, toys, strict=True)], 0)
     assert outcomes.pvalues(pooled=False).tolist() == [[2 / 4], [4 / 4]]
     assert outcomes.pvalues(pooled=True).tolist() == [[5 / 7], [5 / 7]]
-    assert toy_pvalues(np.array([3.0]), toys[0]) == 2 / 4  # a tie counts as reaching t
+    assert counted_pvalue(np.array([3.0]), toys[0]) == 2 / 4  # a tie counts as reaching t
 
 
 def test_error_bars_count_fits_and_not_data_sets():

@@ -6,7 +6,7 @@ from examples import normal, with_bump
 from scipy import stats
 
 from uqgof import InputError, compare_samples
-from uqgof.data.weights import Sample
+from uqgof.data.sample import Sample
 from uqgof.datasets import toy2d
 from uqgof.engine.nuisances import Nuisances
 from uqgof.numerics.counting import excess_significance
@@ -44,7 +44,7 @@ def test_relabellings_have_the_variance_of_a_draw_without_replacement(monkeypatc
 def test_a_sample_that_dwarfs_the_other_is_thinned_at_random(monkeypatch):
     monkeypatch.setattr("uqgof.two_sample.grid.ALWAYS_KEPT", 100)
     data = np.sort(normal(20_000, 1))  # its first rows alone would differ
-    kept = thinned(Sample(torch.tensor(data)[:, None]), enough=3200, seed=0).events[:, 0]
+    kept = thinned(Sample(torch.tensor(data)[:, None]), enough=3200, seed=0).values[:, 0]
     assert len(kept) == len(kept.unique()) == 3200
     assert stats.kstest(kept, "norm").pvalue > 0.01
     assert compare_samples(normal(200, 0), data).pvalue > 0.01 > compare_samples(normal(200, 0) + 0.5, data).pvalue

@@ -8,9 +8,9 @@ from scipy import optimize, stats
 
 import uqgof
 from uqgof import GaussianMixture, GoodnessOfFit, InputError, Kernels, Systematic, compare_samples
-from uqgof.data.weights import Sample
+from uqgof.data.sample import as_sample
+from uqgof.data.weights import draw_like
 from uqgof.engine.nuisances import Yield
-from uqgof.null_model import draw_like
 
 SHIFT = 0.1
 QUICK = {"n_toys": 19, "n_jobs": 1, **SMALL}
@@ -131,8 +131,10 @@ def test_weighted_data_count_as_their_effective_number(model):
 
 def test_toy_events_have_the_density_and_the_noise_of_the_weighted_ones():
     events, weights = broad(50_000, 0)
-    sample = Sample.of(torch.tensor(events)[:, None], weights)
-    drawn, theirs = draw_like(lambda n, seed: torch.tensor(normal(n, 1))[:, None], 50_000, sample.law, seed=0)
+    sample = as_sample(events, weights=weights)
+    drawn, theirs = draw_like(
+        lambda n, seed: torch.tensor(normal(n, 1))[:, None], 50_000, sample.weight_variance, seed=0
+    )
     for power in (1, 2):
         ours, toys = (
             np.histogram(x, [-2, -1, 0, 1, 2], weights=(w / w.sum()) ** power)[0]

@@ -25,7 +25,7 @@ def bumped():
 
 
 def test_a_bump_makes_the_data_differ_and_is_located(bumped):
-    first, data = bumped.regions[0], bumped.data.events.cpu().numpy()
+    first, data = bumped.regions[0], bumped.data.values.cpu().numpy()
     low, high = np.array([*first.bounds.values()]).T
     assert bumped.verdict == "data_differ"
     assert (low < [-0.5, 2.8]).all()

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from torch import Tensor
 
-from uqgof.data.events import Events, by_column, column_label
+from uqgof.data.events import by_column, column_label
+from uqgof.data.sample import Sample
 from uqgof.errors import InputError
 
 Pair: TypeAlias = list[float | None]
@@ -48,7 +49,7 @@ def _closed(pair: Pair) -> tuple[float, float]:
     return -math.inf if pair[0] is None else float(pair[0]), math.inf if pair[1] is None else float(pair[1])
 
 
-def edges_of(events: Events, bounds: Bounds | None, infer: bool) -> list[Edges]:
+def edges_of(events: Sample, bounds: Bounds | None, infer: bool) -> list[Edges]:
     """Each column's edges: the given ones, which the events must respect, and with `infer` others that they show."""
     edges = []
     for index, pair in enumerate(_by_column({} if bounds is None else bounds, events)):
@@ -65,7 +66,7 @@ def edges_of(events: Events, bounds: Bounds | None, infer: bool) -> list[Edges]:
     return edges
 
 
-def _by_column(bounds: Bounds, events: Events) -> list[Pair]:
+def _by_column(bounds: Bounds, events: Sample) -> list[Pair]:
     dimension = events.values.shape[1]
     if isinstance(bounds, list):
         if len(bounds) not in (1, dimension):

@@ -26,16 +26,17 @@ def refuse_degenerate_columns(standard: Tensor, columns: Columns, model: str) ->
             raise _not_continuous(columns, index, repeats / len(probe), model)
     bulk = probe[probe.abs().amax(1) < 100]  # one wild row would make all columns look alike
     if standard.shape[1] > 1 and len(bulk) > standard.shape[1]:
-        _, widths, directions = torch.linalg.svd((bulk - bulk.mean(0)) / _local_spreads(probe), full_matrices=False)
+        # In whole spreads, any two far clusters would look like a line.
+        _, widths, directions = torch.linalg.svd((bulk - bulk.mean(0)) / local_spreads(probe), full_matrices=False)
         if widths[-1] ** 2 < 1e-9 * len(bulk):
             involved = (directions[-1].abs() > 1e-3).nonzero().flatten().tolist()
             labels = ", ".join(column_label(columns, index) for index in involved)
             raise InputError(f"columns {labels} are identical or linearly dependent; leave one out")
 
 
-def _local_spreads(standard: Tensor) -> Tensor:
-    """Each column's spread without the gaps between its clusters, which would make any two of them look like a line."""
-    distinct = (column.unique() for column in standard.T)
+def local_spreads(standard: Tensor) -> Tensor:
+    """Each column's spread without the gaps between its clusters, in units of its whole spread."""
+    distinct = (column.unique() for column in standard[:: max(1, len(standard) // PROBE_EVENTS)].T)
     return torch.stack([len(each) * each.diff().nanmedian() for each in distinct]).nan_to_num(1).clamp(max=1)
 
 

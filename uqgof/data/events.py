@@ -1,45 +1,19 @@
-"""Arrays, tensors and data frames in; checked events out."""
+"""Arrays, tensors and data frames as numbers, and the names by which their columns and rows are known."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from uqgof.errors import MAX_COLUMNS, InputError
+from uqgof.errors import InputError
 
 EventsLike: TypeAlias = Any  # an array, tensor, list or data frame of shape (N, D) or (N,)
 Columns: TypeAlias = tuple[str, ...] | None
 Positions: TypeAlias = tuple[int, ...] | None  # the numbers of columns that have no names, as in their file
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Events:
-    """Finite float64 values of shape (N, D), with the columns' names if they came with any."""
-
-    values: Tensor
-    columns: Columns
-    positions: Positions = None
-    encoder: str | None = None  # a digest of the embedding that made them
-
-    def in_order(self, columns: Columns, dimension: int, positions: Positions = None) -> Tensor:
-        """The values, matched to a model's columns: by name or number where both sides have the same, else by place."""
-        if columns and self.columns and columns != self.columns:
-            order = [find_column(name, self.columns) for name in columns]
-            if len(order) != len(self.columns) or set(order) != set(range(len(order))):
-                raise InputError(
-                    f"the model was fitted to the columns {list(columns)}, but the data have {list(self.columns)}"
-                )
-            return self.values[:, order]
-        if self.values.shape[1] != dimension:
-            raise InputError(f"the model was fitted to {dimension} column(s), but the data have {self.values.shape[1]}")
-        if positions and self.positions and positions != self.positions and set(positions) == set(self.positions):
-            return self.values[:, [self.positions.index(each) for each in positions]]
-        return self.values
 
 
 def find_column(name: str, names: Sequence[str]) -> int | None:
@@ -65,6 +39,8 @@ def by_row(given: Any, events: EventsLike, role: str) -> Any:
     """A value for each event, in the events' order. Where both come from pandas, their indexes pair them."""
     if not (hasattr(given, "loc") and hasattr(events, "loc")) or given.index.equals(events.index):
         return given
+    if len(given) != len(events):  # even if it has their labels: those may have been reset after a cut
+        raise InputError(f"{role} must hold one value for each of the {len(events):,} events, not {len(given):,}")
     if not (given.index.is_unique and events.index.is_unique and events.index.isin(given.index).all()):
         raise InputError(f"the index of {role} is not that of its events; to pair them by position, use .to_numpy()")
     return given.loc[events.index]
@@ -72,29 +48,6 @@ def by_row(given: Any, events: EventsLike, role: str) -> Any:
 
 def column_label(columns: Columns, index: int) -> str:
     return repr(columns[index]) if columns else str(index)
-
-
-def as_events(events: EventsLike, role: str = "the events") -> Events:
-    """Check and convert a user's events. `role` names them in errors."""
-    if isinstance(events, Events):
-        return events
-    columns = _names(events, role)
-    values = as_numbers(events, role, columns)
-    if values.ndim == 1:
-        values = values[:, None]
-    if values.ndim != 2 or values.shape[1] == 0:
-        raise InputError(f"{role} must have shape (N, D) or (N,), not {tuple(values.shape)}")
-    if values.shape[1] > MAX_COLUMNS:
-        raise InputError(f"{role} can have {MAX_COLUMNS:,} columns, not {values.shape[1]:,}; the events must be rows")
-    if not values.sum().isfinite() and len(invalid := (~values.isfinite()).nonzero()):
-        row, column = invalid[0].tolist()
-        raise InputError(
-            f"column {column_label(columns, column)} of {role} is {values[row, column]} in row {row + 1} (index {row})"
-        )
-    labels = [*getattr(events, "columns", ())]
-    numbered = labels and all(isinstance(each, int | np.integer) for each in labels) and len({*labels}) == len(labels)
-    encoder = events.attrs.get("encoder") if hasattr(events, "loc") else None
-    return Events(values, columns, (*map(int, labels),) if numbered else None, encoder)
 
 
 def as_numbers(given: EventsLike, role: str, columns: Columns = None) -> Tensor:
@@ -123,11 +76,14 @@ def _holds_numbers(column: np.ndarray) -> bool:
     return all(isinstance(value, int | float | np.integer | np.floating) for value in column)
 
 
-def _names(events: EventsLike, role: str) -> Columns:
+def labels_of(events: EventsLike, role: str) -> tuple[Columns, Positions]:
+    """The columns' names; or else their numbers, if a data frame gives them any."""
     labels = getattr(events, "columns", getattr(getattr(events, "dtype", None), "names", None))
-    if labels is None or not any(isinstance(label, str) for label in labels):
-        return None
+    labels = [] if labels is None else list(labels)
+    if not any(isinstance(label, str) for label in labels):
+        numbers = tuple(int(label) for label in labels if isinstance(label, int | np.integer))
+        return None, numbers if 0 < len(set(numbers)) == len(labels) else None
     names = tuple(str(label).strip() for label in labels)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"the column names {repeated} occur more than once in {role}")
-    return names
+    return names, None

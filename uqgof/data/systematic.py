@@ -1,21 +1,26 @@
 """A systematic uncertainty, as a user gives it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-import pandas as pd
 from torch import Tensor
 
 from uqgof.data.bounds import edges_of
 from uqgof.data.events import EventsLike, as_numbers, by_column, by_row
+from uqgof.data.sample import Sample, as_sample
 from uqgof.data.training import TrainingSample
-from uqgof.data.weights import as_weights
 from uqgof.errors import InputError
 
-Weighted = tuple[Tensor, Tensor]  # events, and their weights as given
-
 MOST_EVENTS_ACROSS_AN_EDGE = 1e-3
+MOST_SYSTEMATICS = 100
+
+
+class Variation(NamedTuple):
+    up: Sample
+    down: Sample
+    span: float  # the standard deviations between them
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,35 +62,30 @@ class Systematic:
         weights = by_row(self.up_weight, up, "up_weight"), by_row(self.down_weight, down, "down_weight")
         return replace(self, up_weight=weights[0], down_weight=weights[1])
 
-    def variations(
-        self, name: str, training: TrainingSample, train: Weighted | None, nominal: Weighted
-    ) -> tuple[Weighted, Weighted, float]:
-        """The upper and the lower sample, and how many standard deviations lie between them."""
-        try:
-            return self._variations(training, train, nominal)
-        except InputError as error:
-            raise InputError(f"systematic {name!r}: {error}") from error
+    def variation(self, name: str, training: TrainingSample, train: Sample | None, nominal: Sample) -> Variation:
+        """On the host. Weights alone refer to `train`, and a transformation moves the `nominal` events."""
+        train, nominal = train and train.to("cpu"), nominal.to("cpu")
 
-    def _variations(
-        self, training: TrainingSample, train: Weighted | None, nominal: Weighted
-    ) -> tuple[Weighted, Weighted, float]:
-        if self.up is None and self.up_weight is None:
-            upper, lower = ((self._moved(nominal[0], nu, training), nominal[1]) for nu in (1.0, -1.0))
-            return upper, lower, 2.0
-
-        def sample(events: EventsLike | None, weights: EventsLike | None, side: str) -> Weighted:
+        def side(events: EventsLike | None, weights: EventsLike | None, which: str) -> Sample:
             if events is None and train is None:
                 raise InputError("up_weight without up= refers to the training events; give those as up= and down=")
-            values = train[0] if events is None and train else training.align(events, f"the {side} sample")
-            values = values.to(nominal[0].device)
+            values = training.align(train if events is None else events, f"the {which} sample").cpu()
             if len(values) < 2:
-                raise InputError(f"the {side} sample needs at least 2 events, not {len(values)}")
-            return values, as_weights(weights, len(values), f"{side}_weight").to(values.device)
+                raise InputError(f"the {which} sample needs at least 2 events, not {len(values)}")
+            return as_sample(values, f"the {which} sample", weights, f"{which}_weight")
 
-        upper = sample(self.up, self.up_weight, "up")
-        if self.down is None and self.down_weight is None:
-            return upper, train or nominal, 1.0
-        return upper, sample(self.down, self.down_weight, "down"), 2.0
+        with naming(name):
+            if self.is_transformation:
+                up, down = (replace(nominal, values=self._moved(nominal.values, nu, training)) for nu in (1.0, -1.0))
+                return Variation(up, down, 2.0)
+            up = side(self.up, self.up_weight, "up")
+            if self.down is None and self.down_weight is None:
+                return Variation(up, train or nominal, 1.0)
+            return Variation(up, side(self.down, self.down_weight, "down"), 2.0)
+
+    @property
+    def is_transformation(self) -> bool:
+        return self.up is None and self.up_weight is None
 
     @property
     def changes_the_rate(self) -> bool:
@@ -97,8 +97,7 @@ class Systematic:
             scale, shift = (_by_column(each, training).to(events) for each in (self.scale, self.shift))
             moved = events * (1 + nu * scale) + nu * shift
         else:
-            array = events.cpu().numpy().copy()
-            output = self.transform(pd.DataFrame(array, columns=training.columns) if training.columns else array, nu)
+            output = self.transform(training.for_function(events), nu)
             moved = training.align(output, "the transformed events").to(events)
         inferred = edges_of(training.labelled(events), None, infer=True)
         for name, column, edges in zip(training.names, moved.T, inferred, strict=True):
@@ -108,6 +107,22 @@ class Systematic:
                     "give up and down samples that were varied before the cut"
                 )
         return moved
+
+
+def checked_systematics(given: object) -> dict[str, Systematic]:
+    if not isinstance(given, Mapping) or not all(isinstance(each, Systematic) for each in given.values()):
+        raise InputError("systematics must map names to uqgof.Systematic objects")
+    if len(given) > MOST_SYSTEMATICS:
+        raise InputError(f"at most {MOST_SYSTEMATICS} systematics can be profiled, not {len(given):,}; merge some")
+    return {str(name): each.paired_with(None) for name, each in given.items()}
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"systematic {name!r}: {error}") from error
 
 
 def _by_column(change: Any, training: TrainingSample) -> Tensor:

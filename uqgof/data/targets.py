@@ -7,7 +7,7 @@ from uqgof.errors import sample_size
 
 
 def toy2d(n: int, seed: int | None = None) -> NDArray[np.float64]:
-    """The paper's 2-D toy: ½ N(−0.7, 0.12²) + ½ N(−0.3, 0.12²) times a skew-normal(1, 0.75, shape 8).
+    """The SIGMA paper's 2-D toy: ½ N(−0.7, 0.12²) + ½ N(−0.3, 0.12²) times a skew-normal(1, 0.75, shape 8).
 
     >>> toy2d(100_000, seed=0).mean(axis=0).round(1)
     array([-0.5,  1.6])
@@ -21,7 +21,7 @@ def toy2d(n: int, seed: int | None = None) -> NDArray[np.float64]:
 
 
 def normal(n: int, seed: int | None = None) -> NDArray[np.float64]:
-    """The paper's 1-D example: a standard normal, shape (n, 1)."""
+    """The SIGMA paper's 1-D example: a standard normal, shape (n, 1)."""
     return np.random.default_rng(seed).standard_normal((sample_size(n, 1), 1))
 
 

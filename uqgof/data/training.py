@@ -1,14 +1,16 @@
 """What a fitted model remembers of its training sample: its size, columns and scales, and a fingerprint."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
-from uqgof.data.events import Columns, Events, EventsLike, Positions, as_events, column_label
+from uqgof.data.events import Columns, EventsLike, Positions, column_label
+from uqgof.data.sample import Sample, as_sample
 from uqgof.data.weights import WeightVariance
 from uqgof.errors import InputError
 from uqgof.storage.model_file import Section, under
@@ -29,15 +31,15 @@ class TrainingSample:
     center: Tensor  # (D,) the median
     spread: Tensor  # (D,) a standard deviation that outliers do not inflate
     fingerprint: Tensor
-    law: WeightVariance | None = None  # of the weights
+    weight_variance: WeightVariance | None = None
     resolution: Tensor | None = None  # (D,) the step to which a column is rounded, or 0
     positions: Positions = None
     coarse_fingerprint: Tensor | None = None  # which survives rounding
     encoder: str | None = None
 
     @classmethod
-    def of(cls, events: Events, law: WeightVariance | None = None, weights: Tensor | None = None) -> Self:
-        values = events.values
+    def of(cls, train: Sample) -> Self:
+        values, variance = train.values, train.weight_variance
         if len(values) < 2:
             raise InputError(f"a fit needs at least 2 training events, not {len(values)}")
         if values.shape[1] > max(WIDEST_FOR_FEW_EVENTS, len(values)):
@@ -46,19 +48,22 @@ class TrainingSample:
                 "check that the events are rows"
             )
         if constant := (values.amin(0) == values.amax(0)).nonzero().flatten().tolist():
-            labels = ", ".join(column_label(events.columns, index) for index in constant)
+            labels = ", ".join(column_label(train.columns, index) for index in constant)
             raise InputError(f"column {labels} of the training sample is constant; leave it out")
-        center, spread = center_and_spread(values, weights)
+        center, spread = center_and_spread(values, train.shares)
         exact, coarse = fingerprint(values), coarse_fingerprint(values, center, spread)
-        facts = len(values), events.columns, law is not None, center, spread
-        return cls(*facts, exact, law, _resolution(values), events.positions, coarse, events.encoder)
+        facts = len(values), train.columns, variance is not None, center, spread
+        return cls(*facts, exact, variance, _resolution(values), train.positions, coarse, train.encoder)
 
     def stored(self) -> Section:
         facts = {name: getattr(self, name) for name in ("size", "columns", "weighted", "positions", "encoder")}
         tensors = {
             f"training/{name}": getattr(self, name) for name in ("center", "spread", "fingerprint", "resolution")
         }
-        tensors |= {f"weights/{name}": value for name, value in (vars(self.law) if self.law else {}).items()}
+        tensors |= {
+            f"weights/{name}": value
+            for name, value in (vars(self.weight_variance) if self.weight_variance else {}).items()
+        }
         tensors["coarse_fingerprint"] = self.coarse_fingerprint
         return Section(facts, {name: value for name, value in tensors.items() if value is not None})
 
@@ -69,11 +74,16 @@ class TrainingSample:
         }
         weights, coarse = under("weights/", section.tensors), section.tensors.get("coarse_fingerprint")
         facts |= under("training/", section.tensors)
-        return cls(**facts, law=WeightVariance(**weights) if weights else None, coarse_fingerprint=coarse)
+        return cls(**facts, weight_variance=WeightVariance(**weights) if weights else None, coarse_fingerprint=coarse)
+
+    def for_function(self, values: Tensor) -> Any:
+        """A copy of events for a user's function: a data frame if the columns have names, and else an array."""
+        array = values.cpu().numpy().copy()
+        return pd.DataFrame(array, columns=self.columns) if self.columns else array
 
     @property
     def effective_size(self) -> float:
-        return self.size if self.law is None else float(self.law.effective_size)
+        return self.size if self.weight_variance is None else float(self.weight_variance.effective_size)
 
     @property
     def dimension(self) -> int:
@@ -89,14 +99,18 @@ class TrainingSample:
 
     def align(self, events: EventsLike, role: str = "the events") -> Tensor:
         """Checked events with their columns in the training sample's order."""
-        given = as_events(events, role)
+        given = as_sample(events, role)
         if self.encoder and given.encoder not in (None, self.encoder):
             raise InputError(f"{role} and the training sample were embedded by different encoders")
         return given.in_order(self.columns, self.dimension, self.positions)
 
-    def labelled(self, values: Tensor) -> Events:
+    def aligned(self, sample: Sample) -> Sample:
+        """As `align`, with the sample's weights."""
+        return replace(self.labelled(self.align(sample, sample.role), sample.weights), role=sample.role)
+
+    def labelled(self, values: Tensor, weights: Tensor | None = None) -> Sample:
         """Values that are in the training sample's order, with its columns' names or numbers."""
-        return Events(values, self.columns, self.positions, self.encoder)
+        return Sample(values, self.columns, self.positions, self.encoder, weights)
 
     def matches(self, events: EventsLike) -> bool:
         """Are these the training events, in any order?"""

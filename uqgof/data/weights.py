@@ -1,8 +1,8 @@
 """Weighted events: their checks, the cancelling of negative weights, and how noisy the weights make each region."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -10,23 +10,25 @@ from torch import Tensor
 
 from uqgof.data.events import EventsLike, as_numbers
 from uqgof.errors import InputError
+from uqgof.numerics.seeds import derive_seed, seeded
 
 EVENTS_PER_CELL = 32
 MOST_CELLS = 512
 NEIGHBOURS = 3
+MOST_OVERSAMPLING = 8
 CLEARLY_NEGATIVE = -4.5  # standard deviations
 
 
 @dataclass(frozen=True)
 class WeightVariance:
-    """Near x, a weighted sample is as noisy as 1 / variance(x) unweighted events of the same density would be."""
+    """Near x, a weighted sample is as noisy as 1 / at(x) unweighted events of the same density would be."""
 
     anchors: Tensor  # (A, D), the middles of cells of equally many events
     scale: Tensor  # (D,)
     variances: Tensor  # (A,): Σw² / Σw in each cell, for weights that sum to 1
     effective_size: Tensor  # (Σw)² / Σw²
 
-    def variance(self, events: Tensor) -> Tensor:
+    def at(self, events: Tensor) -> Tensor:
         from scipy.spatial import KDTree  # late: only weighted events need it
 
         tree, points = KDTree((self.anchors / self.scale).numpy()), (events.cpu() / self.scale).numpy()
@@ -35,67 +37,7 @@ class WeightVariance:
         return torch.from_numpy(logs).exp().to(events.device)
 
 
-class Sample(NamedTuple):
-    """Events, with weights if those differ. An event of weight 0 is left out."""
-
-    events: Tensor
-    shares: Tensor | None = None  # the weights, scaled to sum to 1, with the negative ones cancelled
-    law: WeightVariance | None = None
-    unit: float = 1.0  # the mean of the weights as given
-
-    @classmethod
-    def of(cls, events: Tensor, weights: EventsLike | None, role: str = "sample_weight") -> Self:
-        if weights is None:
-            return cls(events)
-        given = as_weights(weights, len(events), role).cpu()
-        if given.sum() ** 2 < 2 * (given @ given):
-            raise InputError(
-                f"{role} leaves the events worth only {given.sum() ** 2 / (given @ given):.2g}; 2 are needed"
-            )
-        if not given.all():
-            events, given = events[(given != 0).to(events.device)], given[given != 0]
-        if (given == given[0]).all():
-            return cls(events, unit=float(given[0]))
-        from scipy.spatial import KDTree
-
-        values, signed = events.cpu(), given / given.sum()
-        scale = torch.from_numpy(np.ptp(np.quantile(values.numpy(), [0.05, 0.95], axis=0), axis=0))
-        scale = torch.where(scale > 0, scale, 1)
-        order = torch.from_numpy(KDTree((values / scale).numpy(), leafsize=1).indices)  # its halves are compact cells
-        shares = torch.zeros_like(signed).index_put_((order,), _cancelled(signed[order], values[order], role))
-
-        cell = _cells(len(order), min(MOST_CELLS, 2 ** max(0, int(math.log2(len(order) / EVENTS_PER_CELL)))))
-        sizes = signed[order].abs().clamp(min=1e-100)
-        sums, squares, emphasis = cell.bincount(shares[order]), cell.bincount(sizes**2), sizes**1.5
-        # Where the weights change across a cell, Σw² / Σw is their value at this weighted middle.
-        anchors = torch.stack(
-            [cell.bincount(emphasis * column) / cell.bincount(emphasis) for column in values[order].T], 1
-        )
-        law = WeightVariance(anchors, scale, squares / sums.maximum(squares.sqrt()), 1 / (signed @ signed))
-        return cls(events, shares.to(events.device), law, float(given.mean()))
-
-    @property
-    def effective_size(self) -> float:
-        return len(self.events) if self.law is None else float(self.law.effective_size)
-
-    @property
-    def total(self) -> float:
-        """The sum of the weights as given."""
-        return self.unit * len(self.events)
-
-    @property
-    def weights(self) -> Tensor:
-        """`shares`, also where they are all alike."""
-        return torch.full_like(self.events[:, 0], 1 / len(self.events)) if self.shares is None else self.shares
-
-    def variance(self, events: Tensor) -> Tensor:
-        """As `WeightVariance.variance`."""
-        return self.law.variance(events) if self.law else torch.full_like(events[:, 0], 1 / len(self.events))
-
-
-def as_weights(weights: EventsLike | None, n: int, role: str) -> Tensor:
-    if weights is None:
-        return torch.ones(n, dtype=torch.float64, device="cpu")
+def as_weights(weights: EventsLike, n: int, role: str) -> Tensor:
     values = as_numbers(weights, role)
     if values.shape != (n,):
         raise InputError(f"{role} must hold one value for each of the {n:,} events, not {tuple(values.shape)}")
@@ -104,6 +46,44 @@ def as_weights(weights: EventsLike | None, n: int, role: str) -> Tensor:
     if not values.sum() > 0:
         raise InputError(f"{role} must have a positive sum, not {float(values.sum()):g}")
     return values
+
+
+def shares_and_variance(events: Tensor, weights: Tensor, role: str) -> tuple[Tensor | None, WeightVariance | None]:
+    """The weights, scaled to sum to 1 and with the negative ones cancelled, and their variance. None if all alike."""
+    given = weights.cpu()
+    if (worth := given.sum() ** 2 / (given @ given)) < 2:
+        raise InputError(f"the weights of {role} leave the events worth only {worth:.2g}; 2 are needed")
+    if (given == given[0]).all():
+        return None, None
+    from scipy.spatial import KDTree
+
+    values, signed = events.cpu(), given / given.sum()
+    scale = torch.from_numpy(np.ptp(np.quantile(values.numpy(), [0.05, 0.95], axis=0), axis=0))
+    scale = torch.where(scale > 0, scale, 1)
+    order = torch.from_numpy(KDTree((values / scale).numpy(), leafsize=1).indices)  # its halves are compact cells
+    shares = torch.zeros_like(signed).index_put_((order,), _cancelled(signed[order], values[order], role))
+
+    cell = _cells(len(order), min(MOST_CELLS, 2 ** max(0, int(math.log2(len(order) / EVENTS_PER_CELL)))))
+    sizes = signed[order].abs().clamp(min=1e-100)
+    sums, squares, emphasis = cell.bincount(shares[order]), cell.bincount(sizes**2), sizes**1.5
+    # Where the weights change across a cell, Σw² / Σw is their value at this weighted middle.
+    anchors = torch.stack([cell.bincount(emphasis * column) / cell.bincount(emphasis) for column in values[order].T], 1)
+    variance = WeightVariance(anchors, scale, squares / sums.maximum(squares.sqrt()), 1 / (signed @ signed))
+    return shares.to(events.device), variance
+
+
+def draw_like(
+    draw: Callable[[int, int], Tensor], n: int, variance: WeightVariance | None, seed: int
+) -> tuple[Tensor, Tensor | None]:
+    """n events; or events and weights, thinned so that each region is as noisy as `variance` says."""
+    if variance is None:
+        return draw(n, seed), None
+    least = max(float(variance.variances.min()), 1 / (MOST_OVERSAMPLING * float(variance.effective_size)))
+    events = draw(math.ceil(1 / least), seed)
+    weights = (variance.at(events) / least).clamp(min=1)
+    with seeded(derive_seed(seed, "thinning"), events.device):
+        kept = torch.rand_like(weights) * weights < 1
+    return events[kept], weights[kept]
 
 
 def _cells(n: int, count: int) -> Tensor:
@@ -123,6 +103,6 @@ def _cancelled(signed: Tensor, events: Tensor, role: str) -> Tensor:
         sums, sizes, squares = (cell.bincount(each) for each in (weights, weights.abs(), signed**2))
         if (pulls := sums / squares.sqrt()).min() < CLEARLY_NEGATIVE:
             place = ", ".join(f"{value:.4g}" for value in events[cell == pulls.argmin()].median(0).values)
-            raise InputError(f"{role} makes the density negative near ({place}); no model can describe that")
+            raise InputError(f"the weights of {role} make the density negative near ({place}), as no model can")
         weights = torch.where(sums[cell] > 0, weights.abs() * (sums / sizes)[cell], weights)
     return weights

@@ -9,8 +9,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from uqgof.data.events import Events, EventsLike, as_events, by_row, find_column
+from uqgof.data.events import EventsLike, by_row, find_column
 from uqgof.data.formats.table import listed, position
+from uqgof.data.sample import Sample, as_sample
 from uqgof.errors import InputError
 from uqgof.numerics.seeds import derive_seed
 
@@ -30,7 +31,7 @@ def by_class(events: EventsLike, labels: Any = None) -> dict[str, EventsLike]:
             raise InputError(f"only a data frame can have a column {labels!r}; give one label for each row")
         column = events.columns[position(labels, [str(name).strip() for name in events.columns])]
         events, labels = events.drop(columns=column), events[column]
-    n = len(as_events(events, "the labelled events").values)
+    n = len(as_sample(events, "the labelled events").values)
     labels = by_row(labels, events, "the labels")
     labels = np.asarray(labels.cpu() if isinstance(labels, Tensor) else labels)
     if labels.shape != (n,):
@@ -49,18 +50,18 @@ def _name(label: object) -> str:
 
 def rows_of(events: EventsLike, chosen: np.ndarray) -> EventsLike:
     """The chosen rows, in the kind of table that they came in."""
-    if isinstance(events, Events):
+    if isinstance(events, Sample):
         return replace(events, values=rows_of(events.values, chosen))
     if isinstance(events, Tensor):
         return events[torch.from_numpy(chosen)]
     return events[chosen] if isinstance(events, pd.DataFrame) else np.asarray(events)[chosen]
 
 
-def aligned(tables: Mapping[str, EventsLike]) -> dict[str, Events]:
+def aligned(tables: Mapping[str, EventsLike]) -> dict[str, Sample]:
     """With the columns in the order of the first class."""
     if len(tables) < 2:
         raise InputError(f"an embedding needs at least 2 classes, and has {listed(list(tables))}")
-    classes = {name: as_events(table, f"the class {name!r}") for name, table in tables.items()}
+    classes = {name: as_sample(table, f"the class {name!r}") for name, table in tables.items()}
     first_name, first = next(iter(classes.items()))
     width = first.values.shape[1]
     for name, each in classes.items():
@@ -70,7 +71,7 @@ def aligned(tables: Mapping[str, EventsLike]) -> dict[str, Events]:
             raise InputError(f"the class {name!r} has {each.values.shape[1]} column(s), and {first_name!r} has {width}")
     columns = next((each.columns for each in classes.values() if each.columns), None)
     ordered = {name: each.in_order(columns, width, first.positions).cpu() for name, each in classes.items()}
-    return {name: Events(values, columns, first.positions) for name, values in ordered.items()}
+    return {name: Sample(values, columns, first.positions) for name, values in ordered.items()}
 
 
 def _unshared(first: tuple[str, ...], second: tuple[str, ...]) -> list[str]:

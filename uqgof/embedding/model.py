@@ -13,8 +13,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from uqgof.data.events import Columns, EventsLike, as_events, column_label, find_column
+from uqgof.data.events import Columns, EventsLike, column_label, find_column
 from uqgof.data.formats.table import listed
+from uqgof.data.sample import as_sample
 from uqgof.data.training import TrainingSample
 from uqgof.embedding import classes as labelled
 from uqgof.embedding.encoder import WIDTH, Encoder
@@ -139,7 +140,7 @@ class Embedding:
         if ours and isinstance(events, pd.DataFrame):
             places = {find_column(name, [str(each).strip() for each in events.columns]) for name in ours} - {None}
             events = events.iloc[:, [*places]] if places else events  # the others may hold text, or gaps
-        given = as_events(events, role)
+        given = as_sample(events, role)
         if ours and given.columns:
             order = {name: find_column(name, given.columns) for name in ours}
             if missing := [name for name, place in order.items() if place is None]:

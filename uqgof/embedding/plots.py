@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from uqgof.data.events import EventsLike, as_events
+from uqgof.data.events import EventsLike
+from uqgof.data.sample import as_sample
 from uqgof.errors import InputError
 from uqgof.report.figures import AS_TEXT, styled
 
@@ -21,7 +22,7 @@ SHOWN_RANGE = (0.002, 0.998)
 
 def plot_classes(classes: Mapping[Any, EventsLike]) -> Figure:
     """A corner plot of a table for each class: each column's density, and below it each pair. Six columns at most."""
-    tables = {str(name): as_events(each, f"the class {name!r}") for name, each in classes.items()}
+    tables = {str(name): as_sample(each, f"the class {name!r}") for name, each in classes.items()}
     tables = {name: each for name, each in tables.items() if len(each.values)}
     if not tables:
         raise InputError("there are no events to plot")

@@ -1,16 +1,15 @@
 """What the training sample says of the model's bias, and the trust horizon that follows.
 
 The training sample's sums, scaled to N events, hold the bias that a test on N events would see, and noise of a known
-law. The horizon is the N at which the bias lifts the statistic by one spread of its null.
+distribution. The horizon is the N at which the bias lifts the statistic by one spread of its null.
 """
 
 import math
 from typing import NamedTuple
 
 from scipy import optimize
-from torch import Tensor
 
-from uqgof.data.weights import Sample
+from uqgof.data.sample import Sample
 from uqgof.engine import chi2, scan
 from uqgof.engine.statistic import Statistic
 
@@ -25,10 +24,10 @@ class Bias(NamedTuple):
     horizon: float  # infinite if no bias is seen
 
 
-def bias_of(statistic: Statistic, train: Tensor) -> Bias:
+def bias_of(statistic: Statistic, train: Sample) -> Bias:
     features, n_train = statistic.features, len(train)
-    sums = features.sums(Sample(train))
-    noise = statistic.chi2_weights(n_train, in_sample=True).cpu().numpy()
+    sums = features.sums(train)
+    noise = statistic.chi2_weights(n_train, in_sample=True)
     broad = math.exp(chi2.log_tail(noise, statistic.likelihood_ratio(sums).t))
     narrow = math.exp(scan.log_pvalue(features, sums, in_sample=True))
 
@@ -38,7 +37,7 @@ def bias_of(statistic: Statistic, train: Tensor) -> Bias:
         scaled, lifts = sums.scaled_to(n), []
         if 2 * broad <= SHOWN:
             shift = statistic.likelihood_ratio(scaled).t - float(statistic.chi2_weights(n, in_sample=True).sum())
-            lifts.append(math.asinh(shift / math.sqrt(2 * statistic.chi2_weights(n).square().sum())) - math.asinh(1))
+            lifts.append(math.asinh(shift / math.sqrt(2 * (statistic.chi2_weights(n) ** 2).sum())) - math.asinh(1))
         if 2 * narrow <= SHOWN:
             lifts.append(math.asinh(math.log(NOTICED) - scan.log_pvalue(features, scaled)))
         return max(lifts, default=-1.0)

@@ -1,4 +1,4 @@
-"""The four null distributions: three ways to make a pseudo-experiment, and one that needs none."""
+"""The four null distributions: the SIGMA paper's three ways to make a pseudo-experiment, and one that needs none."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -9,13 +9,16 @@ from uuid import UUID, uuid4
 
 import torch
 
-from uqgof.data.weights import Sample, WeightVariance
+from uqgof.data.sample import Sample
+from uqgof.data.weights import WeightVariance, draw_like
 from uqgof.engine.settings import Settings
 from uqgof.engine.statistic import Statistic
 from uqgof.engine.workers import Workers, first_line
 from uqgof.errors import InputError
-from uqgof.null_model import NullModel, draw_like
+from uqgof.null_model import NullModel
 from uqgof.numerics.seeds import derive_seed
+
+LARGEST_DRAW = 2**20  # events; a larger toy is put together from independent draws
 
 
 class Toy(NamedTuple):
@@ -32,7 +35,7 @@ class Experiment:
     settings: Settings = field(compare=False)
     sizes: tuple[int, ...]  # N_test; one pseudo-experiment gives a toy for each
     seed: int
-    law: WeightVariance | None = field(default=None, compare=False)  # of the data's weights, if they have any
+    weight_variance: WeightVariance | None = field(default=None, compare=False)  # of the data, if they are weighted
     unit: float = 1.0  # Σw² / Σw of those
     identity: UUID = field(default_factory=uuid4)
 
@@ -64,7 +67,7 @@ def statistics_at_fit(experiment: Experiment) -> dict[int, Statistic]:
 
 
 def point_toy(experiment: Experiment, number: int) -> list[Toy]:
-    """Test events from the fit itself."""
+    """Test events from the fit itself: x ~ p(θ̂)."""
     seed = experiment.toy_seed(number)
     return [_evaluate(experiment, each, experiment.model, n, seed) for n, each in statistics_at_fit(experiment).items()]
 
@@ -102,21 +105,20 @@ def _evaluate(experiment: Experiment, statistic: Statistic, source: NullModel, n
     """Each toy draws its own systematics, which reweight its events, and its own count."""
     expected = experiment.settings.nuisances.rate
     rate = expected.simulated(1, experiment.unit, derive_seed(seed, "rate"))[0] if expected else 0.0
-    evaluation = statistic.of_parts(_pseudo_data(experiment, source, n_test, seed), float(rate))
+    evaluation = statistic(_pseudo_data(experiment, source, n_test, seed), float(rate))
     return Toy(evaluation.t, evaluation.converged and bool(statistic.features.model.converged))
 
 
 def _pseudo_data(experiment: Experiment, source: NullModel, n_test: int, seed: int) -> Iterator[Sample]:
-    nuisances, law = experiment.settings.nuisances, experiment.law
-    n_parts = max(1, math.ceil(n_test / source.largest_draw)) if law is None else 1
+    nuisances, variance = experiment.settings.nuisances, experiment.weight_variance
+    n_parts = 1 if variance else math.ceil(n_test / LARGEST_DRAW)
     for part in range(n_parts):
-        events, weights = draw_like(
-            source.pseudo_data, (n_test + part) // n_parts, law, derive_seed(seed, "test", part)
-        )
-        data = Sample(events, None if weights is None else weights / weights.sum(), law)
+        size = (n_test + part) // n_parts
+        events, weights = draw_like(source.pseudo_data, size, variance, derive_seed(seed, "test", part))
+        data = Sample.simulated(events, None if weights is None else weights / weights.sum(), variance)
         if nuisances.responses:
             log_change = nuisances.drawn(events, 1, derive_seed(seed, "systematics"))[:, 0]
-            data = data._replace(shares=(data.weights.log() + log_change).softmax(0))
+            data = Sample.simulated(events, (data.shares_or_equal.log() + log_change).softmax(0), variance)
         yield data
 
 

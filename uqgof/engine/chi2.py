@@ -43,3 +43,8 @@ def log_tail(weights: NDArray[np.float64], t: float) -> float:
     area = integrate.quad(integrand, 0, math.inf, epsabs=0, epsrel=1e-8, full_output=True)[0]
     log_area = peak + math.log(abs(area) * width / math.pi)
     return log_area if upper else math.log1p(-math.exp(log_area))
+
+
+def pvalue_from(log_p: float) -> float:
+    """Never 0."""
+    return max(math.exp(log_p), SMALLEST_PVALUE)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from uqgof import fisher
-from uqgof.data.weights import Sample, WeightVariance
+from uqgof.data.sample import Sample
+from uqgof.data.weights import WeightVariance
 from uqgof.engine.kernel_basis import KernelBasis
 from uqgof.engine.settings import Settings
 from uqgof.engine.tangent import whitening
@@ -40,12 +41,12 @@ class Sums(NamedTuple):
     kernels: Tensor  # (widths, J), raw
     n: float  # events within the model's reach
     n_strays: float
-    law: WeightVariance | None = None
+    weight_variance: WeightVariance | None = None
 
     def joined(self, other: "Sums") -> "Sums":
         """Of two parts of one data set."""
         features, kernels = self.features + other.features, self.kernels + other.kernels
-        return Sums(features, kernels, self.n + other.n, self.n_strays + other.n_strays, self.law)
+        return Sums(features, kernels, self.n + other.n, self.n_strays + other.n_strays, self.weight_variance)
 
     def scaled_to(self, n_events: float) -> "Sums":
         factor = n_events / (self.n + self.n_strays)
@@ -111,9 +112,9 @@ class Features:
     def sums(self, data: Sample) -> Sums:
         """Weighted events count as their effective number."""
         counts = None if data.shares is None else data.effective_size * data.shares
-        chunks = (slice(start, start + DATA_CHUNK) for start in range(0, len(data.events), DATA_CHUNK))
+        chunks = (slice(start, start + DATA_CHUNK) for start in range(0, len(data), DATA_CHUNK))
         parts = [
-            self._sums_within_reach(data.events[rows], counts if counts is None else counts[rows]) for rows in chunks
+            self._sums_within_reach(data.values[rows], counts if counts is None else counts[rows]) for rows in chunks
         ]
         count, scores, kernels = (torch.stack(each).sum(0) for each in zip(*parts, strict=True))
         n = count.item()
@@ -122,7 +123,9 @@ class Features:
         scores = self._units * (scores - n * self.centering.scores)
         standard = (kernels[0] - n * self.centering.kernels[0]) / self.deviations[0]
         directions = self._expanded(torch.cat([scores, standard @ self._visible]))[: self.n_directions]
-        return Sums(torch.cat([directions, standard]), kernels, n, max(0, data.effective_size - n), data.law)
+        return Sums(
+            torch.cat([directions, standard]), kernels, n, max(0, data.effective_size - n), data.weight_variance
+        )
 
     def log_partition(self, b: Tensor) -> tuple[Tensor, Tensor]:
         """log Z(b) = log E exp(b·features), and its gradient. b may end before the kernels, which are then at 0.

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from uqgof.data.events import as_numbers
 from uqgof.data.training import TrainingSample
+from uqgof.engine.fixed_points import as_tested
 from uqgof.engine.kernels import Kernels
 from uqgof.errors import InputError
-from uqgof.null_model import NullModel
+from uqgof.null_model import NullModel, host_sample
 from uqgof.numerics import kmeans
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed, seeded
@@ -61,8 +62,8 @@ class KernelBasis:
             given = model.training_sample.align(kernels.centers, "the kernels' centers").to(model.device)
             return cls(model.kernel_coordinates(given), widths)
         # A fixed seed: the centres belong to the model, so that t does not change with the seed of the test.
-        drawn = model.host_sample(EVENTS_PER_CENTER * kernels.n, derive_seed(0, "centers"))
-        sample, _ = model.standardized(drawn.to(model.device), False)
+        drawn = host_sample(model, EVENTS_PER_CENTER * kernels.n, derive_seed(0, "centers"))
+        sample, _ = as_tested(model, drawn.to(model.device), False)
         with seeded(0, model.device):
             return cls.among(model.kernel_coordinates(sample), widths, kernels.n, model.training_sample.center)
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from uqgof.data.events import EventsLike, as_events, as_numbers
+from uqgof.data.events import EventsLike, as_numbers
+from uqgof.data.sample import as_sample
 from uqgof.errors import InputError, positive_number, whole_number
 
 MAX_KERNELS = 4096
@@ -28,7 +29,7 @@ class Kernels:
     box: float = 10.0
 
     def __post_init__(self) -> None:
-        count = self.n if self.centers is None else len(as_events(self.centers, "the kernels' centers").values)
+        count = self.n if self.centers is None else len(as_sample(self.centers, "the kernels' centers").values)
         object.__setattr__(self, "n", whole_number("the number of kernels", count, most=MAX_KERNELS))
         for name in ("ridge", "box"):
             object.__setattr__(self, name, positive_number(name, getattr(self, name)))

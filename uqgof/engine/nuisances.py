@@ -3,22 +3,26 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from uqgof.data.events import EventsLike
-from uqgof.data.systematic import Systematic, Weighted
+from uqgof.data.sample import Sample
+from uqgof.data.systematic import Systematic, Variation
 from uqgof.data.training import TrainingSample
-from uqgof.data.weights import Sample
-from uqgof.engine.response import Response, go_the_same_way, log_rate
+from uqgof.engine.fixed_points import AtFixedPoints
+from uqgof.engine.response import Response, go_the_same_way
 from uqgof.errors import InputError, positive_number
+from uqgof.null_model import NullModel, host_sample
+from uqgof.numerics.seeds import derive_seed
 from uqgof.storage.digests import digest
 
-MOST_SYSTEMATICS = 100
+Expected: TypeAlias = float | tuple[float, float]  # a number of events, perhaps with its error
+
+SIMULATED_EVENTS = 2**17  # that a transformation moves
 MOST_EXPECTED = 1e15
 LARGEST_RATE = 0.5  # a larger change of the log-yield is taken for a wrong normalisation
 
@@ -67,8 +71,8 @@ class Nuisances:
         systematics: Mapping[str, Systematic],
         expected: Yield | None,
         training: TrainingSample,
-        train: Weighted | None,
-        nominal: Weighted,
+        train: Sample | None,
+        nominal: Sample,
         device: torch.device,
     ) -> Self:
         """`nominal` are the events that a transformation moves.
@@ -76,20 +80,36 @@ class Nuisances:
         The responses are found on the host, so that a saved null distribution knows them again on any device.
         """
         responses = {}
-        if systematics:
-            train, nominal = train and (train[0].cpu(), train[1].cpu()), (nominal[0].cpu(), nominal[1].cpu())
-        for name, systematic, (upper, lower, span) in _variations(systematics, training, train, nominal):
-            rate = log_rate(upper, lower, span) if systematic.changes_the_rate else 0.0
+        for name, systematic, variation in _variations(systematics, training, train, nominal):
+            up, down, span = variation
+            yields = up.weights_or_ones.sum(), down.weights_or_ones.sum()
+            rate = math.log(yields[0] / yields[1]) / span if systematic.changes_the_rate else 0.0
             if expected and rate and (abs(rate) > LARGEST_RATE or (span == 1 and train is None)):
                 raise InputError(
                     f"the weights of systematic {name!r} must sum to the yield under it, on the scale of those of its "
                     "other side or of the training events"
                 )
-            responses[name] = Response.between(upper, lower, span, rate, training, device)
+            responses[name] = Response.of(variation, rate, training, device)
         if expected:
             further = (expected.expected * each.rate for each in responses.values())
             expected = Yield(expected.expected, math.hypot(expected.error, *further))
         return cls(responses, expected)
+
+    @classmethod
+    def of_model(
+        cls,
+        model: NullModel,
+        systematics: Mapping[str, Systematic],
+        expected: Yield | None,
+        train: Sample | None = None,
+    ) -> Self:
+        """A transformation then moves events of the model."""
+        if (systematics or expected) and isinstance(model, AtFixedPoints):
+            raise InputError("systematics and an expected number need independent events, not data at fixed points")
+        if not systematics:
+            return cls({}, expected)
+        simulated = Sample(host_sample(model, SIMULATED_EVENTS, derive_seed(0, "systematics")))
+        return cls.of(systematics, expected, model.training_sample, train, simulated, model.device)
 
     def __bool__(self) -> bool:
         return bool(self.responses or self.rate)
@@ -111,24 +131,14 @@ class Nuisances:
 
 
 def _variations(
-    systematics: Mapping[str, Systematic], training: TrainingSample, train: Weighted | None, nominal: Weighted
-) -> Iterator[tuple[str, Systematic, tuple[Weighted, Weighted, float]]]:
+    systematics: Mapping[str, Systematic], training: TrainingSample, train: Sample | None, nominal: Sample
+) -> Iterator[tuple[str, Systematic, Variation]]:
     """Two sides that go the same way would cancel in their difference, so each becomes a systematic of its own."""
     for name, systematic in systematics.items():
-        upper, lower, span = systematic.variations(name, training, train, nominal)
-        is_given = systematic.up is not None or systematic.up_weight is not None
-        if is_given and span == 2 and train and go_the_same_way(upper, lower, train, training):
-            yield f"{name} up", systematic, (upper, train, 1.0)
-            yield f"{name} down", systematic, (lower, train, 1.0)
+        up, down, span = variation = systematic.variation(name, training, train, nominal)
+        center = None if systematic.is_transformation or span == 1 else train and train.to("cpu")
+        if center and go_the_same_way(up, down, center, training):
+            yield f"{name} up", systematic, Variation(up, center, 1.0)
+            yield f"{name} down", systematic, Variation(down, center, 1.0)
         else:
-            yield name, systematic, (upper, lower, span)
-
-
-def checked_systematics(given: object, train: EventsLike | None = None) -> dict[str, Systematic]:
-    if not isinstance(given, Mapping) or not all(isinstance(each, Systematic) for each in given.values()):
-        raise InputError("systematics must map names to uqgof.Systematic objects")
-    if len(given) > MOST_SYSTEMATICS:
-        raise InputError(
-            f"at most {MOST_SYSTEMATICS} systematics can be profiled, not {len(given):,}; merge small ones"
-        )
-    return {str(name): each.paired_with(train) for name, each in given.items()}
+            yield name, systematic, variation

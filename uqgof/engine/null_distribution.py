@@ -23,7 +23,7 @@ class ToyKey(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class NullDistribution:
-    conditions: dict[str, Any]  # all that the law of t depends on: the model, the sizes and the settings
+    conditions: dict[str, Any]  # all that the distribution of t depends on: the model, the sizes and the settings
     toys: dict[ToyKey, Toy]
 
     def __len__(self) -> int:
@@ -47,8 +47,8 @@ class NullDistribution:
         if self.conditions.get("model") != conditions.get("model"):
             raise InputError("the null distribution was made for another model; use the model file that it came from")
         for name in self.conditions | conditions:
-            if (ours := self.conditions.get(name)) != conditions.get(name):
-                made, asked = reprlib.repr(ours), reprlib.repr(conditions.get(name))
+            if (own := self.conditions.get(name)) != conditions.get(name):
+                made, asked = reprlib.repr(own), reprlib.repr(conditions.get(name))
                 raise InputError(f"the null distribution was made with {name}={made}, not {asked}")
 
     def merge(self, *others: Self) -> Self:

@@ -2,27 +2,25 @@
 
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
-import torch
-
 from uqgof import fisher
-from uqgof.data.systematic import Systematic, Weighted
+from uqgof.data.systematic import Systematic, checked_systematics
 from uqgof.engine.calibrations import CALIBRATIONS
+from uqgof.engine.fixed_points import AtFixedPoints
 from uqgof.engine.kernel_basis import kernel_widths, scanned_widths
 from uqgof.engine.kernels import Kernels
-from uqgof.engine.nuisances import Nuisances, Yield, checked_systematics
+from uqgof.engine.nuisances import Nuisances, Yield
 from uqgof.engine.null_distribution import NullDistribution
 from uqgof.engine.settings import Settings
 from uqgof.engine.workers import checked_jobs
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.null_model import NullModel
-from uqgof.numerics.seeds import derive_seed
 from uqgof.storage.checkpoint import Location
 
 MAX_TOYS = 199
-SIMULATED_EVENTS = 2**17  # that a transformation moves
 MAX_REFERENCE_SIZE = 10**7
 MAX_EVENTS = 10**8  # in one simulated data set
 MAX_REPEATS = 10**6  # toys, fits or data sets
@@ -43,16 +41,11 @@ class Options:
     checkpoint: Location | None = None
     systematics: dict[str, Systematic] = field(default_factory=dict)
     expected: Yield | None = None
-    _train: Weighted | None = None  # from `validate`, for systematics that refer to the training events
 
     @classmethod
-    def checked(cls, given: dict[str, Any]) -> Self:
-        """From keyword arguments, in which None stands for the default."""
-        known = [each.name for each in fields(cls)]
-        if unknown := sorted(set(given) - set(known)):
-            public = ", ".join(name for name in known if not name.startswith("_"))
-            raise InputError(f"the test has no option {', '.join(unknown)}; it has {public}")
-        return cls(**{name: value for name, value in given.items() if value is not None})
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """Those of a call's arguments that are options. None stands for the default."""
+        return cls(**{each.name: arguments[each.name] for each in fields(cls) if arguments.get(each.name) is not None})
 
     def __post_init__(self) -> None:
         if self.null is not None:
@@ -86,36 +79,28 @@ class Options:
     def most_toys(self) -> int:
         return self.n_toys or self.max_toys or MAX_TOYS
 
-    def settings(self, model: NullModel, calibration: str) -> Settings:
+    def calibration_for(self, model: NullModel) -> str:
+        return self.calibration or model.default_calibration
+
+    def scanning(self, model: NullModel) -> Self:
+        """With the scan on, as `validate` has it, unless the user's choices call for one width."""
+        has_toys = CALIBRATIONS[self.calibration_for(model)].toy is not None
+        by_default = has_toys and self.kernels.width is None and self.kernels.centers is None
+        return replace(self, scan=by_default if self.scan is None else self.scan)
+
+    def settings(self, model: NullModel, nuisances: Nuisances) -> Settings:
         """The statistic for this fit. The widths are frozen here: a toy must not choose its own."""
-        toy, profiled, linear_only = CALIBRATIONS[calibration]
-        if toy is None and not model.has_independent_events:
+        toy, profiled, linear_only = CALIBRATIONS[calibration := self.calibration_for(model)]
+        if toy is None and isinstance(model, AtFixedPoints):
             raise InputError(f"the {calibration} calibration does not hold for data at fixed points; choose another")
-        if self.scan and (toy is None or not model.has_independent_events):
+        if self.scan and (toy is None or isinstance(model, AtFixedPoints)):
             raise InputError("scan needs independent events and a calibration with toys, such as the bootstrap")
         widths = kernel_widths(self.kernels, model, bool(self.scan))
         narrower = [each.tolist() for each in scanned_widths(widths, model.training_sample)] if self.scan else []
-        kernels = replace(self.kernels, width=widths.tolist())
         if math.isfinite(model.mean_sample_size):  # its uncertainty lies in the kernel means, not in parameters
             if linear_only or not profiled:
                 raise InputError(f"the {calibration} calibration needs a density; use bootstrap or asymptotic")
         elif profiled:
             fisher.check_uncertainty(model)
-        linear_only = linear_only and not self.lambda_max
-        chosen = (self.lambda_max, self.reference_size, profiled, linear_only, narrower)
-        return Settings(kernels, *chosen, self._nuisances(model))
-
-    def _nuisances(self, model: NullModel) -> Nuisances:
-        if (self.systematics or self.expected) and not model.has_independent_events:
-            raise InputError("systematics and an expected number need independent events, not data at fixed points")
-        if not self.systematics:
-            return Nuisances({}, self.expected)
-        simulated = model.host_sample(SIMULATED_EVENTS, derive_seed(0, "systematics"))
-        nominal = simulated, torch.ones_like(simulated[:, 0])
-        return Nuisances.of(self.systematics, self.expected, model.training_sample, self._train, nominal, model.device)
-
-    def scanning(self, model: NullModel) -> Self:
-        """With the scan on, as `validate` has it, unless the user's choices call for one width."""
-        has_toys = CALIBRATIONS[self.calibration or model.default_calibration].toy is not None
-        by_default = has_toys and self.kernels.width is None and self.kernels.centers is None
-        return replace(self, scan=by_default if self.scan is None else self.scan)
+        kernels, linear_only = replace(self.kernels, width=widths.tolist()), linear_only and not self.lambda_max
+        return Settings(kernels, self.lambda_max, self.reference_size, profiled, linear_only, narrower, nuisances)

@@ -4,14 +4,14 @@
 spectrum that is fitted to them all, so that the varied samples' fluctuations do not become a direction of their own.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
 import torch
 from torch import Tensor
 
-from uqgof.data.systematic import Weighted
+from uqgof.data.sample import Sample
+from uqgof.data.systematic import Variation
 from uqgof.data.training import TrainingSample
 from uqgof.engine.kernel_basis import KernelBasis
 from uqgof.numerics import kmeans
@@ -39,11 +39,10 @@ class Response:
     rate: float  # the change in the logarithm of the yield
 
     @classmethod
-    def between(
-        cls, upper: Weighted, lower: Weighted, span: float, rate: float, training: TrainingSample, device: torch.device
-    ) -> Self:
-        points = [_coordinates(events, training) for events, _ in (upper, lower)]
-        shares = [weights / weights.sum() for _, weights in (upper, lower)]
+    def of(cls, variation: Variation, rate: float, training: TrainingSample, device: torch.device) -> Self:
+        *sides, span = variation
+        points = [_coordinates(each.values, training) for each in sides]
+        shares = [each.weights_or_ones / each.weights_or_ones.sum() for each in sides]
         pooled, sizes = torch.cat(points), torch.cat(shares).abs()
         with seeded(0, pooled.device):
             centers = kmeans.spread_out(pooled[kmeans.draw_categories(sizes, CANDIDATES)], N_KERNELS, trials=1)
@@ -101,19 +100,15 @@ def _signal_shares(found: Tensor, variances: Tensor, spectrum: Tensor) -> Tensor
     return (1 - variances / best) * (deviances[-1] - deviances.min() > LEAST_GAIN)
 
 
-def go_the_same_way(upper: Weighted, lower: Weighted, nominal: Weighted, training: TrainingSample) -> bool:
+def go_the_same_way(up: Sample, down: Sample, nominal: Sample, training: TrainingSample) -> bool:
     """Whether both sides change the nominal shape alike, and by more than their noise."""
 
-    def moments(events: Tensor, weights: Tensor) -> Tensor:
-        points = _coordinates(events, training)
+    def moments(sample: Sample) -> Tensor:
+        points, weights = _coordinates(sample.values, training), sample.weights_or_ones
         return weights @ torch.cat([points, points.square()], 1) / weights.sum()
 
-    if (moments(*upper) - moments(*nominal)) @ (moments(*lower) - moments(*nominal)) <= 0:  # as is usual
+    if (moments(up) - moments(nominal)) @ (moments(down) - moments(nominal)) <= 0:  # as is usual
         return False
-    events, device = nominal[0][:: 1 + len(nominal[0]) // CANDIDATES], nominal[0].device
-    up, down = (Response.between(each, nominal, 1.0, 0.0, training, device)(events) for each in (upper, lower))
-    return bool(up @ down > LEAST_LIKENESS * up.norm() * down.norm())
-
-
-def log_rate(upper: Weighted, lower: Weighted, span: float) -> float:
-    return math.log(upper[1].sum() / lower[1].sum()) / span
+    events = nominal.values[:: 1 + len(nominal) // CANDIDATES]
+    g, h = (Response.of(Variation(each, nominal, 1.0), 0.0, training, events.device)(events) for each in (up, down))
+    return bool(g @ h > LEAST_LIKENESS * g.norm() * h.norm())

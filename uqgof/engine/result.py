@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uqgof.engine.null_distribution import NullDistribution
+from uqgof.engine.tails import Evidence, evidence
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,13 +37,20 @@ class Result:
     solver_converged: bool
     seed: int
     settings: dict[str, Any] = field(repr=False)
-    null_distribution: NDArray[np.float64] = field(repr=False)  # the toys' t, or draws from the asymptotic law
+    null_distribution: NDArray[np.float64] = field(repr=False)  # the toys' t, or draws from the asymptotic distribution
     null: NullDistribution = field(repr=False)  # the same toys, to save and to use again
 
     @property
     def is_upper_limit(self) -> bool:
         """No toy reached the statistic, so the p-value is the smallest that this many toys can give."""
         return self.n_toys > 0 and self.pvalue == 1 / (self.n_toys + 1)
+
+    @property
+    def evidence(self) -> Evidence:
+        """The p-value and the significance, extrapolated where no toy reached the statistic."""
+        if self.is_upper_limit:
+            return evidence(self.statistic, self.null_distribution, self.pvalue)
+        return Evidence(self.pvalue, self.significance, False)
 
     def __repr__(self) -> str:
         values = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}

@@ -30,24 +30,24 @@ def log_pvalue(features: Features, sums: Sums, pulls: Tensor | None = None, in_s
     per_count = features.deviations.square() / centering.kernels.clamp(min=1e-12)  # makes the sums Poisson-like
     flat = 2 ** (-len(features.basis.widths) / 2)  # E k² / E k where the density is flat
     per_count = per_count.maximum(flat / 2 - centering.kernels)  # a reference set can miss a narrow kernel in a tail
-    noise = _variance_at_centers(features, sums.law, sums.n)
+    noise = _variance_at_centers(features, sums.weight_variance, sums.n)
     uncertainty = 1 / centering.sample_size + noise / CERTAIN
     if features.n_steps and not in_sample:
-        uncertainty += _variance_at_centers(features, training.law, training.size)
+        uncertainty += _variance_at_centers(features, training.weight_variance, training.size)
     expected = centering.kernels if pulls is None or not len(pulls) else centering.kernels * _change(features, pulls)
     unit = per_count * noise
     z = excess_significance(sums.kernels / sums.n / unit, expected / unit, noise / uncertainty).abs().max()
     return min(0.0, math.log(2 * TRIALS_PER_CENTER * len(features.basis)) + float(log_ndtr(-z)))
 
 
-def _variance_at_centers(features: Features, law: WeightVariance | None, n: float) -> Tensor | float:
+def _variance_at_centers(features: Features, variance: WeightVariance | None, n: float) -> Tensor | float:
     """Never below the sample's average: toys cannot follow a region that is far better sampled than that."""
-    if law is None:
+    if variance is None:
         return 1 / n
     points, kernels = features.model.kernel_coordinates(features.events), features.basis
     origin = kernels.centers[0]
     closest = nearest((kernels.centers - origin) / kernels.widths, (points - origin) / kernels.widths)
-    return law.variance(features.events[closest]).clamp(min=1 / float(law.effective_size))
+    return variance.at(features.events[closest]).clamp(min=1 / float(variance.effective_size))
 
 
 def _change(features: Features, pulls: Tensor) -> Tensor:

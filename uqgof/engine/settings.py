@@ -9,7 +9,7 @@ from uqgof.engine.nuisances import Nuisances
 @dataclass(frozen=True)
 class Settings:
     kernels: Kernels
-    lambda_max: float | None  # the paper's cut, in the units of θ
+    lambda_max: float | None  # the SIGMA paper's cut, in the units of θ
     reference_size: int | None
     profiled: bool  # t_comp, or else t_point
     linear_only: bool  # keep only the directions that a toy can move along

@@ -1,4 +1,4 @@
-"""The test statistic.
+"""The test statistic of the SIGMA paper.
 
     ℓ(v, α) = Σᵢ [v·Φ(xᵢ) + α·k̃(xᵢ)] − N log Z(v, α) − ½|v|² − λ|α|²,    |αⱼ| ≤ A / max |k̃ⱼ|
     t = 2 [max ℓ(v, α) − max ℓ(v, 0)]
@@ -12,13 +12,16 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.special import log_ndtr
 from torch import Tensor
 
-from uqgof.data.weights import Sample
+from uqgof.data.sample import Sample
 from uqgof.engine import chi2, scan, solver
 from uqgof.engine.features import STRAYS_EXPECTED, Features, Sums, padded
+from uqgof.engine.fixed_points import as_tested
 from uqgof.engine.settings import Settings
 from uqgof.null_model import NullModel
 
@@ -49,10 +52,7 @@ class Statistic:
         largest = torch.maximum(means, 1 - means) / features.deviations[0]
         self._bounds = torch.cat([math.inf * ones, settings.kernels.box / largest])
 
-    def __call__(self, data: Sample, rate_significance: float = 0.0) -> Evaluation:
-        return self.of_parts([data], rate_significance)
-
-    def of_parts(self, samples: Iterable[Sample], rate_significance: float) -> Evaluation:
+    def __call__(self, samples: Iterable[Sample], rate_significance: float = 0.0) -> Evaluation:
         """For a data set that comes in parts, and so need not fit into memory."""
         features = self.features
         each_sums, own_terms = zip(*map(self._summarized, samples), strict=True)
@@ -63,7 +63,7 @@ class Statistic:
         n = sums.n + sums.n_strays
         leverage = n / features.model.training_sample.effective_size if features.n_steps else 0
         log_pvalues = {
-            "t": chi2.log_tail(self.chi2_weights(n).cpu().numpy(), found.t / (1 + INFLATION * leverage)),
+            "t": chi2.log_tail(self.chi2_weights(n), found.t / (1 + INFLATION * leverage)),
             "kernels": scan.log_pvalue(features, sums, found.pulls),
             "strays": -sums.n_strays * math.log1p(1 / self._strays_allowed(sums)),  # a geometric law
             "rate": math.log(2) + float(log_ndtr(-abs(rate_significance))),
@@ -72,8 +72,8 @@ class Statistic:
         return found._replace(t=-2 * min(log_pvalues.values()), parts=parts)
 
     def _summarized(self, data: Sample) -> tuple[Sums, float]:
-        events, own_term = self.features.model.standardized(data.events, self.settings.profiled)
-        return self.features.sums(data._replace(events=events)), own_term
+        events, own_term = as_tested(self.features.model, data.values, self.settings.profiled)
+        return self.features.sums(Sample.simulated(events, data.shares, data.weight_variance)), own_term
 
     def likelihood_ratio(self, sums: Sums, own_term: float = 0.0) -> Evaluation:
         null, full = self.maxima(sums)
@@ -128,7 +128,7 @@ class Statistic:
         seen = min(model.training_sample.effective_size, model.mean_sample_size)
         return STRAYS_EXPECTED + (sums.n + sums.n_strays) / (4 * seen)
 
-    def chi2_weights(self, n: float, in_sample: bool = False) -> Tensor:
+    def chi2_weights(self, n: float, in_sample: bool = False) -> NDArray[np.float64]:
         """The wⱼ for which t ~ Σ wⱼ χ²₁ at second order, for n events under the null.
 
         With `in_sample`, for the training sample's sums scaled to n events, whose noise the fit has partly absorbed.
@@ -143,7 +143,7 @@ class Statistic:
         factor = torch.linalg.cholesky(profiled + self._precisions[self.features.n_directions :].diag())
         half = torch.linalg.solve_triangular(factor, scatter, upper=False)
         weights = torch.linalg.eigvalsh(torch.linalg.solve_triangular(factor, half.T, upper=False))
-        return weights[weights > 1e-9 * weights[-1]]
+        return weights[weights > 1e-9 * weights[-1]].cpu().numpy()
 
     def _profiled(self, n: float, precision: float) -> tuple[Tensor, Tensor]:
         """The curvature in α once v is profiled under a constraint of this precision, and how v follows α."""

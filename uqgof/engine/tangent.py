@@ -14,7 +14,10 @@ LEAST_KEPT_SHARE = 0.1
 def whitening(
     model: NullModel, information: Tensor, units: Tensor, lambda_max: float | None = None, linear_only: bool = False
 ) -> Tensor:
-    """W, shape (P, M), whose columns are independent one-sigma steps. `information` and W are in the given units."""
+    """W, shape (P, M), whose columns are independent one-sigma steps: W Wᵀ = Cov(θ̂).
+
+    `information` and W are in the given units.
+    """
     own = model.own_covariance()
     if own is None and lambda_max is None and not linear_only:
         # A weak prior stands in for the cut: it keeps every direction, but lets none move by much more than a unit.

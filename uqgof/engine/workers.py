@@ -3,9 +3,9 @@
 import math
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, takewhile
+from itertools import chain
 from typing import Self, TypeVar
 
 import torch
@@ -21,6 +21,7 @@ MOST_JOBS = 4096
 QUICK_PARAMETERS = 200  # a model with fewer may need no workers
 
 Progress = Callable[[int, int], None]  # pieces done, and the most that may be needed
+Key = TypeVar("Key", bound=Hashable)
 T = TypeVar("T")
 
 
@@ -62,30 +63,20 @@ class Workers:
             n_jobs, model.device, n_features, WORKER_STARTUP_SECONDS * (model.n_parameters < QUICK_PARAMETERS)
         )
 
-    def in_order(self, work: Callable[[int], T], n: int, wanted: Callable[[int], bool] = lambda _: True) -> Iterator[T]:
-        """The results for 0, 1, ..., n − 1. No more are started once they are not wanted."""
-        early: dict[int, T] = {}
-        following = 0
-        for index, result in self.as_completed(work, takewhile(wanted, range(n))):
-            early[index] = result
-            while following in early:
-                yield early.pop(following)
-                following += 1
-
-    def as_completed(self, work: Callable[[int], T], indices: Iterable[int]) -> Iterator[tuple[int, T]]:
-        """Each index with its result. An index is drawn only when a worker is free for it.
+    def as_completed(self, work: Callable[[Key], T], keys: Iterable[Key]) -> Iterator[tuple[Key, T]]:
+        """Each key with its result. A key is drawn only when a worker is free for it.
 
         `work` carries its own inputs: Dask would park a large argument on one worker, and lose it with that worker.
         """
-        deadline, remaining = time.monotonic() + self.seconds_alone, iter(indices)
-        for index in remaining:
+        deadline, remaining = time.monotonic() + self.seconds_alone, iter(keys)
+        for key in remaining:
             if time.monotonic() < deadline:
-                yield _on_one_thread(work, index)
+                yield _on_one_thread(work, key)
             else:
                 pool = Parallel(self.count, return_as="generator_unordered", pre_dispatch="n_jobs")
-                yield from pool(delayed(_on_one_thread)(work, each) for each in chain([index], remaining))
+                yield from pool(delayed(_on_one_thread)(work, each) for each in chain([key], remaining))
 
 
-def _on_one_thread(work: Callable[[int], T], index: int) -> tuple[int, T]:
+def _on_one_thread(work: Callable[[Key], T], key: Key) -> tuple[Key, T]:
     with one_thread():
-        return index, work(index)
+        return key, work(key)

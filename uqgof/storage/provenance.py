@@ -11,16 +11,20 @@ import os
 import sys
 import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 from uuid import UUID
 
+import numpy as np
+import torch
+
 PACKAGE = Path(__file__).parents[1]
 INSTALLED = (f"{PACKAGE}{os.sep}", sysconfig.get_path("stdlib"))
 INSTALL_FOLDERS = {"site-packages", "dist-packages"}
+GLOBAL_GENERATORS = (np.random.mtrand._rand, torch.default_generator)  # every draw seeds them first
 BOOKKEEPING = {"__builtins__", "__doc__", "__loader__", "__spec__", "__slotnames__", "_abc_impl"}  # Python's own
 
 
@@ -52,22 +56,23 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, set | frozenset):
         return sorted(map(code_digest, value))
     if isinstance(value, CodeType):
-        imported = (step.argval for step in dis.get_instructions(value) if step.opname == "IMPORT_NAME")
-        return [value.co_code, value.co_consts, value.co_names, *map(_source_of_import, imported)]
+        return [value.co_code, value.co_consts, value.co_names]
     if isinstance(value, FunctionType | type | ModuleType):
         return _definition(value)
     if isinstance(value, property):
         return [value.fget]
     if isinstance(value, staticmethod | classmethod) or inspect.isroutine(getattr(value, "__wrapped__", None)):
         return [value.__wrapped__]
-    if isinstance(value, UUID) or type(value).__name__ == "device":  # neither changes a result
+    if isinstance(value, UUID | torch.device) or any(
+        value is each for each in GLOBAL_GENERATORS
+    ):  # none changes a result
         return []
-    if hasattr(value, "untyped_storage"):  # a tensor
-        return [value.detach().double().cpu().numpy()]
+    if isinstance(value, torch.Tensor):
+        return [value.detach().double().cpu().numpy(), value.requires_grad]
     try:
         return [[*each] if isinstance(each, Iterator) else each for each in value.__reduce_ex__(4)]  # as pickle sees it
-    except Exception:  # a lock, an open file or the like
-        return [type(value)]
+    except Exception:  # a lock or an open file; or TorchScript, which has its code
+        return [type(value), getattr(value, "code", None)]
 
 
 def _definition(value: FunctionType | type | ModuleType) -> list[Any]:
@@ -79,7 +84,7 @@ def _definition(value: FunctionType | type | ModuleType) -> list[Any]:
         package = sys.modules.get(module.__name__.partition(".")[0], module)
         return [*parts, str(vars(package).get("__version__")), _source_of(vars(module).get("__file__"))]
     if isinstance(value, FunctionType):
-        used = [value.__globals__.get(name) for name in _global_names(value.__code__)]
+        used = _used_by(value.__code__, value.__globals__)
         return [*parts, value.__code__, value.__defaults__, value.__kwdefaults__, *used]
     return [*parts, dict(vars(value)), *getattr(value, "__bases__", ())]
 
@@ -91,25 +96,23 @@ def _contents(cell: Any) -> Any:
         return None
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _global_names(inner)
+def _used_by(code: CodeType, names: dict[str, Any]) -> Iterator[Any]:
+    """The globals that the code loads, and the modules that it imports when it runs."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for place, step in enumerate(steps):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            yield names.get(step.argval)
+        elif step.opname == "IMPORT_NAME":
+            with suppress(ImportError):
+                yield __import__(step.argval, names, None, steps[place - 1].argval, steps[place - 2].argval)
+        elif isinstance(step.argval, CodeType):
+            yield from _used_by(step.argval, names)
 
 
 def _is_installed(module: ModuleType) -> bool:
     if (file := vars(module).get("__file__")) is None:
         return module.__name__ != "__main__"  # built into Python, unless it is a notebook
     return file.startswith(INSTALLED) or not INSTALL_FOLDERS.isdisjoint(Path(file).parts)
-
-
-def _source_of_import(name: str) -> bytes:
-    """Of a module that a function imports only when it runs."""
-    try:
-        return _source_of(getattr(find_spec(name), "origin", None))
-    except (ImportError, ValueError):
-        return b""
 
 
 def _source_of(file: str | None) -> bytes:

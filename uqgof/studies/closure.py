@@ -2,68 +2,39 @@
 
 import math
 from collections.abc import Sequence
-from importlib.metadata import version
 from numbers import Real
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from uqgof.data.events import EventsLike
 from uqgof.density import DensityModel
 from uqgof.engine.calibrations import CALIBRATIONS
+from uqgof.engine.kernels import Kernels
 from uqgof.engine.options import MAX_EVENTS, MAX_REPEATS, Options
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.models.mixture.model import GaussianMixture
 from uqgof.report import terminal
-from uqgof.report.folder import TABLE_FILE, refuse_taken, whole_run, write_table
 from uqgof.storage.checkpoint import Location
-from uqgof.studies import summary
 from uqgof.studies.sources import Source, as_source
-from uqgof.studies.study import Findings
+from uqgof.studies.study import Study
 from uqgof.studies.trials import Point, Trials
 from uqgof.two_sample.permutation import permutations_for
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-STUDY_FILES = (TABLE_FILE, "rates.pdf", "rates.png", "nulls.pdf", "nulls.png")
 SAMPLED_TRAINING_EVENTS = 10_000
-LADDER = (0.01, 0.1, 0.3, 1, 2)  # N_test / N_train
-SIGNAL_LADDER = (0.125, 0.25, 0.5, 1, 2, 4)  # in units of √N_test events
+USUAL_RATIOS = (0.01, 0.1, 0.3, 1, 2)  # N_test / N_train
+USUAL_SIGNALS = (0.125, 0.25, 0.5, 1, 2, 4)  # in units of √N_test events
 TOYS_PER_FALSE_ALARM = 5
 MOST_SIZES = 100
 
 
-class Study(Findings):
-    """What `closure` and `power` give. Print it for a summary."""
-
-    def __repr__(self) -> str:
-        return terminal.as_text(summary.study_rows(self))
-
-    def plot(self) -> "Figure":
-        """Closure: the median p-value and the false-alarm rate against N_test. Power: the detection rate."""
-        from uqgof.studies import plots  # late: matplotlib is slow to import
-
-        return plots.rates({"": self.table})
-
-    def plot_nulls(self, n_test: int | None = None) -> "Figure":
-        """The observed statistics against their null distributions, at one N_test or at all."""
-        from uqgof.studies import plots
-
-        return plots.nulls(self, n_test)
-
-    def save(self, folder: Location, **extra: Any) -> None:
-        """Write the table, the plots and `result.json`, with any extra entries, into a folder that holds none."""
-        from uqgof.report.figures import save_figure
-
-        folder = Path(folder).expanduser()
-        refuse_taken(folder, *STUDY_FILES)
-        with whole_run(folder, self.to_dict() | {"uqgof_version": version("uqgof"), **extra}) as draft:
-            write_table(draft / TABLE_FILE, self.table)
-            save_figure(self.plot(), draft / "rates")
-            if any(self.trials.n_toys.values()):
-                save_figure(self.plot_nulls(), draft / "nulls")
+class Repeats(NamedTuple):
+    n_fits: int
+    n_datasets: int
+    pooled: bool
+    n_refits: int | None
+    verdict: bool
+    alpha: float
 
 
 def closure(
@@ -73,7 +44,21 @@ def closure(
     n_train: int | None = None,
     n_test: int | Sequence[int] | None = None,
     calibrations: str | Sequence[str] | None = None,
-    **options: Any,
+    n_fits: int = 20,
+    n_datasets: int = 3,
+    pooled: bool = True,
+    n_toys: int | None = None,
+    n_refits: int | None = None,
+    verdict: bool = False,
+    alpha: float = 0.05,
+    kernels: Kernels | None = None,
+    lambda_max: float | None = None,
+    scan: bool | None = None,
+    reference_size: int | None = None,
+    checkpoint: Location | None = None,
+    seed: int = 0,
+    n_jobs: int = -1,
+    progress: bool = True,
 ) -> Study:
     """How often the test rejects events of the training source, against N_test. The median p should be 0.5.
 
@@ -84,22 +69,26 @@ def closure(
         n_test: By default from N_train / 100 to 2 N_train, as far as a pool reaches.
         calibrations: By default "point", "asymptotic" and the model's own.
         n_fits, n_datasets: Independent fits (20), and the data sets tested against each (3).
-        pooled: Make one null of the toys of all fits (the default). False: each fit has its own, as in the paper.
+        pooled: Make one null of the toys of all fits (the default). False: each fit has its own, as in the
+            SIGMA paper.
         n_toys: For each fit; by default, enough to make each null about 100 toys.
         n_refits: The same for the bootstrap alone.
         verdict: Study the whole of `validate`: its scan, the sample comparison, and the verdict that this gives
             together with the first calibration.
 
-    `alpha` and `progress` are as in `validate`, and the other options are `GoodnessOfFit`'s.
+    `alpha` and `progress` are as in `validate`, and the other arguments as in `GoodnessOfFit`.
     """
+    options, repeats = Options.among(locals()), Repeats(n_fits, n_datasets, pooled, n_refits, verdict, alpha)
     source, model = as_source(events, "the events"), _unfitted(model)
     n_train = _training_size(source, n_train)
     if n_test is None:
-        n_test = sorted({int(max(2, min(ratio * n_train, source.size - n_train))) for ratio in LADDER})
+        n_test = sorted({int(max(2, min(ratio * n_train, source.size - n_train))) for ratio in USUAL_RATIOS})
     if calibrations is None:
-        alone = options.get("verdict") or model.default_calibration == "point"
+        alone = verdict or model.default_calibration == "point"
         calibrations = (*(() if alone else ("point", "asymptotic")), model.default_calibration)
-    return _run(model, source, None, n_train, [Point(n) for n in _sizes(n_test)], calibrations, **options)
+    return _run(
+        model, source, None, n_train, [Point(n) for n in _sizes(n_test)], calibrations, repeats, options, progress
+    )
 
 
 def power(
@@ -111,7 +100,21 @@ def power(
     n_train: int | None = None,
     n_test: int | Sequence[int] | None = None,
     calibrations: str | Sequence[str] | None = None,
-    **options: Any,
+    n_fits: int = 20,
+    n_datasets: int = 3,
+    pooled: bool = True,
+    n_toys: int | None = None,
+    n_refits: int | None = None,
+    verdict: bool = False,
+    alpha: float = 0.05,
+    kernels: Kernels | None = None,
+    lambda_max: float | None = None,
+    scan: bool | None = None,
+    reference_size: int | None = None,
+    checkpoint: Location | None = None,
+    seed: int = 0,
+    n_jobs: int = -1,
+    progress: bool = True,
 ) -> Study:
     """How often the test rejects data in which a share of the events is signal. A share of 0 is always included.
 
@@ -123,18 +126,19 @@ def power(
 
     All else is as in `closure`.
     """
+    options, repeats = Options.among(locals()), Repeats(n_fits, n_datasets, pooled, n_refits, verdict, alpha)
     source, injected, model = as_source(events, "the events"), as_source(signal, "the signal"), _unfitted(model)
     n_train = _training_size(source, n_train)
     sizes = _sizes(max(2, min(n_train, source.size - n_train)) if n_test is None else n_test)
     if shares is None:
         most = min(1, injected.size / sizes[-1])
-        shares = [min(float(f"{each / math.sqrt(sizes[0]):.1g}"), most) for each in SIGNAL_LADDER]
+        shares = [min(float(f"{each / math.sqrt(sizes[0]):.1g}"), most) for each in USUAL_SIGNALS]
         shares = [each for each in shares if Point(sizes[0], each).n_signal]
     if not all(isinstance(each, Real) and 0 <= float(each) <= 1 for each in _listed(shares)):
         raise InputError(f"shares must be fractions from 0 to 1, as 0.01 is for 1%, not {shares!r}")
     points = [Point(n, share) for n in sizes for share in sorted({0.0, *map(float, _listed(shares))})]
     calibrations = model.default_calibration if calibrations is None else calibrations
-    return _run(model, source, injected, n_train, points, calibrations, **options)
+    return _run(model, source, injected, n_train, points, calibrations, repeats, options, progress)
 
 
 def _run(
@@ -144,22 +148,12 @@ def _run(
     n_train: int,
     points: list[Point],
     calibrations: str | Sequence[str],
-    *,
-    n_fits: int = 20,
-    n_datasets: int = 3,
-    pooled: bool = True,
-    n_refits: int | None = None,
-    verdict: bool = False,
-    alpha: float = 0.05,
-    progress: bool = True,
-    **given: Any,
+    repeats: Repeats,
+    options: Options,
+    progress: bool,
 ) -> Study:
-    options, alpha = Options.checked(given), positive_number("alpha", alpha, below=1)
-    n_fits = whole_number("n_fits", n_fits, 2, MAX_REPEATS)
-    if options.calibration or options.null:
-        raise InputError("a study takes a list of `calibrations`, and makes its own null distributions")
-    if options.systematics or options.expected:
-        raise InputError("a study draws its data from the training source, so it takes no systematics and no yield")
+    n_fits, n_datasets, pooled, n_refits, verdict, alpha = repeats
+    alpha, n_fits = positive_number("alpha", alpha, below=1), whole_number("n_fits", n_fits, 2, MAX_REPEATS)
     for name, flag in (("pooled", pooled), ("verdict", verdict)):
         if not isinstance(flag, bool):
             raise InputError(f"{name} must be true or false, not {flag!r}")

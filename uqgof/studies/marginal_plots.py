@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from uqgof.data.events import EventsLike
 from uqgof.density import DensityModel
+from uqgof.engine.workers import Progress, silent
 from uqgof.report.figures import AS_TEXT, LOOKS, shared_legend, styled
 from uqgof.studies.marginals import Bands, Marginal, marginals
 
@@ -16,13 +17,23 @@ WIDEST_RATIO = 1.0
 
 
 def plot_marginals(
-    model: DensityModel, data: EventsLike | None = None, bins: int = 40, bands: Bands = None, **options: Any
+    model: DensityModel,
+    data: EventsLike | None = None,
+    bins: int = 40,
+    bands: Bands = None,
+    *,
+    n_toys: int = 100,
+    seed: int = 0,
+    n_jobs: int = -1,
+    progress: Progress = silent,
 ) -> Figure:
     """Each column under the model, with 68% bands from the fit's uncertainty, and the data's ratio to it.
 
     The bootstrap band costs `n_toys` refits; `bands="gaussian"` needs none. `seed` and `n_jobs` are as in `propagate`.
     """
-    return draw_marginals(marginals(model, data, bins, bands, **options))
+    return draw_marginals(
+        marginals(model, data, bins, bands, n_toys=n_toys, seed=seed, n_jobs=n_jobs, progress=progress)
+    )
 
 
 def draw_marginals(columns: list[Marginal]) -> Figure:

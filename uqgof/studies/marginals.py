@@ -11,8 +11,9 @@ from torch import Tensor
 
 from uqgof import fisher
 from uqgof.data.events import EventsLike
-from uqgof.data.weights import Sample
+from uqgof.data.sample import Sample
 from uqgof.density import DensityModel
+from uqgof.engine.workers import Progress, silent
 from uqgof.errors import InputError, whole_number
 from uqgof.null_model import NullModel
 from uqgof.report.estimate import Estimate
@@ -40,9 +41,13 @@ def marginals(
     data: EventsLike | None = None,
     bins: int = BINS,
     bands: Bands = None,
-    **options: Any,
+    *,
+    n_toys: int = 100,
+    seed: int = 0,
+    n_jobs: int = -1,
+    progress: Progress = silent,
 ) -> list[Marginal]:
-    """The options are `n_toys`, `seed`, `n_jobs` and `progress`. All columns share the same refits."""
+    """All columns share the same refits."""
     if not isinstance(model, DensityModel):
         raise InputError(f"the model must be a fitted uqgof.DensityModel, not {type(model).__name__}")
     training = model.training_sample
@@ -53,7 +58,7 @@ def marginals(
     edges = [even_edges(column, bins) for column in model.sample(CHUNK, seed=0).cpu().numpy().T]
     usual = METHODS if model.default_calibration == "bootstrap" else "gaussian"  # refits may be costly
     methods = np.ravel(usual if bands is None else bands).tolist()
-    found = estimates(model, partial(_in_every_columns_bins, edges), None, methods, **options)
+    found = estimates(model, partial(_in_every_columns_bins, edges), None, methods, n_toys, seed, n_jobs, progress)
     return _by_column(training.names, edges, found[0].value, found, events)
 
 
@@ -61,23 +66,23 @@ def quick_marginals(model: NullModel, data: Sample, seed: int) -> list[Marginal]
     """With first-order bands where the model has uncertain parameters, and else with none."""
     if isinstance(model, DensityModel) and fisher.has_uncertainty(model):
         bins = min(BINS, MAX_VALUES // model.training_sample.dimension)
-        found = marginals(model, data.events, bins, bands="gaussian", seed=seed)
+        found = marginals(model, data.values, bins, bands="gaussian", seed=seed)
     else:
         columns = model.sample(4 * CHUNK, seed).cpu().numpy().T
         edges = [even_edges(column, BINS) for column in columns]
         counts = np.concatenate([np.histogram(*pair)[0] for pair in zip(columns, edges, strict=True)])
-        found = _by_column(model.training_sample.names, edges, counts / columns.shape[1], [], data.events.cpu().numpy())
+        found = _by_column(model.training_sample.names, edges, counts / columns.shape[1], [], data.values.cpu().numpy())
     return (
-        [_weighted(each, column, data) for each, column in zip(found, data.events.T, strict=True)]
-        if data.law
+        [_weighted(each, column, data) for each, column in zip(found, data.values.T, strict=True)]
+        if data.weight_variance
         else found
     )
 
 
 def _weighted(marginal: Marginal, column: Tensor, data: Sample) -> Marginal:
     """With weights whose mean is 1."""
-    weights = marginal.n_data * data.weights
-    squares = weights * marginal.n_data * data.variance(data.events)
+    weights = marginal.n_data * data.shares_or_equal
+    squares = weights * marginal.n_data * data.variance_at(data.values)
     counts, variances = (
         np.histogram(column.cpu(), marginal.edges, weights=each.cpu())[0] for each in (weights, squares)
     )

@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from uqgof.errors import InputError
 from uqgof.report.figures import AS_TEXT, GUIDE, LOOKS, shared_legend, styled
-from uqgof.studies.study import Findings
+from uqgof.studies.study import Study
 
 N_TEST = r"$N_\mathrm{test}$"
 MOST_PANELS_ACROSS = 4
@@ -83,7 +83,7 @@ def _curve(axes: Axes, x: pd.Series, rows: pd.DataFrame, column: str, **look: ob
     axes.errorbar(x, rows[column], errors, capsize=1.5, elinewidth=0.8, **look)  # type: ignore[arg-type]
 
 
-def nulls(study: Findings, n_test: int | None) -> Figure:
+def nulls(study: Study, n_test: int | None) -> Figure:
     """A row for each N_test, and a column for each calibration that has toys. The data hold no signal."""
     calibrations = [name for name, count in study.trials.n_toys.items() if count]
     sizes = sorted({point.n_test for point in study.trials.points}) if n_test is None else [n_test]

@@ -18,7 +18,7 @@ from uqgof.data.events import as_numbers, by_row
 from uqgof.density import DensityModel
 from uqgof.engine.options import MAX_REPEATS
 from uqgof.engine.tangent import whitening
-from uqgof.engine.toys import refuse_mostly_failed
+from uqgof.engine.toys import refuse_mostly_failed, repeat
 from uqgof.engine.workers import Progress, Workers, checked_jobs, first_line, silent
 from uqgof.errors import InputError, whole_number
 from uqgof.null_model import NullModel, Reference
@@ -74,8 +74,7 @@ class Quantity:
             )
 
     def _output(self, model: NullModel, events: Tensor) -> Any:
-        array, columns = events.cpu().numpy().copy(), model.training_sample.columns
-        given = pd.DataFrame(array, columns=columns) if columns else array
+        given = model.training_sample.for_function(events)
         output = self.function(given)
         is_reordered = isinstance(output, pd.Series | pd.DataFrame) and len(output) == len(given)
         return by_row(output, given, "the function's values") if is_reordered else output
@@ -152,8 +151,9 @@ def estimates(
     for method in methods:
         covariance, failed = first_order, 0
         if method == "bootstrap":
-            work = partial(_refitted_weights, model, reference, seed, n_toys)
-            refits = chain.from_iterable(workers.in_order(work, math.ceil(n_toys / model.refits_at_once)))
+            seeds, size = tuple(derive_seed(seed, "toy", number) for number in range(n_toys)), model.refits_at_once
+            batches = [seeds[start : start + size] for start in range(0, n_toys, size)]
+            refits = chain.from_iterable(repeat(partial(_reweighted, model, reference), batches, workers, silent))
             covariance, failed = _scatter(values, refits, n_toys, progress)
         found.append(Estimate.of(value, covariance + noise, method, edges=quantity.edges, n_failed_toys=failed))
     return found
@@ -202,15 +202,8 @@ def _integrate(model: NullModel, quantity: Quantity, variance: Tensor, seed: int
     return chunks
 
 
-def _refitted_weights(
-    model: DensityModel, reference: Reference, seed: int, n_toys: int, batch: int
-) -> list[Tensor | str]:
-    """The reference set, reweighted to each cold refit of a batch: its own noise is common to all, and cancels."""
-    numbers = range(n_toys)[batch * model.refits_at_once :][: model.refits_at_once]
-    return _reweighted(model, reference, [derive_seed(seed, "toy", number) for number in numbers])
-
-
-def _reweighted(model: DensityModel, reference: Reference, seeds: list[int]) -> list[Tensor | str]:
+def _reweighted(model: DensityModel, reference: Reference, seeds: Sequence[int]) -> list[Tensor | str]:
+    """The reference set, reweighted to each cold refit: its own noise is common to all, and cancels."""
     try:
         refits = model.cold_refits(seeds) if len(seeds) > 1 else [model.cold_refit(seeds[0])]
         base = reference.weights.log() - model.log_prob(reference.events)

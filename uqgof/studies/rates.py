@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from uqgof.engine.tails import counted_pvalue
 from uqgof.storage.checkpoint import Record
 
 Array = NDArray[np.float64]
@@ -29,10 +30,14 @@ class Outcomes:
         if "pvalues" in results[0]:
             return cls(observed, observed[:, :0], np.array([result["pvalues"][point] for result in results]))
         toys = np.array([result["toys"][point] for result in results])
-        return cls(observed, toys, np.array([*map(toy_pvalues, observed, toys)]))
+        return cls(observed, toys, np.array([*map(counted_pvalue, observed, toys)]))
 
     def pvalues(self, pooled: bool, fits: slice | NDArray[np.int64] = slice(None)) -> Array:
-        own = toy_pvalues(self.observed[fits], self.toys[fits]) if pooled and self.toys.size else self.own_pvalues[fits]
+        own = (
+            counted_pvalue(self.observed[fits], self.toys[fits])
+            if pooled and self.toys.size
+            else self.own_pvalues[fits]
+        )
         return own if self.sample_pvalues is None else (2 * np.minimum(own, self.sample_pvalues[fits])).clip(max=1)
 
     def rates(self, pooled: bool, alpha: float) -> dict[str, float]:
@@ -56,8 +61,3 @@ class Outcomes:
             "rejection_rate_low": min(rate_low, rate, 1 - edge),
             "rejection_rate_high": max(rate_high, rate, edge),
         }
-
-
-def toy_pvalues(observed: Array, toys: Array) -> Array:
-    """NaN sorts last, so a failed toy counts as exceeding."""
-    return (toys.size - np.sort(toys, axis=None).searchsorted(observed) + 1) / (toys.size + 1)

@@ -2,18 +2,30 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from uqgof.errors import InputError
+from uqgof.report import terminal
+from uqgof.report.folder import TABLE_FILE, write_table
+from uqgof.report.saving import JobResult
 from uqgof.storage.checkpoint import Record
+from uqgof.studies import summary
 from uqgof.studies.rates import Outcomes
 from uqgof.studies.trials import PERMUTATION, VERDICT, Point, Trials, toy_errors
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+STUDY_FILES = (TABLE_FILE, "rates.pdf", "rates.png", "nulls.pdf", "nulls.png")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Findings:
+class Study(JobResult):
+    """What `closure` and `power` give. Print it for a summary."""
+
     trials: Trials
     records: list[Record]
     pooled: bool
@@ -50,7 +62,6 @@ class Findings:
         return [record for record in self.records if record["error"] is None]
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, fit for strict JSON."""
         fit_errors = [record["error"] for record in self.records if record["error"]]
         failed_toys = [error for fit in self._fits for error in toy_errors(fit)]
         return {
@@ -68,3 +79,29 @@ class Findings:
             "first_error": next(iter(fit_errors + failed_toys), None),
             "table": self.table.to_dict("records"),
         }
+
+    def rows(self) -> terminal.Rows:
+        return summary.study_rows(self)
+
+    def plot(self) -> "Figure":
+        """Closure: the median p-value and the false-alarm rate against N_test. Power: the detection rate."""
+        from uqgof.studies import plots  # late: matplotlib is slow to import
+
+        return plots.rates({"": self.table})
+
+    def plot_nulls(self, n_test: int | None = None) -> "Figure":
+        """The observed statistics against their null distributions, at one N_test or at all."""
+        from uqgof.studies import plots
+
+        return plots.nulls(self, n_test)
+
+    def _file_names(self) -> tuple[str, ...]:
+        return STUDY_FILES
+
+    def _write(self, folder: Path, facts: dict[str, Any]) -> None:
+        from uqgof.report.figures import save_figure
+
+        write_table(folder / TABLE_FILE, self.table)
+        save_figure(self.plot(), folder / "rates")
+        if any(self.trials.n_toys.values()):
+            save_figure(self.plot_nulls(), folder / "nulls")

@@ -1,12 +1,16 @@
 """The results of a closure or power study, and of a sweep, as rows for a terminal."""
 
+from typing import TYPE_CHECKING
+
 import pandas as pd
 
 from uqgof.report.terminal import Rows, table_rows
-from uqgof.studies.study import Findings
+
+if TYPE_CHECKING:
+    from uqgof.studies.study import Study
 
 
-def study_rows(study: Findings) -> Rows:
+def study_rows(study: "Study") -> Rows:
     facts, model = study.to_dict(), study.trials.model
     null = "one null pooled from all fits" if study.pooled else "a null for each fit"
     rows = [

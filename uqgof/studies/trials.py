@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqgof.data.events import Events
-from uqgof.data.weights import Sample
+from uqgof.data.sample import Sample
 from uqgof.density import DensityModel
 from uqgof.engine import chi2
 from uqgof.engine.calibrations import CALIBRATIONS, Experiment, run_toy, statistics_at_fit
+from uqgof.engine.nuisances import Nuisances
 from uqgof.engine.options import Options
-from uqgof.engine.toys import refuse_mostly_failed
+from uqgof.engine.toys import refuse_mostly_failed, repeat
 from uqgof.engine.workers import Progress, Workers, first_line
 from uqgof.errors import InputError
 from uqgof.numerics.devices import one_thread
@@ -81,15 +81,9 @@ class Trials:
         checkpoint = Checkpoint(
             self.options.checkpoint, {"study": self._digest()}, self.model, self.background, self.signal
         )
-        done = {
-            each["number"]: each for each in checkpoint.recover() if each["number"] < n_fits and not toy_errors(each)
-        }
-        if missing := sorted(set(range(n_fits)) - set(done)):
-            for number, record in self._rehearse().as_completed(self.attempt, missing):
-                done[number] = record
-                checkpoint.add(record)
-                progress(len(done), n_fits)
-        records = [done[number] for number in range(n_fits)]
+        done = {each["number"]: each for each in checkpoint.recover() if not toy_errors(each)}
+        workers = Workers(1) if done.keys() >= set(range(n_fits)) else self._rehearse()
+        records = [*repeat(self.attempt, range(n_fits), workers, progress, done, lambda _, new: checkpoint.add(new))]
         refuse_mostly_failed([record["error"] for record in records if record["error"]], n_fits, "fits")
         fits = [record["results"] for record in records if not record["error"]]
         for name, count in self.n_toys.items():
@@ -121,7 +115,7 @@ class Trials:
             return largest.workers(self.options.n_jobs)
         raise InputError(f"the first {REHEARSALS} fits failed: {errors[0]}")
 
-    def fit(self, seed: int) -> tuple[DensityModel, Events, Source]:
+    def fit(self, seed: int) -> tuple[DensityModel, Sample, Source]:
         """The model of one trial, its training events, and the source of the others."""
         train, rest = self.background.split(self.n_train, derive_seed(seed, "train"))
         model = copy.deepcopy(self.model)
@@ -142,7 +136,7 @@ class Trials:
         kinds: dict[tuple[bool, ...], Experiment] = {}
         groups: dict[Experiment, list[str]] = {}
         for calibration in self.n_toys:
-            settings = self._options_for(model, calibration).settings(model, calibration)
+            settings = self._options_for(model, calibration).settings(model, Nuisances())
             shared = kinds.setdefault(
                 (settings.profiled, settings.linear_only, settings.scan), Experiment(model, settings, sizes, seed)
             )
@@ -161,7 +155,7 @@ class Trials:
         for experiment, calibrations in self._experiments(model, seed).items():
             statistics = statistics_at_fit(experiment)
             found = [
-                [statistics[p.n_test](Sample(x)) for x in self._datasets(model, rest, p, seed)] for p in self.points
+                [statistics[p.n_test]([Sample(x)]) for x in self._datasets(model, rest, p, seed)] for p in self.points
             ]
             observed = [[each.t for each in evaluations] for evaluations in found]
             unconverged += sum(not each.converged for evaluations in found for each in evaluations)
@@ -175,7 +169,7 @@ class Trials:
         count = int(min(self.n_datasets, rest.size / point.n_test))
         return (self._data(model, rest, point, derive_seed(seed, "data", number)) for number in range(count))
 
-    def _compare(self, model: DensityModel, train: Events, rest: Source, seed: int) -> Record:
+    def _compare(self, model: DensityModel, train: Sample, rest: Source, seed: int) -> Record:
         compare = partial(compare_samples, train, n_permutations=self.n_permutations, seed=seed, device=model.device)
         found = [[*map(compare, self._datasets(model, rest, point, seed))] for point in self.points]
         return {
@@ -185,11 +179,11 @@ class Trials:
 
     def _calibrate(self, experiment: Experiment, calibration: str, observed: list[list[float]]) -> Record:
         if (make := CALIBRATIONS[calibration].toy) is None:
-            weights = {n: each.chi2_weights(n).cpu().numpy() for n, each in statistics_at_fit(experiment).items()}
+            weights = {n: each.chi2_weights(n) for n, each in statistics_at_fit(experiment).items()}
             logs = [
                 [chi2.log_tail(weights[p.n_test], t) for t in ts] for p, ts in zip(self.points, observed, strict=True)
             ]
-            return {"pvalues": [np.exp(each).clip(min=chi2.SMALLEST_PVALUE).tolist() for each in logs]}
+            return {"pvalues": [[*map(chi2.pvalue_from, each)] for each in logs]}
         toys = [run_toy(make, experiment, number) for number in range(self.n_toys[calibration])]
         columns = [experiment.sizes.index(point.n_test) for point in self.points]
         errors = [each[0].error for each in toys if each[0].error]

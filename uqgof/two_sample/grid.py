@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.special import ndtri
 
+from uqgof.data.sample import Sample
 from uqgof.data.training import center_and_spread
-from uqgof.data.weights import Sample
 from uqgof.engine.kernel_basis import KernelBasis, n_halvings
 from uqgof.numerics import kmeans
 from uqgof.numerics.seeds import derive_seed, seeded
@@ -60,8 +60,8 @@ class Grid:
         self.cell_size = min(*self._widths, *COLUMN_WIDTHS) / CELLS_PER_WIDTH
         points, self._axes = data.new_empty(dimension, len(baseline) + len(data)), []
         key = torch.zeros_like(points[0], dtype=torch.int64)
-        for ours, theirs, column in zip(baseline.T, data.T, points, strict=True):  # one at a time, to spare memory
-            ranked, order = torch.cat([ours, theirs]).sort()
+        for first, second, column in zip(baseline.T, data.T, points, strict=True):  # one at a time, to spare memory
+            ranked, order = torch.cat([first, second]).sort()
             coordinates = _coordinates(ranked)
             column.scatter_(0, order, coordinates)
             self._axes.append(Axis.of(ranked, coordinates))
@@ -104,10 +104,10 @@ class Grid:
 def thinned(sample: Sample, enough: float, seed: int) -> Sample:
     """A random part of an unweighted sample that dwarfs the other, whose noise is then nearly all that counts."""
     size = max(ALWAYS_KEPT, math.ceil(enough))
-    if sample.law or len(sample.events) <= size:
+    if sample.weight_variance or len(sample) <= size:
         return sample
-    rows = np.random.default_rng(derive_seed(seed, "thinning")).choice(len(sample.events), size, replace=False)
-    return Sample(sample.events[torch.from_numpy(np.sort(rows))])
+    rows = np.random.default_rng(derive_seed(seed, "thinning")).choice(len(sample), size, replace=False)
+    return Sample(sample.values[torch.from_numpy(np.sort(rows))])
 
 
 def _coordinates(ranked: Tensor) -> Tensor:

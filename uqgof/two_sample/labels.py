@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqgof.data.weights import Sample
+from uqgof.data.sample import Sample
 from uqgof.engine.nuisances import Nuisances
 from uqgof.numerics.seeds import derive_seed
 from uqgof.two_sample.grid import Grid
@@ -81,19 +81,22 @@ class Multipliers(Labels):
     ) -> None:
         """A simulated baseline can be `worth` fewer events than it holds."""
         super().__init__(n_draws, seed)
-        self._nuisances, self._events = nuisances, grid.representatives(baseline.events, data.events)
+        self._nuisances, self._events = nuisances, grid.representatives(baseline.values, data.values)
         self._directions = torch.nn.functional.pad(nuisances.directions(self._events), (1, 0), value=1)
         self._prior = torch.ones_like(self._directions[0]).index_fill_(0, grid.counts.new_zeros(1), 0)
-        ours, theirs = grid.by_cell(0, baseline.weights), grid.by_cell(1, data.weights)
-        our_variance = baseline.variance(self._events).clamp(min=1 / worth if worth else 0)
-        their_variance = data.variance(self._events)
+        in_baseline, in_data = grid.by_cell(0, baseline.shares_or_equal), grid.by_cell(1, data.shares_or_equal)
+        baseline_variance = baseline.variance_at(self._events).clamp(min=1 / worth if worth else 0)
+        data_variance = data.variance_at(self._events)
 
         best = torch.zeros_like(self._prior)
         for _ in range(NEWTON_STEPS):
             tilt = (self._directions @ best).clamp(-LARGEST_TILT, LARGEST_TILT).exp()
-            both = tilt * our_variance + their_variance
-            self.counts, self.shares = ours / our_variance + theirs / their_variance, tilt * our_variance / both
-            self._observed = (theirs - tilt * ours) / both
+            both = tilt * baseline_variance + data_variance
+            self.counts, self.shares = (
+                in_baseline / baseline_variance + in_data / data_variance,
+                tilt * baseline_variance / both,
+            )
+            self._observed = (in_data - tilt * in_baseline) / both
             self._information = self.counts * self.shares * (1 - self.shares)
             curvature = (self._directions.T * self._information) @ self._directions + self._prior.diag()
             best = best + torch.linalg.solve(curvature, self._observed @ self._directions - self._prior * best) * 0.8

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from uqgof.data.events import EventsLike, as_events, by_row
-from uqgof.data.systematic import Systematic
+from uqgof.data.events import EventsLike
+from uqgof.data.sample import Sample, as_sample
+from uqgof.data.systematic import Systematic, checked_systematics
 from uqgof.data.training import TrainingSample
-from uqgof.data.weights import Sample, as_weights
-from uqgof.engine.nuisances import Nuisances, Yield, checked_systematics
-from uqgof.engine.tails import Evidence, evidence
+from uqgof.engine.nuisances import Expected, Nuisances, Yield
+from uqgof.engine.tails import Evidence, counted_pvalue, evidence
 from uqgof.errors import whole_number
 from uqgof.numerics.devices import choose_device
 from uqgof.numerics.seeds import derive_seed
@@ -29,6 +29,8 @@ TIE = 1e-3  # statistics closer than this differ by rounding alone
 
 @dataclass(frozen=True, eq=False)
 class SampleComparison:
+    """What the sample test found."""
+
     statistic: float
     pvalue: float  # at least 1 / (permutations + 1)
     is_exact: bool
@@ -36,7 +38,13 @@ class SampleComparison:
     null_distribution: NDArray[np.float64] = field(repr=False)
 
     @property
+    def is_upper_limit(self) -> bool:
+        """No permutation reached the statistic."""
+        return self.pvalue == 1 / (len(self.null_distribution) + 1)
+
+    @property
     def evidence(self) -> Evidence:
+        """The p-value and the significance, extrapolated in that case."""
         return evidence(self.statistic, self.null_distribution, self.pvalue)
 
 
@@ -51,7 +59,7 @@ def compare_samples(
     train_weight: EventsLike | None = None,
     data_weight: EventsLike | None = None,
     systematics: Mapping[str, Systematic] | None = None,
-    expected: float | tuple[float, float] | None = None,
+    expected: Expected | None = None,
     n_permutations: int = PERMUTATIONS,
     seed: int = 0,
     device: str | torch.device = "auto",
@@ -66,27 +74,26 @@ def compare_samples(
     0.0025
     """
     n_permutations = whole_number("n_permutations", n_permutations, 9, MOST_PERMUTATIONS)
-    train_weight, data_weight = by_row(train_weight, train, "train_weight"), by_row(data_weight, data, "data_weight")
-    events, device = as_events(train, "the training sample"), choose_device(device)
-    training = TrainingSample.of(events)
-    nominal = events.values.to(device), as_weights(train_weight, training.size, "train_weight").to(device)
-    ours = Sample.of(*nominal, "train_weight")
-    theirs = Sample.of(training.independent(data).to(device), data_weight, "data_weight")
+    nominal = as_sample(train, "the training sample", train_weight, "train_weight")
+    training, device = TrainingSample.of(replace(nominal, weights=None)), choose_device(device)
+    tested = training.aligned(as_sample(data, "the data", data_weight, "data_weight"))
+    training.independent(tested)
+    paired = {name: each.paired_with(train) for name, each in checked_systematics(systematics or {}).items()}
     rate = None if expected is None else Yield.checked(expected)
-    nuisances = Nuisances.of(checked_systematics(systematics or {}, train), rate, training, nominal, nominal, device)
-    return compare(ours, theirs, nuisances, n_permutations, seed)
+    nuisances = Nuisances.of(paired, rate, training, nominal, nominal, device)
+    return compare(nominal.counted().to(device), tested.counted().to(device), nuisances, n_permutations, seed)
 
 
 def compare(train: Sample, data: Sample, nuisances: Nuisances, n_draws: int, seed: int) -> SampleComparison:
-    """The statistic is the largest of several measures, each on the scale of its own scatter.
+    """T = max over the measures m of (∛m − its median) / its scatter, with both taken over the draws of the labels.
 
     All that enters it treats the true labels and the drawn ones alike, which makes a permutation test exact.
     """
     enough = LARGEST_RATIO * min(train.effective_size, data.effective_size)
-    ours, theirs = thinned(train, enough, seed), thinned(data, enough, seed)
-    grid = Grid(ours.events, theirs.events, seed)
-    plain = not (train.law or data.law or nuisances.responses)
-    labels = Permutations(grid, n_draws, seed) if plain else Multipliers(grid, ours, theirs, nuisances, n_draws, seed)
+    kept = thinned(train, enough, seed), thinned(data, enough, seed)
+    grid = Grid(kept[0].values, kept[1].values, seed)
+    plain = not (train.weight_variance or data.weight_variance or nuisances.responses)
+    labels = Permutations(grid, n_draws, seed) if plain else Multipliers(grid, *kept, nuisances, n_draws, seed)
     measures = [measure for each in differences(grid, labels) for measure in each.measures()]
     if nuisances.responses:
         measures.append(labels.pulls.square().sum(1))
@@ -97,6 +104,6 @@ def compare(train: Sample, data: Sample, nuisances: Nuisances, n_draws: int, see
     low, median, high = roots.quantile(roots.new_tensor([0.16, 0.5, 0.84]), dim=1, keepdim=True)
     scatter = ((high - low) / 2).clamp(min=0.02 * median + 1e-12)
     statistics = ((roots - median) / scatter).amax(0).cpu().numpy()
-    pvalue = float(np.mean(statistics >= statistics[0] - TIE))
+    pvalue = float(counted_pvalue(statistics[0] - TIE, statistics[1:]))
     pulls = dict(zip(nuisances.responses, labels.pulls[0].tolist(), strict=True))
     return SampleComparison(float(statistics[0]), pvalue, plain and not nuisances, pulls, statistics[1:])

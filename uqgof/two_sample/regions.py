@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqgof.data.weights import Sample
+from uqgof.data.sample import Sample
 from uqgof.engine.nuisances import Nuisances
 from uqgof.two_sample.differences import differences
 from uqgof.two_sample.grid import Family, Grid, thinned
@@ -37,7 +37,7 @@ def find_boxes(baseline: Sample, data: Sample, nuisances: Nuisances, seed: int, 
     """In falling order of local significance. A simulated baseline can be `worth` fewer events than it holds."""
     least = min(baseline.effective_size, data.effective_size, worth or math.inf)
     baseline, data = (thinned(each, LARGEST_RATIO * least, seed) for each in (baseline, data))
-    grid = Grid(baseline.events, data.events, seed)
+    grid = Grid(baseline.values, data.values, seed)
     found = differences(grid, Multipliers(grid, baseline, data, nuisances, 0, seed, worth))
     kernels = [(each.family, center) for each in found for center in each.family.kernels.centers.tolist()]
     significances = torch.cat([each.significances()[0] for each in found]).cpu()

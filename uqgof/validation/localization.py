@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from uqgof.data.weights import Sample
+from uqgof.data.sample import Sample
 from uqgof.engine.calibrations import capacity_for
 from uqgof.engine.features import STRAYS_EXPECTED
 from uqgof.engine.kernels import Kernels
@@ -40,19 +40,19 @@ def regions(
     model: NullModel, train: Sample | None, data: Sample, result: Result, nuisances: Nuisances, against_training: bool
 ) -> list[Region]:
     """The largest excesses and deficits, against the training sample or else against the model."""
-    size = int(np.clip(MODEL_EVENTS_PER_EVENT * len(data.events), *MODEL_EVENTS))
+    size = int(np.clip(MODEL_EVENTS_PER_EVENT * len(data), *MODEL_EVENTS))
     simulated = Sample(model.sample(size, derive_seed(result.seed, "regions")))
     if against_training and train is not None:
         boxes = find_boxes(train, data, nuisances, result.seed)
     else:
         worth = min(model.training_sample.effective_size, model.mean_sample_size)
         boxes = find_boxes(simulated, data, nuisances, result.seed, worth)
-    pulls = data.events.new_tensor([each["pull"] for each in result.systematics.values()])
+    pulls = data.values.new_tensor([each["pull"] for each in result.systematics.values()])
 
     def counts(sample: Sample, pulled: bool = True) -> list[float]:
         sums = pulls.new_zeros(1 + len(boxes))  # in all, and in each box
-        for rows in blocks(sample.events, 1):
-            events = sample.events[rows]
+        for rows in blocks(sample.values, 1):
+            events = sample.values[rows]
             weights = (nuisances.directions(events) @ (pulls if pulled else 0 * pulls)).exp()
             weights *= 1 if sample.shares is None else sample.shares[rows]
             sums += torch.stack([weights, *(weights * box.holds(events) for box in boxes)]).sum(1)
@@ -82,9 +82,9 @@ def anomaly_scores(model: NullModel, data: Sample, settings: Settings, seed: int
     amplitudes = alpha / features.deviations[0]
     offset = amplitudes @ features.centering.kernels[0] + features.log_partition(torch.cat([0 * null, alpha]))[0]
     of_strays = math.log(max(sums.n_strays, 1) / STRAYS_EXPECTED)  # they touch no kernel
-    scores = data.events.new_empty(len(data.events))
-    for part in blocks(data.events, 1):
-        points = model.kernel_coordinates(data.events[part])
+    scores = data.values.new_empty(len(data))
+    for part in blocks(data.values, 1):
+        points = model.kernel_coordinates(data.values[part])
         tilt = torch.cat([amplitudes @ features.basis(points[rows]) for rows in blocks(points, len(alpha))])
-        scores[part] = (tilt - offset).where(features.within_reach(data.events[part]), of_strays)
+        scores[part] = (tilt - offset).where(features.within_reach(data.values[part]), of_strays)
     return scores.cpu().numpy()

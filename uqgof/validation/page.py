@@ -10,7 +10,7 @@ from uqgof.report.settings import settings_of
 from uqgof.studies.marginal_plots import draw_marginals
 from uqgof.studies.marginals import quick_marginals
 from uqgof.validation import plots, summary
-from uqgof.validation.assessment import Assessment
+from uqgof.validation.report import Report
 
 TITLES = {
     "compatible": "The data are compatible with the model",
@@ -32,50 +32,50 @@ DIAGNOSTICS = {
 }
 
 
-def write(path: Path, found: Assessment, facts: dict[str, Any]) -> None:
+def write(path: Path, report: Report, facts: dict[str, Any]) -> None:
     """`facts` are those of `result.json`."""
-    baseline = "training sample" if found.verdict == "data_differ" else "model"
-    chance = " Here they are no larger than chance allows." if found.verdict == "compatible" else ""
+    baseline = "training sample" if report.verdict == "data_differ" else "model"
+    chance = " Here they are no larger than chance allows." if report.verdict == "compatible" else ""
     sections = [
         Section(
             "Null distributions",
             "Each test's statistic, beside what it would be if nothing were amiss.",
-            plots.nulls(found),
+            plots.nulls(report),
         ),
         Section(
             "Where the discrepancy lies",
             f"The largest departures from the {baseline}. A local Z ignores how many places were searched.{chance}",
-            _region_table(found),
+            _region_table(report),
         ),
         Section(
             "Anomaly scores",
             "The fitted logarithm of the data's density over the model's, with the regions by number.",
-            plots.scores(found),
+            plots.scores(report),
         ),
         Section(
             "Marginals",
             "The data against the model. A band is the fit's uncertainty at first order, without any systematics.",
-            draw_marginals(quick_marginals(found.model, found.data, found.result.seed)),
+            draw_marginals(quick_marginals(report.model, report.data, report.result.seed)),
         ),
         Section("Diagnostics", "", _pairs("Check", {text: facts[name] for name, text in DIAGNOSTICS.items()})),
         Section(
             "Settings", "The same events, weights and systematics give the same result with these.", _settings(facts)
         ),
     ]
-    write_page(path, TITLES[found.verdict], summary.verdict_rows(found) + summary.detail_rows(found), sections)
+    write_page(path, TITLES[report.verdict], summary.verdict_rows(report) + summary.detail_rows(report), sections)
 
 
-def _region_table(found: Assessment) -> pd.DataFrame:
+def _region_table(report: Report) -> pd.DataFrame:
     rows = [
         {
             "Region": f"{number}: {summary.extent(region)}",
-            "In features": summary.typical_features(found, number - 1) if found.embedded else None,
-            "Observed": region.observed if found.data.law else round(region.observed),
+            "In features": summary.typical_features(report, number - 1) if report.embedded else None,
+            "Observed": region.observed if report.data.weight_variance else round(region.observed),
             "Model": region.expected,
             "Training sample": region.expected_from_training,
             "Local Z": region.significance,
         }
-        for number, region in enumerate(found.regions, 1)
+        for number, region in enumerate(report.regions, 1)
     ]
     return pd.DataFrame(rows).dropna(axis="columns")
 

@@ -1,61 +1,170 @@
-"""`Report`: a verdict as text, as a notebook's output, and as a folder of files."""
+"""`Report`: a verdict with all that led to it, as values, as text and as a folder of files."""
 
+import math
 import warnings
-from importlib.metadata import version
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
 from uqgof.data.formats.binary import write_npy
+from uqgof.data.sample import Sample
+from uqgof.engine.bias import Bias
+from uqgof.engine.result import Result
+from uqgof.engine.settings import Settings
+from uqgof.engine.tails import Evidence
 from uqgof.errors import InputError
+from uqgof.null_model import NullModel
 from uqgof.report import terminal
-from uqgof.report.folder import MODEL_FILE, NULL_FILE, PAGE_FILE, refuse_taken, whole_run
-from uqgof.storage.checkpoint import Location
-from uqgof.validation import summary
-from uqgof.validation.assessment import Assessment
+from uqgof.report.folder import MODEL_FILE, NULL_FILE, PAGE_FILE
+from uqgof.report.saving import JobResult
+from uqgof.two_sample.permutation import SampleComparison
+from uqgof.validation import localization, summary
+from uqgof.validation.embedded import Embedded
+from uqgof.validation.verdict import Verdict
 
 SCORE_FILE = "anomaly_scores.npy"
 EMBEDDING_FILE = "embedding.safetensors"
+HORIZON_PRECISION = 3  # the factor to which the trust horizon is known
 
 
-def report_files(with_embedding: bool) -> list[str]:
-    return [MODEL_FILE, NULL_FILE, PAGE_FILE, SCORE_FILE, *([EMBEDDING_FILE] if with_embedding else [])]
+def report_files(with_embedding: bool) -> tuple[str, ...]:
+    return MODEL_FILE, NULL_FILE, PAGE_FILE, SCORE_FILE, *([EMBEDDING_FILE] if with_embedding else [])
 
 
-class Report(Assessment):
+@dataclass(frozen=True, eq=False, repr=False)
+class Report(JobResult):
     """What `validate` found. Print it, show it in a notebook, or save it."""
+
+    verdict: Verdict
+    alpha: float
+    level: float  # at which each test rejects, so that together they keep to alpha
+    model: NullModel
+    result: Result  # of the model test
+    samples: SampleComparison | None  # of the sample test; None without the training events, as is `bias`
+    bias: Bias | None
+    findings: dict[str, tuple[Any, str]]  # for a generator, its "worth"
+    settings: Settings
+    train: Sample | None
+    data: Sample
+    tested: NDArray[np.bool_]  # which of the given rows are in `data`
+    held_out: bool  # those rows are the training sample's
+    embedded: Embedded | None  # with an embedding, in which `model`, `train`, `data` and `regions` then lie
 
     @property
     def meaning(self) -> str:
         """What the verdict means, and what to do next."""
         return summary.meaning(self)
 
-    def rows(self) -> terminal.Rows:
-        parts = summary.verdict_rows, summary.region_rows, summary.detail_rows
-        return [row for part in parts for row in part(self)]
+    @property
+    def evidence(self) -> Evidence:
+        """Of the model test."""
+        return self.result.evidence
 
-    def __repr__(self) -> str:
-        return terminal.as_text(self.rows())
+    @property
+    def pvalue(self) -> float:
+        return self.evidence.pvalue
+
+    @property
+    def significance(self) -> float:
+        return self.evidence.significance
+
+    @property
+    def is_extrapolated(self) -> bool:
+        """No toy reached the statistic, and `pvalue` and `significance` come from a tail fitted to the toys."""
+        return self.evidence.is_extrapolated
+
+    @property
+    def sample_evidence(self) -> Evidence | None:
+        return self.samples.evidence if self.samples else None
+
+    @property
+    def sample_pvalue(self) -> float | None:
+        return self.samples.evidence.pvalue if self.samples else None
+
+    @property
+    def trust_horizon(self) -> float | None:
+        """The N_test from which the model's bias gets noticed. Infinite if none is seen; None if unknown."""
+        return self.bias.horizon if self.bias else None
+
+    @property
+    def blames_model(self) -> bool:
+        """The model is rejected, the samples agree, and the training sample shows a bias that can be the cause."""
+        is_enough = (self.trust_horizon or math.inf) <= HORIZON_PRECISION * self.result.n_effective_test
+        return self.verdict == "model_rejected" and is_enough and not (self.samples and self.samples.is_upper_limit)
+
+    # Where the discrepancy lies. That takes time, so it is worked out on request.
+
+    @cached_property
+    def regions(self) -> list[localization.Region]:
+        """Against the training sample if the data differ from it, and else against the model."""
+        differ = self.verdict == "data_differ"
+        return localization.regions(self.model, self.train, self.data, self.result, self.settings.nuisances, differ)
+
+    @cached_property
+    def features_in_regions(self) -> list[pd.DataFrame]:
+        """For each region, the data in it, before any embedding. The index gives their places among the given rows."""
+        events = pd.DataFrame(self.data.values.cpu().numpy(), columns=list(self.model.training_sample.names))
+        features = (self.embedded.features if self.embedded else events).set_axis(np.flatnonzero(self.tested))
+        cuts = ([events[name].between(*sides) for name, sides in each.bounds.items()] for each in self.regions)
+        return [features[np.all([np.ones(len(events), bool), *each], axis=0)] for each in cuts]
+
+    @cached_property
+    def anomaly_scores(self) -> NDArray[np.float64]:
+        """The fitted log-ratio of the data's density to the model's, for each given row. NaN if it was not tested."""
+        scores = np.full(len(self.tested), np.nan)
+        scores[self.tested] = localization.anomaly_scores(self.model, self.data, self.settings, self.result.seed)
+        return scores
+
+    # As text and as files
+
+    def rows(self) -> terminal.Rows:
+        return [*summary.verdict_rows(self), *summary.region_rows(self), *summary.detail_rows(self)]
 
     def _repr_html_(self) -> str:
         from uqgof.report.page import summary_html  # late: matplotlib is slow to import
 
         return summary_html(self.rows())
 
-    def save(self, folder: Location, **extra: Any) -> None:
-        """Write the page, the model, any encoder, the toys, the scores and `result.json`, with any extra entries."""
-        from uqgof.validation import page
+    def to_dict(self) -> dict[str, Any]:
+        sample = self.sample_evidence._asdict() if self.sample_evidence else dict.fromkeys(Evidence._fields)
+        return {
+            "verdict": self.verdict,
+            "meaning": self.meaning,
+            "blames_model": self.blames_model,
+            "alpha": self.alpha,
+            **self.result.to_dict(),
+            **self.evidence._asdict(),
+            "counted_pvalue": self.result.pvalue,
+            **{f"sample_{name}": value for name, value in sample.items()},
+            "sample_is_exact": self.samples and self.samples.is_exact,
+            "n_permutations": len(self.samples.null_distribution) if self.samples else 0,
+            "trust_horizon": None if self.trust_horizon == math.inf else self.trust_horizon,
+            "bias_pvalue": self.bias and self.bias.pvalue,
+            "data_were_held_out": self.held_out,
+            "regions": [*map(asdict, self.regions)],
+            **{name: value for name, (value, _) in self.findings.items()},
+            "model": self.model.describe(),
+            **({"embedding": self.embedded.describe()} if self.embedded else {}),
+        }
 
-        folder = Path(folder).expanduser()
-        refuse_taken(folder, *report_files(self.embedded is not None))
-        content = self.to_dict() | {"meaning": self.meaning, "uqgof_version": version("uqgof"), **extra}
-        with whole_run(folder, content) as draft:
-            if self.result.null:
-                self.result.null.save(draft / NULL_FILE)
-            try:
-                self.model.save(draft / MODEL_FILE)
-            except InputError as error:  # it must not cost the verdict
-                warnings.warn(f"the model was not saved: {error}", stacklevel=2)
-            if self.embedded:
-                self.embedded.embedding.save(draft / EMBEDDING_FILE)
-            write_npy(draft / SCORE_FILE, self.anomaly_scores)
-            page.write(draft / PAGE_FILE, self, content)
+    def _file_names(self) -> tuple[str, ...]:
+        return report_files(self.embedded is not None)
+
+    def _write(self, folder: Path, facts: dict[str, Any]) -> None:
+        from uqgof.validation import page  # late, as above
+
+        if self.result.null:
+            self.result.null.save(folder / NULL_FILE)
+        try:
+            self.model.save(folder / MODEL_FILE)
+        except InputError as error:  # it must not cost the verdict
+            warnings.warn(f"the model was not saved: {error}", stacklevel=3)
+        if self.embedded:
+            self.embedded.embedding.save(folder / EMBEDDING_FILE)
+        write_npy(folder / SCORE_FILE, self.anomaly_scores)
+        page.write(folder / PAGE_FILE, self, facts)

@@ -1,100 +1,121 @@
-"""The events and weights given to `validate`, checked before the fit, which can take long."""
+"""The events, weights and systematics given to `validate`, checked and split into what is fitted and what is tested."""
 
+import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from uqgof.data.events import Events, EventsLike, as_events
-from uqgof.data.systematic import Weighted
+from uqgof.data.events import EventsLike
+from uqgof.data.sample import Sample, as_sample
+from uqgof.data.systematic import Systematic
 from uqgof.data.training import TrainingSample
-from uqgof.data.weights import Sample, as_weights
+from uqgof.embedding.model import Embedding
 from uqgof.engine.options import Options
 from uqgof.errors import InputError
 from uqgof.null_model import NullModel
 from uqgof.numerics.seeds import derive_seed
-
-
-class Table(NamedTuple):
-    events: Events
-    weights: Tensor  # 1 if none were given
-
-    @classmethod
-    def of(cls, given: EventsLike, weights: EventsLike | None, role: str, weight_role: str) -> Self:
-        events = as_events(given, role)
-        if weights is None:
-            return cls(events, events.values.new_ones(1).expand(len(events.values)))  # takes no memory
-        return cls(events, as_weights(weights, len(events.values), weight_role).to(events.values))
-
-    def rows(self, chosen: NDArray[np.bool_]) -> "Table":
-        mask = torch.from_numpy(chosen).to(self.weights.device)
-        return Table(replace(self.events, values=self.events.values[mask]), self.weights[mask])
+from uqgof.validation.embedded import Embedded, carried, embed, features_of
 
 
 @dataclass(frozen=True)
-class Inputs:
-    whole: Table | None  # the training sample as given, to whose rows a systematic's weights refer
-    train: Table | None
-    data: Table
+class Samples:
+    train: Sample | None
+    data: Sample
+    nominal: Sample | None  # every row of the training sample, to which a systematic's weights refer
+    systematics: dict[str, Systematic]
     tested: NDArray[np.bool_]  # which of the given rows are in `data`
     held_out: bool  # those rows are the training sample's
+    embedded: Embedded | None = None
 
     @classmethod
     def checked(
         cls,
         train: EventsLike | None,
-        train_weight: EventsLike | None,
         data: EventsLike | None,
+        train_weight: EventsLike | None,
         data_weight: EventsLike | None,
+        embedding: Embedding | None,
         options: Options,
     ) -> Self:
         if (train is None and train_weight is not None) or (data is None and data_weight is not None):
             raise InputError("train_weight needs the training events, and data_weight the data")
-        if train is None and data is None:
-            raise InputError("give the training sample, the data, or both")
-        if train is None:
-            theirs = Table.of(data, data_weight, "the data", "data_weight")
-            return cls(None, None, theirs, (theirs.weights != 0).cpu().numpy(), False)
-        whole = Table.of(train, train_weight, "the training sample", "train_weight")
-        fitted = (whole.weights != 0).cpu().numpy()
-        if data is not None:
-            theirs = Table.of(data, data_weight, "the data", "data_weight")
-            tested = (theirs.weights != 0).cpu().numpy()
-        elif options.expected:
+        if data is None and options.expected:
             raise InputError("an expected number of events needs data to count")
-        else:
-            tested = fitted & (
-                np.random.default_rng(derive_seed(options.seed, "hold out")).permutation(len(fitted)) % 2 == 1
+        systematics = {name: each.paired_with(train) for name, each in options.systematics.items()}
+        check = as_sample if embedding is None else partial(features_of, embedding)
+        train = None if train is None else check(train, "the training sample", train_weight, "train_weight")
+        data = None if data is None else check(data, "the data", data_weight, "data_weight")
+        if embedding is None:
+            return cls._split(train, data, systematics, options.seed)
+        return cls._embedded(embedding, train, data, systematics, options)
+
+    @classmethod
+    def _split(cls, nominal: Sample | None, data: Sample | None, systematics: dict[str, Systematic], seed: int) -> Self:
+        """Without data, a random half of the training sample takes their place."""
+        if (source := nominal if data is None else data) is None:
+            raise InputError("give the training sample, the data, or both")
+        train, tested = nominal, (source.weights_or_ones != 0).cpu()
+        if data is None:
+            tested &= torch.from_numpy(
+                np.random.default_rng(derive_seed(seed, "hold out")).permutation(len(source)) % 2 == 1
             )
-            theirs, fitted = whole.rows(tested), fitted & ~tested
-        ours = whole.rows(fitted)
-        training = TrainingSample.of(ours.events)
-        training.independent(theirs.events)
-        nominal = whole.events.values, whole.weights
-        for name, systematic in options.systematics.items():
-            systematic.variations(name, training, nominal, nominal)
-        return cls(whole, ours, theirs, tested, data is None)
+            train = source.rows(~tested)
+        kept = source.rows(tested)
+        if train is not None and nominal is not None:
+            train = train.counted()
+            training = TrainingSample.of(replace(train, weights=None))
+            training.independent(kept)
+            for name, systematic in systematics.items():
+                systematic.variation(name, training, nominal, nominal)
+        return cls(train, kept, nominal, systematics, tested.numpy(), held_out=data is None)
 
-    def to_fit(self) -> tuple[Events, Tensor, float]:
-        """The training events, their weights, and the effective size of the data."""
-        if self.train is None:
-            raise InputError("a model that is not fitted needs a training sample")
-        return *self.train, float(self.data.weights.sum() ** 2 / self.data.weights.square().sum())
+    @classmethod
+    def _embedded(
+        cls,
+        embedding: Embedding,
+        train: Sample | None,
+        data: Sample | None,
+        systematics: dict[str, Systematic],
+        options: Options,
+    ) -> Self:
+        """From the features to the embedding, without the rows that trained it."""
+        given = {role: each for role, each in (("train", train), ("data", data)) if each is not None}
+        seen = {role: embedding.seen(each.values) for role, each in given.items()}
+        if options.expected and seen["data"].any():
+            raise InputError(
+                f"{seen['data'].sum():,} rows of the data trained the encoder, so the data cannot be counted"
+            )
+        if train is not None:
+            embedding.refuse_mixed(train.values)
+        points = {role: embed(embedding, each, seen[role], keep_yield=role == "train") for role, each in given.items()}
+        systematics = {name: carried(name, each, embedding, train) for name, each in systematics.items()}
+        samples = cls._split(points.get("train"), points.get("data"), systematics, options.seed)
 
-    def for_model(self, model: NullModel) -> tuple[Sample | None, Sample, Weighted | None]:
-        """The training sample, the data and the whole of the former, in the model's columns and on its device."""
+        source = "train" if samples.held_out else "data"
+        tested = ~seen[source]
+        tested[tested] = samples.tested
+        features = pd.DataFrame(given[source].values.numpy()[tested], columns=list(embedding.training_sample.names))
+        seen_rows = {role: int(each.sum()) for role, each in seen.items()}
+        return replace(samples, tested=tested, embedded=Embedded(embedding, seen_rows, features))
+
+    def for_model(self, model: NullModel) -> Self:
+        """In the model's columns and on its device. The training sample must be the one that it was fitted to."""
         training = model.training_sample
-        data = Sample.of(model.events_to_test(self.data.events).clone(), self.data.weights, "data_weight")
-        if self.train is None or self.whole is None:
-            return None, data, None
-        if not training.matches(self.train.events):
+        data = replace(training.aligned(self.data).to(model.device), values=model.events_to_test(self.data))
+        if self.train is None or self.nominal is None:
+            return replace(self, data=data)
+        if not training.matches(self.train):
             raise InputError("the model was fitted to other events than `train`; pass an unfitted model, or train=None")
-        train = Sample.of(training.align(self.train.events).to(model.device), self.train.weights, "train_weight")
-        if training.weighted and train.law is None:
-            return None, data, None  # without their weights, these events are not what the model was fitted to
-        if np.isinf(model.mean_sample_size) and not np.isclose(train.effective_size, training.effective_size):
+        train = training.aligned(self.train).to(model.device, copy=True)  # a report must not follow the user's array
+        if (
+            training.weighted and not train.weight_variance
+        ):  # without their weights, these are not what it was fitted to
+            return replace(self, train=None, data=data, nominal=None)
+        if math.isinf(model.mean_sample_size) and not np.isclose(train.effective_size, training.effective_size):
             raise InputError("the model was fitted with other weights than train_weight")
-        return train, data, (training.align(self.whole.events).to(model.device), self.whole.weights.to(model.device))
+        return replace(self, train=train, data=data, nominal=training.aligned(self.nominal))

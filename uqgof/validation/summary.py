@@ -1,46 +1,52 @@
 """A verdict in plain words."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from uqgof.embedding.model import Embedding
 from uqgof.engine.options import MAX_REPEATS
 from uqgof.engine.tails import Evidence
 from uqgof.report import terminal
 from uqgof.report.terminal import Rows
-from uqgof.validation.assessment import Assessment
 from uqgof.validation.localization import Region
+from uqgof.validation.verdict import is_unresolved
+
+if TYPE_CHECKING:
+    from uqgof.validation.report import Report
 
 MOST_FEATURES_IN_A_LINE = 3
 
 
-def verdict_rows(found: Assessment) -> Rows:
+def verdict_rows(report: Report) -> Rows:
     """What a reader needs first."""
-    result, own = found.result, found.findings.items()
+    result, own = report.result, report.findings.items()
     toys = f"{result.n_toys} {result.calibration} toys" if result.n_toys else result.calibration
     rows = [
-        ("Verdict", found.verdict),
-        ("Meaning", meaning(found)),
-        ("Model test", f"{_strength(found.evidence, result.is_upper_limit)}; {toys}"),
-        ("Sample test", _sample_test(found)),
-        *([("Horizon", _horizon(found))] if found.bias else []),
+        ("Verdict", report.verdict),
+        ("Meaning", meaning(report)),
+        ("Model test", f"{_strength(report.evidence, result.is_upper_limit)}; {toys}"),
+        ("Sample test", _sample_test(report)),
+        *([("Horizon", _horizon(report))] if report.bias else []),
         *((name.replace("_", " ").capitalize(), sentence) for name, (_, sentence) in own),
     ]
-    return [*rows, *_nuisance_rows(found)]
+    return [*rows, *_nuisance_rows(report)]
 
 
-def region_rows(found: Assessment) -> Rows:
-    regions = [] if found.verdict == "compatible" else found.regions
+def region_rows(report: Report) -> Rows:
+    regions = [] if report.verdict == "compatible" else report.regions
     rows = [("" if number else "Where", _region(each)) for number, each in enumerate(regions)]
-    if regions and found.embedded and (features := typical_features(found, 0)):
+    if regions and report.embedded and (features := typical_features(report, 0)):
         rows.append(("In features", f"the data in the first region have {features}"))
     return rows
 
 
-def typical_features(found: Assessment, region: int) -> str:
+def typical_features(report: Report, region: int) -> str:
     """The central 68% of those features of a region's data whose ranges hold the fewest of all data."""
-    assert found.embedded
-    inside, features = found.features_in_regions[region], found.embedded.features
+    assert report.embedded
+    inside, features = report.features_in_regions[region], report.embedded.features
     if len(inside) < 2:
         return ""
     low, high = inside.quantile(0.16), inside.quantile(0.84)
@@ -56,11 +62,11 @@ def embedding_rows(embedding: Embedding, seen_rows: dict[str, int]) -> Rows:
     ]
 
 
-def _nuisance_rows(found: Assessment) -> Iterator[tuple[str, str]]:
-    if rate := found.settings.nuisances.rate:
-        counts = f"{_count(found.data.total)} events for {_count(rate.expected)} ± {_count(rate.error)} expected"
-        yield "Rate", f"{counts}: Z = {found.result.rate_significance:+.2f} by counting alone"
-    for number, (name, each) in enumerate(found.result.systematics.items()):
+def _nuisance_rows(report: Report) -> Iterator[tuple[str, str]]:
+    if rate := report.settings.nuisances.rate:
+        counts = f"{_count(report.data.total)} events for {_count(rate.expected)} ± {_count(rate.error)} expected"
+        yield "Rate", f"{counts}: Z = {report.result.rate_significance:+.2f} by counting alone"
+    for number, (name, each) in enumerate(report.result.systematics.items()):
         effect = f"pull {each['pull']:+.2f} ± {each['constraint']:.2f}"
         yield (
             "" if number else "Systematics",
@@ -68,55 +74,58 @@ def _nuisance_rows(found: Assessment) -> Iterator[tuple[str, str]]:
         )
 
 
-def detail_rows(found: Assessment) -> Rows:
-    result = found.result
-    source = ", held out from the training sample" if found.held_out else ""
+def detail_rows(report: Report) -> Rows:
+    result = report.result
+    source = ", held out from the training sample" if report.held_out else ""
     return [
-        *(embedding_rows(found.embedded.embedding, found.embedded.seen_rows) if found.embedded else []),
-        *terminal.model_rows(found.model),
+        *(embedding_rows(report.embedded.embedding, report.embedded.seen_rows) if report.embedded else []),
+        *terminal.model_rows(report.model),
         ("Data", terminal.events(result.n_test, result.n_effective_test) + source),
         ("Statistic", f"{result.statistic:.1f}; under the null {terminal.spread_of(result.null_distribution)}"),
-        ("Level", f"{100 * found.alpha:g}%" + (f": {100 * found.level:g}% for each test" if found.samples else "")),
-        *(("Warning", warning) for warning in _warnings(found)),
+        ("Level", f"{100 * report.alpha:g}%" + (f": {100 * report.level:g}% for each test" if report.samples else "")),
+        *(("Warning", warning) for warning in _warnings(report)),
     ]
 
 
-def meaning(found: Assessment) -> str:
+def meaning(report: Report) -> str:
     """What the verdict means, and what to do next."""
-    if found.verdict == "data_differ":
-        if found.held_out:
+    if report.verdict == "data_differ":
+        if report.held_out:
             return "Two random halves of one sample differ, which only chance can cause. Run again with another seed."
         return (
             "The data differ from the training sample itself, whatever the model. Look at the regions"
-            f"{' and the rate' if found.settings.nuisances.rate else ''}: "
+            f"{' and the rate' if report.settings.nuisances.rate else ''}: "
             "the cause may be a signal, or a flaw in the training sample."
         )
-    if found.verdict == "model_rejected" and math.erfc(abs(found.result.rate_significance or 0) / 2**0.5) < found.level:
+    if (
+        report.verdict == "model_rejected"
+        and math.erfc(abs(report.result.rate_significance or 0) / 2**0.5) < report.level
+    ):
         return "The number of events is not the expected one. Check that expectation, and then look at the regions."
-    if found.blames_model:
+    if report.blames_model:
         return (
             "The model is at fault: it misses its own training sample too, and the data agree with that sample. "
             "Use a more flexible model such as uqgof.Tilted (model=tilted), more training events or fewer columns."
         )
-    if found.verdict == "model_rejected":
-        return f"The data disagree with the model, and the cause is open: {_open_cause(found)}"
-    if found.verdict == "inconclusive":
-        return _what_would_settle(found)
-    n_test = found.result.n_effective_test
-    if found.trust_horizon and found.trust_horizon < n_test:
-        return "No difference is found, but the data outnumber the trust horizon. Prefer a more flexible model."
+    if report.verdict == "model_rejected":
+        return f"The data disagree with the model, and the cause is open: {_open_cause(report)}"
+    if report.verdict == "inconclusive":
+        return _what_would_settle(report)
+    n_test = report.result.n_effective_test
+    if report.trust_horizon and report.trust_horizon < n_test:
+        return "No difference is report, but the data outnumber the trust horizon. Prefer a more flexible model."
     return f"The data agree with the model within its uncertainty. It can stand in for {n_test:,.0f} events."
 
 
-def _open_cause(found: Assessment) -> str:
-    if not found.sample_test_is_resolved:
+def _open_cause(report: Report) -> str:
+    if report.samples and report.samples.is_upper_limit:
         return "no permutation reached the sample test's statistic either, so they may differ from the training sample."
-    if found.samples and found.bias is None:
+    if report.samples and report.bias is None:
         return (
             "they agree with the training sample, but the bias of this kind of fit cannot be checked on that. "
             "Try a more flexible model first."
         )
-    if found.samples is None:
+    if report.samples is None:
         return "the model may be biased, or the data may differ from its training sample. Give that sample to tell."
     return (
         "the training sample neither differs from the data nor shows enough bias. It may be a faint signal, a faint "
@@ -124,10 +133,10 @@ def _open_cause(found: Assessment) -> str:
     )
 
 
-def _what_would_settle(found: Assessment) -> str:
-    result, needed = found.result, math.ceil(1 / found.level) - 1
-    open_at = f"so its p-value may lie on either side of the level {found.level:.2g}."
-    if found.model_test_is_resolved:
+def _what_would_settle(report: Report) -> str:
+    result, needed = report.result, math.ceil(1 / report.level) - 1
+    open_at = f"so its p-value may lie on either side of the level {report.level:.2g}."
+    if not is_unresolved(result, report.level):
         return (
             f"No permutation reached the sample test's statistic, {open_at} More events would settle it, "
             "as a real difference grows with them; so would a larger alpha."
@@ -149,17 +158,17 @@ def _strength(evidence: Evidence, is_upper_limit: bool = False) -> str:
     return f"p = {evidence.pvalue:.2g}, Z = {evidence.significance:.2f}"
 
 
-def _sample_test(found: Assessment) -> str:
-    if found.samples is None or found.sample_evidence is None:
+def _sample_test(report: Report) -> str:
+    if report.samples is None or report.sample_evidence is None:
         return "not made: it needs the training events, with any weights"
-    draws = "permutations" if found.samples.is_exact else "bootstrap draws, so not exact"
-    return f"{_strength(found.sample_evidence)}; {len(found.samples.null_distribution):,} {draws}"
+    draws = "permutations" if report.samples.is_exact else "bootstrap draws, so not exact"
+    return f"{_strength(report.sample_evidence)}; {len(report.samples.null_distribution):,} {draws}"
 
 
-def _horizon(found: Assessment) -> str:
-    if found.trust_horizon == math.inf:
+def _horizon(report: Report) -> str:
+    if report.trust_horizon == math.inf:
         return "none seen: the training sample shows no bias that a test would notice"
-    return f"about {found.trust_horizon:,.0f} events; beyond it the model's bias gets noticed"
+    return f"about {report.trust_horizon:,.0f} events; beyond it the model's bias gets noticed"
 
 
 def extent(region: Region) -> str:
@@ -185,10 +194,10 @@ def _region(region: Region) -> str:
     return f"{extent(region)}: {counts}, local Z = {region.significance:+.1f}"
 
 
-def _warnings(found: Assessment) -> Iterator[str]:
-    result = found.result
-    if found.train and not math.isclose(found.train.effective_size, result.n_effective_train, rel_tol=0.05):
-        yield f"The model claims {result.n_train:,} training events, but {found.train.effective_size:,.0f} were given."
+def _warnings(report: Report) -> Iterator[str]:
+    result = report.result
+    if report.train and not math.isclose(report.train.effective_size, result.n_effective_train, rel_tol=0.05):
+        yield f"The model claims {result.n_train:,} training events, but {report.train.effective_size:,.0f} were given."
     if not result.solver_converged:
         yield "The maximisation did not converge, so t is approximate."
     if result.n_failed_toys:

@@ -1,20 +1,34 @@
 """The main job: fit a model to the training sample, test it against the data, and say what follows."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from uqgof.data.events import EventsLike, by_row
+from uqgof.data.events import EventsLike
+from uqgof.data.systematic import Systematic
 from uqgof.density import DensityModel
 from uqgof.embedding.model import Embedding
-from uqgof.engine.nuisances import checked_systematics
+from uqgof.engine.fixed_points import AtFixedPoints, Predictor
+from uqgof.engine.kernels import Kernels
+from uqgof.engine.model_test import ModelTest
+from uqgof.engine.nuisances import Expected, Nuisances
+from uqgof.engine.null_distribution import NullDistribution
 from uqgof.engine.options import Options
 from uqgof.errors import InputError, positive_number
 from uqgof.models.mixture.model import GaussianMixture
 from uqgof.null_model import NullModel
-from uqgof.report import terminal
-from uqgof.validation.embedded import embedded_inputs
+from uqgof.report.terminal import progress_bar
+from uqgof.storage.checkpoint import Location
+from uqgof.two_sample.permutation import SampleComparison, compare, permutations_for
+from uqgof.validation.diagnosis import training_bias, worth_of
 from uqgof.validation.report import Report
-from uqgof.validation.samples import Inputs
+from uqgof.validation.samples import Samples
+from uqgof.validation.verdict import decide
+
+TOYS_AT_THE_LEVEL = 2  # enough toys that this many are expected beyond the threshold
+FEWEST_TOYS = 39  # also once the sample test has settled the verdict
+MOST_TOYS = 999  # a smaller level is reached by the fitted tail
 
 
 def validate(
@@ -28,10 +42,23 @@ def validate(
     bounds: Any = None,
     train_weight: EventsLike | None = None,
     data_weight: EventsLike | None = None,
+    systematics: Mapping[str, Systematic] | None = None,
+    expected: Expected | None = None,
+    calibration: str | None = None,
+    kernels: Kernels | None = None,
+    lambda_max: float | None = None,
+    scan: bool | None = None,
+    reference_size: int | None = None,
+    n_toys: int | None = None,
+    max_toys: int | None = None,
+    null: NullDistribution | None = None,
+    checkpoint: Location | None = None,
+    n_jobs: int = -1,
     progress: bool = True,
-    **options: Any,
 ) -> Report:
     """Fit a copy of `model` (by default a Gaussian mixture) to `train`, and give a verdict on `data`.
+
+    `GoodnessOfFit` explains the arguments from `systematics` to `n_jobs`.
 
     Args:
         train: May be None for a model that is already fitted, which is tested as it is.
@@ -41,30 +68,58 @@ def validate(
         bounds: The hard edges of the default model, as in `GaussianMixture`.
         train_weight, data_weight: One for each row.
         progress: Show bars on a terminal.
-        options: `GoodnessOfFit`'s, such as `systematics` and `expected`.
     """
-    alpha, checked = positive_number("alpha", alpha, below=1), Options.checked(options | {"seed": seed})
-    if bounds is not None and model is not None:
+    # Check the arguments and the samples, before a fit that can take long
+    options, alpha = Options.among(locals()), positive_number("alpha", alpha, below=1)
+    model = _checked_model(model, bounds, options.seed)
+    samples = Samples.checked(train, data, train_weight, data_weight, embedding, options)
+
+    # Fit
+    with progress_bar("Fitting", progress):
+        model = _fitted(model, samples)
+    samples = samples.for_model(model)
+    train, data = samples.train, samples.data
+    nuisances = Nuisances.of_model(model, samples.systematics, options.expected, samples.nominal)
+
+    # The sample test compares the data with the training sample, and takes half of alpha
+    level = alpha / 2 if train else alpha
+    comparison = compare(train, data, nuisances, permutations_for(level), options.seed) if train else None
+
+    # The model test compares them with the fit
+    limited = replace(options, max_toys=options.max_toys or _toys_needed(level, comparison))
+    test = ModelTest(model, limited.scanning(model), nuisances)
+    with progress_bar("Pseudo-experiments", progress) as advance:
+        bias = training_bias(test, train)
+        result = test.on(data, advance)
+        findings = {} if nuisances else worth_of(model, data, alpha, options)
+
+    # Decide
+    verdict = decide(result, comparison, level)
+    tested = train, data, samples.tested, samples.held_out, samples.embedded
+    return Report(verdict, alpha, level, model, result, comparison, bias, findings, test.settings, *tested)
+
+
+def _checked_model(model: NullModel | None, bounds: Any, seed: int) -> NullModel:
+    if model is None:
+        return GaussianMixture(bounds=bounds, seed=seed)
+    if bounds is not None:
         raise InputError("bounds= is for the default model; give them to yours, as in GaussianMixture(8, bounds=...)")
-    model = GaussianMixture(bounds=bounds, seed=seed) if model is None else model
-    if not (isinstance(model, NullModel) and model.has_independent_events):
-        raise InputError(f"the model must be an instance of uqgof.DensityModel, not {model!r}")
-    train_weight, data_weight = by_row(train_weight, train, "train_weight"), by_row(data_weight, data, "data_weight")
-    checked = replace(checked, systematics=checked_systematics(checked.systematics, train))
-    if embedding is None:
-        given, embedded = Inputs.checked(train, train_weight, data, data_weight, checked), None
-    else:
-        given, checked, embedded = embedded_inputs(embedding, train, train_weight, data, data_weight, checked)
+    if not isinstance(model, NullModel) or isinstance(model, AtFixedPoints | Predictor):
+        raise InputError(f"the model must be an instance of uqgof.DensityModel for events, not {model!r}")
+    return model
 
-    if isinstance(model, DensityModel) and not model.is_fitted:
-        events, weights, n_test = given.to_fit()
-        with terminal.progress_bar("Fitting", progress):
-            model = model.tuned_for(events, n_test, weights).fit(events, weights)
-    elif given.held_out:
-        raise InputError("a model that is already fitted needs data: none of its training events can be held out")
 
-    ours, theirs, whole = given.for_model(model)
-    checked = replace(checked, _train=whole)
-    with terminal.progress_bar("Pseudo-experiments", progress) as advance:
-        report = Report.of(model, ours, theirs, alpha, checked, advance)
-    return replace(report, tested=given.tested, held_out=given.held_out, embedded=embedded)
+def _fitted(model: NullModel, samples: Samples) -> NullModel:
+    if not isinstance(model, DensityModel) or model.is_fitted:
+        if samples.held_out:
+            raise InputError("a model that is already fitted needs data: none of its training events can be held out")
+        return model
+    if (train := samples.train) is None:
+        raise InputError("a model that is not fitted needs a training sample")
+    return model.tuned_for(train, samples.data.effective_size, train.weights).fit(train, train.weights)
+
+
+def _toys_needed(level: float, comparison: SampleComparison | None) -> int:
+    if comparison and comparison.evidence.pvalue <= level:
+        return FEWEST_TOYS
+    return min(max(math.ceil(TOYS_AT_THE_LEVEL / level) - 1, FEWEST_TOYS), MOST_TOYS)

@@ -11,6 +11,7 @@ from uqgof.report import terminal
 from uqgof.report.folder import refuse_taken
 from uqgof.studies import closure as studies
 from uqgof.studies import summary
+from uqgof.studies.study import STUDY_FILES, Study
 
 TARGETS = {"toy2d": datasets.toy2d, "normal": datasets.normal}
 STUDY_KEYS = (
@@ -56,13 +57,17 @@ def gather(config: Config, folder: Path) -> terminal.Rows:
 
 
 def _options(config: Config, folder: Path) -> Config:
-    refuse_taken(folder, *studies.STUDY_FILES)
+    refuse_taken(folder, *STUDY_FILES)
     return study_options(config, folder)
 
 
 def study_options(config: Config, folder: Path) -> Config:
     chosen = {name: config[name] for name in STUDY_KEYS}
-    return {"model": inputs.new_model(config), **chosen, **inputs.engine_options(config, folder)}
+    return {
+        "model": inputs.new_model(config),
+        **chosen,
+        **{k: v for k, v in inputs.engine_options(config, folder).items() if k not in ("calibration", "max_toys")},
+    }
 
 
 def _background(config: Config, through: EmbeddedReader) -> Any:
@@ -76,9 +81,7 @@ def _background(config: Config, through: EmbeddedReader) -> Any:
     return TARGETS[config["target"] or "toy2d"]
 
 
-def _finish(
-    found: studies.Study, config: Config, folder: Path, through: EmbeddedReader, **sources: Any
-) -> terminal.Rows:
+def _finish(found: Study, config: Config, folder: Path, through: EmbeddedReader, **sources: Any) -> terminal.Rows:
     folder, dropped = inputs.still_free(folder), inputs.dropped_rows(**sources)
     found.save(folder, dropped_rows=dropped, config=config, **through.facts())
     saved = ("Saved", str(folder / "rates.pdf"))

@@ -46,7 +46,7 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
 def toys(config: Config, folder: Path) -> terminal.Rows:
     refuse_taken(folder, NULL_FILE)
     model = inputs.fitted_model(config)
-    test = GoodnessOfFit(model, **vars(Options.checked(inputs.engine_options(config, folder)).scanning(model)))
+    test = GoodnessOfFit(model, **vars(Options.among(inputs.engine_options(config, folder)).scanning(model)))
     n_test = model.n_train if config["n_test"] is None else config["n_test"]
     with terminal.progress_bar("Pseudo-experiments", config["progress"]) as advance:
         null = test.simulate(n_test, shard=config["shard"], n_shards=config["n_shards"], progress=advance)

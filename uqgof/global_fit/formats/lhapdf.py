@@ -13,7 +13,8 @@ import yaml
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from uqgof.data.events import EventsLike, as_events, as_numbers
+from uqgof.data.events import EventsLike, as_numbers
+from uqgof.data.sample import as_sample
 from uqgof.errors import InputError, whole_number
 from uqgof.global_fit.formats.strong_coupling import coupling_entries
 from uqgof.storage.atomic import whole_file
@@ -53,7 +54,7 @@ def write_lhapdf(
         x, q: The grid's knots.
         info: Entries for the set's metadata, such as Authors, OrderQCD (0 is leading order) or AlphaS_MZ.
     """
-    folder, thetas = Path(folder).expanduser(), as_events(replicas, "the replicas").values.cpu()
+    folder, thetas = Path(folder).expanduser(), as_sample(replicas, "the replicas").values.cpu()
     if folder.exists() or not re.fullmatch(r"[\w.+-]+", folder.name, re.ASCII):
         raise InputError(f"{folder} must be a new folder, named with letters, digits and _.+- alone")
     whole_number("the number of replicas", len(thetas), most=MAX_REPLICAS)

@@ -16,13 +16,14 @@ from torch.special import ndtr, ndtri
 
 from uqgof.data.events import EventsLike
 from uqgof.data.training import TrainingSample
+from uqgof.engine.fixed_points import AtFixedPoints
 from uqgof.errors import InputError
 from uqgof.global_fit.likelihood.fits_by_k import FitsByK, first_problem
 from uqgof.global_fit.likelihood.newton import descend
 from uqgof.global_fit.likelihood.problem import Data, Problem, Quadratic
 from uqgof.global_fit.likelihood.solution import Solution
 from uqgof.global_fit.likelihood.stacked import StackedMeasurements, as_sets
-from uqgof.null_model import NullModel, Reference
+from uqgof.null_model import Reference
 from uqgof.numerics.seeds import derive_seed, seeded
 from uqgof.storage.digests import digest
 
@@ -46,9 +47,7 @@ class JointFit:
         return self.old.moved(mixtures, step)
 
 
-class AtPoints(NullModel):
-    has_independent_events = False
-
+class AtPoints(AtFixedPoints):
     def __init__(self, solution: Solution, least_squares: Solution, data: EventsLike) -> None:
         fitted, sets = solution.problem, as_sets(data)
         if sets[0].has_x != fitted.stack.sets[0].has_x:
@@ -98,7 +97,7 @@ class AtPoints(NullModel):
     def _as_events(self, values: Tensor) -> Tensor:
         return torch.stack([self._positions.expand_as(values), values], 2).flatten(0, 1)
 
-    def standardized(self, events: Tensor, profiled: bool) -> tuple[Tensor, float]:
+    def residuals(self, events: Tensor, profiled: bool) -> tuple[Tensor, float]:
         """The statistic gains what the move costs the fitted sets, and the χ² of wild points beyond a threshold."""
         stack, mixture, cost = self._stack, self._mixture, 0.0
         y = events[:, 1].view(-1, len(stack.y))

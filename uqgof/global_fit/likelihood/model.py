@@ -14,6 +14,7 @@ from torch.distributions import Categorical, MixtureSameFamily, MultivariateNorm
 from uqgof.data.events import EventsLike
 from uqgof.data.training import TrainingSample
 from uqgof.density import DensityModel
+from uqgof.engine.fixed_points import Predictor
 from uqgof.engine.options import MAX_REPEATS, MAX_TOYS
 from uqgof.engine.workers import Progress, checked_jobs, silent
 from uqgof.errors import InputError, positive_number, whole_number
@@ -31,7 +32,7 @@ from uqgof.report.estimate import Estimate
 MAX_COMPONENTS = 16
 
 
-class LikelihoodMixture(DensityModel):
+class LikelihoodMixture(DensityModel, Predictor):
     """NLL = −Σᵤ ln Σₖ wₖ Normal(yᵤ − Tᵤ(θₖ); 0, Cᵤ), over units u that are points or whole sets.
 
     Its density is that of the parameters, Σ wₖ Normal(θₖ, Vₖ), so `sample` draws replicas that keep the modes.
@@ -274,10 +275,8 @@ class LikelihoodMixture(DensityModel):
         normals = MultivariateNormal(self.solution.thetas, scale_tril=factors)
         return MixtureSameFamily(Categorical(self.weights), normals).log_prob(events[:, self._layout.free])
 
-    def at(self, data: EventsLike | None) -> AtPoints:
+    def at(self, data: EventsLike) -> AtPoints:
         """The prediction for a new data set, which the test compares with it."""
-        if data is None:
-            raise InputError("the test depends on the new points and errors; build it on fit.at(measurements)")
         return AtPoints(self.solution, self.ladder[1], data)
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -2,12 +2,13 @@
 
 import math
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from torch import Tensor
 
-from uqgof.engine.tails import counted_pvalue
-from uqgof.engine.toys import ENOUGH_EXCEEDANCES
+from uqgof.engine.tails import ENOUGH_EXCEEDANCES, counted_pvalue, reaches
+from uqgof.engine.toys import repeat
 from uqgof.engine.workers import WORKER_STARTUP_SECONDS, Progress, Workers, silent
 from uqgof.global_fit.likelihood import search
 from uqgof.global_fit.likelihood.fits_by_k import LEAST_GAIN, FitsByK
@@ -53,15 +54,13 @@ def ratio_test(ladder: FitsByK, k: int, n_toys: int, seed: int, n_jobs: int, pro
     size = max(1, min(MOST_TOYS_AT_ONCE, 2**16 // (len(problem.stack.y) * len(problem.units))))
     work = partial(toy_ratios, problem, smaller.mixture, ladder[1].mixture, size, n_toys, seed)
     workers = Workers.of(n_jobs, problem.units.device, seconds_alone=WORKER_STARTUP_SECONDS)
-    toys: list[float] = []
-    exceedances = 0
 
-    def wanted(_: object) -> bool:
-        return exceedances < ENOUGH_EXCEEDANCES and len(toys) < n_toys
+    def exceedances(batch: list[float]) -> int:
+        return sum(reaches(toy, ratio) for toy in batch)
 
-    for batch in workers.in_order(work, math.ceil(n_toys / size), wanted):
-        for toy in filter(wanted, batch):
-            toys.append(toy)
-            exceedances += not toy < ratio
-        progress(len(toys), n_toys)
-    return RatioTest(ratio, counted_pvalue(exceedances, len(toys), sequential=True), toys)
+    batches = repeat(work, range(math.ceil(n_toys / size)), workers, progress, exceedances=exceedances)
+    toys = [*chain.from_iterable(batches)]
+    reached = [number for number, toy in enumerate(toys, 1) if reaches(toy, ratio)]
+    if len(reached) >= ENOUGH_EXCEEDANCES:  # within the last batch
+        toys = toys[: reached[ENOUGH_EXCEEDANCES - 1]]
+    return RatioTest(ratio, float(counted_pvalue(ratio, toys, sequential=True)), toys)

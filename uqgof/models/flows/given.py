@@ -8,7 +8,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from uqgof.data.events import as_events, as_numbers
+from uqgof.data.events import as_numbers
+from uqgof.data.sample import as_sample
 from uqgof.data.training import TrainingSample
 from uqgof.density import DensityModel
 from uqgof.errors import InputError
@@ -51,7 +52,7 @@ class GivenDensity:
         return logs.flatten().to(events)
 
     def sample(self, n: int, seed: int) -> Tensor:
-        events = as_events(self._draw(n, seed), f"a sample of {self.name}").values
+        events = as_sample(self._draw(n, seed), f"a sample of {self.name}").values
         if len(events) != n:
             raise InputError(f"{self.name} gave {len(events):,} events when asked for {n:,}")
         return events

@@ -1,7 +1,6 @@
 """`FlowEnsemble`: frozen flows, mixed with signed weights that carry the uncertainty."""
 
 import copy
-import math
 import os
 from collections.abc import Callable
 from dataclasses import asdict
@@ -15,6 +14,7 @@ from torch import Tensor, nn
 from uqgof.data.degenerate import refuse_degenerate_columns
 from uqgof.data.events import EventsLike
 from uqgof.density import DensityModel
+from uqgof.engine.calibrations import LARGEST_DRAW
 from uqgof.errors import InputError, whole_number
 from uqgof.models.flows import sampling
 from uqgof.models.flows.coordinates import Coordinates
@@ -24,7 +24,7 @@ from uqgof.models.flows.members import Members, SplineMembers
 from uqgof.models.flows.recipe import Recipe
 from uqgof.models.flows.trained import TrainedMembers, model_files
 from uqgof.models.flows.weights import all_weights, fit_weights
-from uqgof.null_model import POOL_FACTOR, Reference, thinned
+from uqgof.null_model import OVERSAMPLING, Reference, thinned
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed, seeded
 from uqgof.storage.checkpoint import Location
@@ -63,9 +63,6 @@ class FlowEnsemble(DensityModel):
         toy_pool: Toys are picked from this many times N_test events, evaluated once. 0: each toy is drawn afresh.
         checkpoint: A folder in which each epoch is recorded. The same fit then resumes after a kill.
     """
-
-    has_trust_horizon = False  # the flows follow their training sample, so it cannot show their error
-    largest_draw = math.inf  # parts of one toy would be picked from the same pool
 
     members: Members
     _covariance: Tensor
@@ -268,7 +265,7 @@ class FlowEnsemble(DensityModel):
     def reference(self, n: int, seed: int) -> Reference:
         """Events of the members' plain mean, weighted to g. A few members are enough to tell where the tails are."""
         with seeded(derive_seed(seed, "reference"), self.device):
-            pool = self.members.sample(torch.randint(self.n_members, (POOL_FACTOR * n,), device=self.device))
+            pool = self.members.sample(torch.randint(self.n_members, (OVERSAMPLING * n,), device=self.device))
         judges = self.members.select(torch.arange(self.n_members, device=self.device)[:JUDGES_OF_TAILS])
         events, weights = thinned(pool, judges.log_prob(pool).logsumexp(1), n)
         weights = weights * self._remembered(self.members.densities(events)).importance(self.weights)
@@ -276,7 +273,8 @@ class FlowEnsemble(DensityModel):
 
     def pseudo_data(self, n: int, seed: int) -> Tensor:
         size = self.toy_pool * n
-        if self.n_members == 1 or not 0 < size * self.n_members <= sampling.MOST_POOLED:
+        is_part = 2 * n >= LARGEST_DRAW  # of a larger toy, perhaps, whose parts must not share events
+        if self.n_members == 1 or is_part or not 0 < size * self.n_members <= sampling.MOST_POOLED:
             return self.sample(n, seed)
         with seeded(derive_seed(seed, "pick"), self.device):
             found = sampling.ProposalCache(self._identity, self.seed).pick(self.members, self.weights, n, size)

@@ -1,4 +1,4 @@
-"""A finite set of events, as a distribution."""
+"""The empirical distribution of a finite set of events."""
 
 import torch
 from torch import Tensor

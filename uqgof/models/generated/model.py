@@ -1,7 +1,7 @@
 """`GeneratedSample`: is a generator as close to the data as its training set allows?"""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -11,9 +11,14 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from uqgof.data.events import Columns, EventsLike, as_events
+from uqgof.data.events import Columns, EventsLike
+from uqgof.data.sample import as_sample
+from uqgof.data.systematic import Systematic
 from uqgof.data.training import TrainingSample
 from uqgof.engine.goodness_of_fit import goodness_of_fit
+from uqgof.engine.kernels import Kernels
+from uqgof.engine.nuisances import Expected
+from uqgof.engine.options import Options
 from uqgof.engine.result import Result
 from uqgof.errors import InputError, positive_number, sample_size, whole_number
 from uqgof.models.generated.empirical import EmpiricalDistribution
@@ -22,6 +27,7 @@ from uqgof.models.generated.worth import LEAST_EVENTS, MOST_EVENTS, Worth, find_
 from uqgof.null_model import NullModel, Reference
 from uqgof.numerics.devices import choose_device
 from uqgof.numerics.seeds import derive_seed, seeded
+from uqgof.storage.checkpoint import Location
 from uqgof.storage.digests import digest
 from uqgof.storage.model_file import ModelFile
 
@@ -67,16 +73,15 @@ class GeneratedSample(NullModel):
     """
 
     is_fitted = True
-    has_trust_horizon = False  # a generator can copy its training sample
 
     def __init__(self, events: EventsLike, n_train: int, *, device: str | torch.device = "auto") -> None:
         n_train = whole_number("n_train", n_train, LEAST_EVENTS, MOST_EVENTS)
-        given = as_events(events, "the generated sample")
+        given = as_sample(events, "the generated sample")
         values = given.values.to(choose_device(device), copy=True)
         if len(values) < LEAST_EVENTS:
             raise InputError(f"a generated sample needs at least {LEAST_EVENTS} events, not {len(values)}")
         with _naming_the_generated_sample():
-            summary = UnseenTraining.of(replace(given, values=values))
+            summary = UnseenTraining.of(replace(given, values=values, weights=None))
         self._training_sample = replace(summary, size=n_train)
         self.n_train, self.n_generated = n_train, len(values)
         self._n_dropped = getattr(events, "attrs", {}).get("dropped_rows", 0)  # by `read_events`
@@ -118,23 +123,30 @@ class GeneratedSample(NullModel):
         """The same events under another claim."""
         return type(self)(self.training_sample.labelled(self._empirical.values), n_train, device=self.device)
 
-    def worth(self, data: EventsLike, alpha: float = 0.05, **options: Any) -> Worth:
-        """The largest n_train with which the generator would pass. The options are `GoodnessOfFit`'s."""
-        alpha, events = positive_number("alpha", alpha, below=1), self.events_to_test(data)
-        if options.get("null") is not None or options.get("scan"):
-            raise InputError("the worth needs its own toys of t at one width; leave out null and scan")
-        options["n_toys"] = whole_number("n_toys", options.get("n_toys") or WORTH_TOYS, least=LEAST_TOYS)
+    def worth(
+        self,
+        data: EventsLike,
+        alpha: float = 0.05,
+        *,
+        data_weight: EventsLike | None = None,
+        systematics: Mapping[str, Systematic] | None = None,
+        expected: Expected | None = None,
+        calibration: str | None = None,
+        kernels: Kernels | None = None,
+        reference_size: int | None = None,
+        n_toys: int | None = WORTH_TOYS,
+        checkpoint: Location | None = None,
+        seed: int = 0,
+        n_jobs: int = -1,
+    ) -> Worth:
+        """The largest n_train with which the generator would pass. `GoodnessOfFit` explains the arguments."""
+        n_toys = whole_number("n_toys", n_toys or WORTH_TOYS, least=LEAST_TOYS)
+        options, alpha = Options.among(locals()), positive_number("alpha", alpha, below=1)
 
         def test(n_train: int) -> Result:
-            return goodness_of_fit(self.with_n_train(n_train), events, **options)
+            return goodness_of_fit(self.with_n_train(n_train), data, data_weight=data_weight, **vars(options))
 
         return find_worth(test, self.n_train, self.n_generated, alpha)
-
-    def findings(self, data: EventsLike, alpha: float, seed: int, **options: Any) -> dict[str, tuple[Any, str]]:
-        options["n_toys"] = min(max(options.get("n_toys") or WORTH_TOYS, LEAST_TOYS), WORTH_TOYS)
-        worth = self.worth(data, alpha, seed=seed, **options)
-        caveat = "; these data cannot tell it from the truth" if worth.is_lower_bound else ""
-        return {"worth": (worth._asdict(), f"At the broad kernels' width, the generator is worth {worth}{caveat}.")}
 
     # Pseudo-data
 

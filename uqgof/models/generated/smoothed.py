@@ -1,6 +1,6 @@
-"""A smooth law close to a pool of events, which plays the truth in pseudo-experiments.
+"""A smooth distribution close to a sample, which plays the truth in pseudo-experiments.
 
-Resampling the pool would not do. Real data never hit a generated event and often fall beyond the outermost one, and
+Resampling the sample would not do. Real data never hit a generated event and often fall beyond the outermost one, and
 narrow kernels see both; a null made of resampled events has neither, and is too narrow.
 """
 
@@ -22,10 +22,10 @@ class SmoothedSample:
     It thus follows the units, the tails and any surface to which the events keep.
     """
 
-    def __init__(self, pool: EmpiricalDistribution, n_independent: int) -> None:
+    def __init__(self, sample: EmpiricalDistribution, n_independent: int) -> None:
         # More events than the generator has seen would be one another's near copies, and nearest neighbours.
-        self._anchors, self._weights = pool.part(n_independent).thinned(ANCHORS)
-        points = pool.scales.standardize(self._anchors)
+        self._anchors, self._weights = sample.part(n_independent).thinned(ANCHORS)
+        points = sample.scales.standardize(self._anchors)
         k = min(NEIGHBOURS + 1, len(points))
         neighbours = torch.cdist(points, points).topk(k, largest=False).indices
         offsets = (self._anchors[neighbours] - self._anchors[:, None]) / math.sqrt(k)

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from uqgof.models.mixture.components import Components, monomials
-from uqgof.models.mixture.em import EM, Fit, Sample
+from uqgof.models.mixture.em import EM, Fit, Monomials
 from uqgof.numerics import kmeans
+from uqgof.numerics.seeds import seeded
 
 START_EVENTS = 4096
 START_PASSES = 40
@@ -20,12 +21,12 @@ class Ascent(NamedTuple):
 
     em: EM
     start: Components
-    cells: Sample | None
-    events: Sample
+    cells: Monomials | None
+    events: Monomials
 
     @classmethod
     def prepared(cls, em: EM, events: Tensor, weights: Tensor, k: int, n_starts: int) -> Self:
-        everything = Sample(monomials(events)[None], weights[None])
+        everything = Monomials(monomials(events)[None], weights[None])
         if k == 1:
             return cls(em, em.maximization((everything.q @ weights)[None]), None, everything)
         order = kmeans.shuffled(len(events), events.device)
@@ -35,7 +36,7 @@ class Ascent(NamedTuple):
         starts = Components.joined([clusters(em, few, k) for _ in range(n_starts)])
         if n_starts > 1:
             some = order[: 4 * START_EVENTS]
-            arena = cells or Sample(everything.q[..., some], (weights[some] / weights[some].sum())[None])
+            arena = cells or Monomials(everything.q[..., some], (weights[some] / weights[some].sum())[None])
             trials = em._replace(max_passes=START_PASSES).climb(starts, arena)
             starts = trials.components[trials.log_likelihood.argmax(0, keepdim=True)]
         return cls(em, starts, cells, everything)
@@ -44,15 +45,38 @@ class Ascent(NamedTuple):
 def climb_together(ascents: Sequence[Ascent]) -> Fit:
     """Fits of one size and tolerance, as one batch."""
     ems, starts, cells, events = zip(*ascents, strict=True)
-    em = ems[0]._replace(floor=torch.cat([e.floor for e in ems]), n_events=torch.cat([e.n_events for e in ems]))
+    own = {name: torch.cat([getattr(each, name) for each in ems]) for name in ("floor", "n_events", "local_spreads")}
+    em = ems[0]._replace(**own)
     start = Components.joined(starts)
     if start.frames.shape[1] == 1:  # the start is the optimum
-        likelihood = Sample.joined(events).expectation(start)[0]
+        likelihood = Monomials.joined(events).expectation(start)[0]
         return Fit(start, likelihood, likelihood.isfinite())
     if any(cells):
-        start = em.climb(start, Sample.joined([each.cells or each.events for each in ascents])).components
-    sample = Sample.joined(events)
-    return em.sharpen(em.climb(start, sample), sample)
+        start = em.climb(start, Monomials.joined([each.cells or each.events for each in ascents])).components
+    fits = em.climb(start, Monomials.joined(events))
+    if not (blurred := em.is_blurred(fits.components)).any():
+        return fits
+    parts = [
+        Fit(fits.components[i : i + 1], fits.log_likelihood[i, None], fits.converged[i, None]) for i in range(len(ems))
+    ]
+    parts = [sharpened(ascent, fit) if redo else fit for ascent, fit, redo in zip(ascents, parts, blurred, strict=True)]
+    components, likelihoods, converged = zip(*parts, strict=True)
+    return Fit(Components.joined(components), torch.cat(likelihoods), torch.cat(converged))
+
+
+def sharpened(ascent: Ascent, fit: Fit) -> Fit:
+    """With local moments: onwards from a blurred fit, and anew in the units of the widths that this reveals."""
+    em, events = ascent.em._replace(is_local=True), ascent.events.events[0]
+    onwards = em.climb(fit.components, ascent.events)
+    weights, frames = onwards.components.log_weights.exp(), onwards.components.frames
+    widths = (weights[0] @ onwards.components.variances[0].log() / 2).exp()
+    with seeded(0, events.device):
+        few = events[kmeans.shuffled(len(events), events.device)[:START_EVENTS]] / widths
+        centers = widths * kmeans.lloyd(few, kmeans.spread_out(few, frames.shape[1], trials=5), steps=2)
+    frames = torch.nn.functional.pad(widths / 3, (1, 0), value=1).diag().repeat(*frames.shape[:2], 1, 1)
+    frames[0, :, 1:, 0] = centers
+    anew = em.climb(Components(torch.zeros_like(weights).log_softmax(1), frames), ascent.events)
+    return anew if anew.log_likelihood > onwards.log_likelihood else onwards
 
 
 def clusters(em: EM, events: Tensor, k: int) -> Components:
@@ -64,7 +88,7 @@ def clusters(em: EM, events: Tensor, k: int) -> Components:
     return em.maximization((moments / moments[:, 0].sum())[None], extra_variance=typical_variance / 2)
 
 
-def merge_neighbours(events: Tensor, sample: Sample, per_axis: int) -> Sample | None:
+def merge_neighbours(events: Tensor, sample: Monomials, per_axis: int) -> Monomials | None:
     """The events pooled in small cells, or None where that would save little.
 
     A cell keeps its events' mean monomials, so EM on cells only assumes that they share their responsibilities.
@@ -82,4 +106,4 @@ def merge_neighbours(events: Tensor, sample: Sample, per_axis: int) -> Sample | 
         return None
     sums = sample.q.new_zeros(len(cells), sample.q.shape[1])  # on a GPU, `index_add_` would sum in a random order
     sums = sums.index_put_((owner,), (sample.q[0] * sample.weights).T, accumulate=True).T.contiguous()
-    return Sample((sums / sums[0])[None], sums[:1])
+    return Monomials((sums / sums[0])[None], sums[:1])

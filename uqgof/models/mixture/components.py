@@ -58,12 +58,12 @@ class Components:
     def joined(cls, batches: Sequence[Self]) -> Self:
         return cls(torch.cat([each.log_weights for each in batches]), torch.cat([each.frames for each in batches]))
 
-    def __getitem__(self, index: int | Tensor) -> "Components":
+    def __getitem__(self, index: int | slice | Tensor) -> "Components":
         return Components(self.log_weights[index], self.frames[index])
 
-    def where(self, ours: Tensor, others: Self) -> "Components":
-        log_weights = self.log_weights.where(ours[:, None], others.log_weights)
-        return Components(log_weights, self.frames.where(ours[:, None, None, None], others.frames))
+    def where(self, chosen: Tensor, others: Self) -> "Components":
+        log_weights = self.log_weights.where(chosen[:, None], others.log_weights)
+        return Components(log_weights, self.frames.where(chosen[:, None, None, None], others.frames))
 
     @property
     def means(self) -> Tensor:

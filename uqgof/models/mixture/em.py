@@ -19,12 +19,14 @@ LEAST_SINGLE_GAIN = 1e-7  # a smaller one drowns in the rounding of single preci
 LARGEST_SINGLE_MONOMIAL = 1e8
 HARMLESS = 0.1  # a rounding error, in units of the statistical one
 HANDFUL = 30  # events
+CLUSTER = 10  # events; from this many on, a component that lies far away is no tail
+FARTHEST_TAIL = 10.0  # in local spreads
 RELATIVE_FLOOR = 1e-8
 ROUNDING = 1e-11  # of E[x²] − E[x]², relative to E[x²]
 SHARPEST = 1e-7  # the least width of a component whose density keeps its digits, relative to its distance from 0
 
 
-class Sample(NamedTuple):
+class Monomials(NamedTuple):
     """Like all else in this module, it has a first axis of B fits, or of 1 if they share it."""
 
     q: Tensor  # (B, Q, N) monomials
@@ -37,6 +39,12 @@ class Sample(NamedTuple):
             return samples[0]
         q = pad_sequence([each.q[0].T for each in samples], batch_first=True).mT.contiguous()
         return cls(q, pad_sequence([each.weights[0] for each in samples], batch_first=True))
+
+    @property
+    def events(self) -> Tensor:
+        """(B, N, D)"""
+        size = math.isqrt(2 * self.q.shape[1])  # D + 1
+        return self.q[:, lower_triangle(size, self.q.device)[1].argsort(stable=True)[1:size]].mT
 
     def expectation(self, components: Components) -> tuple[Tensor, Tensor]:
         """The E step: Σ weight·log p, (B,), and the moments Σ weight·responsibility·q, (B, K, Q)."""
@@ -57,9 +65,9 @@ class Sample(NamedTuple):
         frames[..., 1:, 0] = 0
         log_joint = Components(components.log_weights, frames).log_joint
         likelihood, moments = log_joint.new_zeros(len(log_joint)), torch.zeros_like(log_joint)
-        linear = lower_triangle(frames.shape[-1], frames.device)[1].argsort(stable=True)[1 : frames.shape[-1]]
+        events = self.events
         for rows in blocks(self.weights[0], log_joint.numel()):
-            q = monomials(self.q[:, None, linear, rows].mT - components.means[:, :, None])
+            q = monomials(events[:, None, rows] - components.means[:, :, None])
             joint, weights = (log_joint[:, :, None] @ q)[:, :, 0], self.weights[:, rows]
             likelihood += (weights * joint.logsumexp(1)).sum(1)
             moments += (q @ (weights[:, None] * joint.softmax(1).clamp(min=1e-200))[..., None])[..., 0]
@@ -75,6 +83,7 @@ class Fit(NamedTuple):
 class EM(NamedTuple):
     floor: Tensor  # (B, 1, D), the user's: added to every variance
     n_events: Tensor  # (B, 1), effective
+    local_spreads: Tensor  # (B, 1, D), without the gaps between clusters
     keep_wide: bool  # the light components
     tol: float  # on the gain in log-likelihood per event and pass
     max_passes: int
@@ -91,8 +100,10 @@ class EM(NamedTuple):
         squares = matrices.diagonal(dim1=2, dim2=3)[..., 1:]
         # A component on a handful of tail events would shrink to a spike, and leave no density for the next such
         # event. It gets a width that grows with its distance from the centre, and that is gone by HANDFUL events.
-        handful = (torch.exp(moments[..., :1] * self.n_events[..., None] / -3) - math.exp(HANDFUL / -3)).clamp(min=0)
+        counts = moments[..., :1] * self.n_events[..., None]
+        handful = (torch.exp(counts / -3) - math.exp(HANDFUL / -3)).clamp(min=0)
         distances = 1 + (squares if origins is None else squares + origins.square())
+        distances = distances.where(counts < CLUSTER, distances.minimum((FARTHEST_TAIL * self.local_spreads) ** 2))
         guard = self._guard(squares) if origins is None else RELATIVE_FLOOR * squares + least_variances(origins) / 1000
         squares += handful * (self.keep_wide / 4) * distances + guard + self.floor + extra_variance
         frames = torch.linalg.cholesky_ex(matrices).L
@@ -106,28 +117,23 @@ class EM(NamedTuple):
 
     @torch.inference_mode()  # a small pass is mostly the overhead of its calls
     @full_precision()
-    def climb(self, start: Components, sample: Sample, window: int = WINDOW) -> Fit:
+    def climb(self, start: Components, sample: Monomials, window: int = WINDOW) -> Fit:
         """In single precision, which is much faster, as far as that is harmless; and from there on in double."""
         unknown = torch.full_like(start.log_weights[:, 0], -math.inf)
         fit, passes = Fit(start, unknown, unknown > 0), 0
-        if sample.q.amax() < LARGEST_SINGLE_MONOMIAL:
+        if not self.is_local and sample.q.amax() < LARGEST_SINGLE_MONOMIAL:
             rough = self._replace(tol=max(self.tol, LEAST_SINGLE_GAIN))
-            fit, passes = rough._climb(fit, Sample(sample.q.float(), sample.weights.float()), window)
+            fit, passes = rough._climb(fit, Monomials(sample.q.float(), sample.weights.float()), window)
             fit = fit._replace(converged=fit.converged & (rough.tol == self.tol))
         return self._replace(max_passes=self.max_passes - passes)._climb(fit, sample, window)[0]
 
-    @torch.inference_mode()
-    def sharpen(self, fit: Fit, events: Sample) -> Fit:
-        """Go on with local moments where the guard shows in a variance, as it does in clusters that lie far apart."""
-        found = fit.components
-        is_heavy = found.log_weights.exp() * self.n_events >= HANDFUL
-        blurred = ((found.variances < 100 * self._guard(found.means.square())) & is_heavy[..., None]).flatten(1).any(1)
-        if not blurred.any():
-            return fit
-        sharp = self._replace(is_local=True)._climb(fit._replace(converged=~blurred), events, WINDOW)[0]
-        return sharp._replace(converged=sharp.converged.where(blurred, fit.converged))
+    def is_blurred(self, components: Components) -> Tensor:
+        """For each fit, whether the guard shows in a variance, as it does in clusters that lie far apart."""
+        is_cluster = components.log_weights.exp() * self.n_events >= CLUSTER
+        shows = components.variances < 100 * self._guard(components.means.square())
+        return (shows & is_cluster[..., None]).flatten(1).any(1)
 
-    def _climb(self, start: Fit, sample: Sample, window: int) -> tuple[Fit, int]:
+    def _climb(self, start: Fit, sample: Monomials, window: int) -> tuple[Fit, int]:
         """EM steps with Nesterov's momentum, which is dropped whenever the likelihood falls.
 
         Each fit goes its own way by masks, so that a GPU need not wait for the host.

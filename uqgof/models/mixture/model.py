@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from uqgof.data.bounds import as_bounds, edges_of
-from uqgof.data.degenerate import refuse_collapse, refuse_degenerate_columns
+from uqgof.data.degenerate import local_spreads, refuse_collapse, refuse_degenerate_columns
 from uqgof.data.events import EventsLike
 from uqgof.density import DensityModel
 from uqgof.errors import InputError, positive_number, whole_number
@@ -24,7 +24,7 @@ from uqgof.numerics.blocks import blocks
 from uqgof.numerics.kmeans import draw_categories
 from uqgof.numerics.seeds import derive_seed
 
-LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+CANDIDATE_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 MOST_REFITS_AT_ONCE = 16
 BATCH_NUMBERS = 2**27  # the most monomials in a batch of refits
 MOST_COMPONENTS = 4096
@@ -139,7 +139,7 @@ class GaussianMixture(DensityModel):
     @torch.no_grad()
     def _fit_weighted(self, events: Tensor, weights: Tensor | None) -> None:
         standard, k = self._standardized(events), self.requested_components
-        fit = climb_together([self._ascent(standard, weights, k)]) if k else self._climb_ladder(standard, weights)
+        fit = climb_together([self._ascent(standard, weights, k)]) if k else self._best_by_aic(standard, weights)
         self._accept(fit, 0, standard)
 
     @property
@@ -150,8 +150,8 @@ class GaussianMixture(DensityModel):
 
     def cold_refits(self, seeds: Sequence[int]) -> list[Self]:
         refits, samples, ascents = [], [], []
-        for refit, *training in map(self._before_refit, seeds):
-            with refit._fitting(*training) as (events, weights):
+        for refit, train in map(self._before_refit, seeds):
+            with refit._fitting(train) as (events, weights):
                 refits.append(refit)
                 samples.append(refit._standardized(events))
                 ascents.append(refit._ascent(samples[-1], weights, len(self.locations)))
@@ -198,16 +198,19 @@ class GaussianMixture(DensityModel):
         # A large mixture never stops gaining, by fitting noise. A small one has an optimum, and passes are cheap.
         size = self._size(k)
         tol, keep_wide = self.tol or 1e-10 * size * min(size, 100), k > 1 and not self.covariance_floor
-        em = EM(self._floor()[None, None], (1 / (weights @ weights))[None, None], keep_wide, tol, self.max_iter)
+        floor, n_events, spreads = (
+            each[None, None] for each in (self._floor(), 1 / (weights @ weights), local_spreads(standard))
+        )
+        em = EM(floor, n_events, spreads, keep_wide, tol, self.max_iter)
         return Ascent.prepared(em, standard, weights, k, self.n_starts or min(8, max(1, 48 // k)))
 
-    def _climb_ladder(self, standard: Tensor, weights: Tensor | None) -> Fit:
-        """The K with the best AIC, looking two rungs past it. BIC would leave a bias that the test notices."""
+    def _best_by_aic(self, standard: Tensor, weights: Tensor | None) -> Fit:
+        """The K with the best log L − P (AIC), looking two sizes past it. BIC would leave a bias."""
         effective_size = self.training_sample.effective_size
         most_parameters = min(effective_size / 5, 6 * math.sqrt(effective_size))  # past it, AIC rewards spikes
         fits: list[Fit] = []
         merits: list[float] = []
-        for k in LADDER:
+        for k in CANDIDATE_SIZES:
             if k > 1 and (self._size(k) > most_parameters or max(merits) not in merits[-2:]):
                 break
             fits.append(climb_together([self._ascent(standard, weights, k)]))

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from uqgof import fisher
-from uqgof.data.events import Events, EventsLike
+from uqgof.data.events import EventsLike
+from uqgof.data.sample import Sample
 from uqgof.density import DensityModel
 from uqgof.engine.kernel_basis import KernelBasis, kernel_widths
 from uqgof.engine.kernels import Kernels
@@ -54,8 +55,6 @@ class Tilted(DensityModel):
     >>> bool(model.log_prob(train).mean() > model.base.log_prob(train).mean() + 0.05)
     True
     """
-
-    has_trust_horizon = False  # it matches its training sample by construction
 
     centers: Tensor  # (J, D)
     widths: Tensor  # (D,)
@@ -144,6 +143,12 @@ class Tilted(DensityModel):
             tuned.base = self.base.tuned_for(train, 0, sample_weight)
         return tuned
 
+    def _fitting(self, train: Sample) -> Any:
+        base = (self._unfitted or [self])[0].base  # as it was given
+        if base.is_fitted and (base.columns or base.training_sample.positions):
+            train = base.training_sample.aligned(train)
+        return super()._fitting(train)
+
     def _fit(self, events: Tensor) -> None:
         self._fit_weighted(events, None)
 
@@ -171,16 +176,13 @@ class Tilted(DensityModel):
             self.register_buffer(name, value)
         self.converged, self._normalized_at = best.converged and self.base.converged, None
 
-    def _fit_base(self, events: Events, weights: Tensor | None) -> None:
+    def _fit_base(self, events: Sample, weights: Tensor | None) -> None:
         base = self.base.eval()
         if self._is_refit:
             self.base = base.refit(events, self.seed, weights)
         elif not base.is_fitted:
             base.seed = self.seed
             base.fit(events, weights)
-        elif not torch.equal(base.training_sample.align(events), events.values):
-            order = base.columns or base.training_sample.positions or ()
-            raise InputError(f"the base was fitted to the columns {list(order)}; give the events in that order")
 
     @property
     def _has_foreign_base(self) -> bool:

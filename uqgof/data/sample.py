@@ -1,0 +1,132 @@
+"""The one checked type in which events travel: their values, their columns' names and their weights."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from uqgof.data.events import Columns, EventsLike, Positions, as_numbers, by_row, column_label, find_column, labels_of
+from uqgof.data.weights import WeightVariance, as_weights, shares_and_variance
+from uqgof.errors import MAX_COLUMNS, InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    values: Tensor  # (N, D), finite and in double precision
+    columns: Columns = None
+    positions: Positions = None
+    encoder: str | None = None  # a digest of the embedding that made the values
+    weights: Tensor | None = None  # (N,), as given
+    role: str = "the events"  # what a message calls them
+
+    @classmethod
+    def simulated(cls, values: Tensor, shares: Tensor | None, variance: WeightVariance | None) -> Self:
+        """Pseudo-data, which take the variance of their weights from the events that they imitate."""
+        sample = cls(values)
+        vars(sample)["_weighting"] = shares, variance
+        return sample
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def rows(self, chosen: Tensor) -> Self:
+        chosen = chosen.to(self.values.device)
+        return replace(self, values=self.values[chosen], weights=None if self.weights is None else self.weights[chosen])
+
+    def to(self, device: torch.device | str, copy: bool = False) -> Self:
+        weights = None if self.weights is None else self.weights.to(device)
+        return replace(self, values=self.values.to(device, copy=copy), weights=weights)
+
+    def counted(self) -> Self:
+        """Without the events of weight 0."""
+        return self if self.weights is None or self.weights.all() else self.rows(self.weights != 0)
+
+    def in_order(self, columns: Columns, dimension: int, positions: Positions = None) -> Tensor:
+        """The values, matched to a model's columns: by name or number where both sides have the same, else by place."""
+        if columns and self.columns and columns != self.columns:
+            order = [find_column(name, self.columns) for name in columns]
+            if len(order) != len(self.columns) or set(order) != set(range(len(order))):
+                raise InputError(
+                    f"the model was fitted to the columns {list(columns)}, but the data have {list(self.columns)}"
+                )
+            return self.values[:, order]
+        if self.values.shape[1] != dimension:
+            raise InputError(f"the model was fitted to {dimension} column(s), but the data have {self.values.shape[1]}")
+        if positions and self.positions and positions != self.positions and set(positions) == set(self.positions):
+            return self.values[:, [self.positions.index(each) for each in positions]]
+        return self.values
+
+    @property
+    def weights_or_ones(self) -> Tensor:
+        return self.values.new_ones(len(self)) if self.weights is None else self.weights
+
+    # What follows from the weights, once the sample is `counted`
+
+    @cached_property
+    def _weighting(self) -> tuple[Tensor | None, WeightVariance | None]:
+        return (None, None) if self.weights is None else shares_and_variance(self.values, self.weights, self.role)
+
+    @property
+    def shares(self) -> Tensor | None:
+        """The weights, scaled to sum to 1 and with the negative ones cancelled. None if they are all alike."""
+        return self._weighting[0]
+
+    @property
+    def shares_or_equal(self) -> Tensor:
+        return torch.full_like(self.values[:, 0], 1 / len(self)) if self.shares is None else self.shares
+
+    @property
+    def weight_variance(self) -> WeightVariance | None:
+        return self._weighting[1]
+
+    @property
+    def effective_size(self) -> float:
+        """(Σw)² / Σw²"""
+        return float(self.weight_variance.effective_size) if self.weight_variance else len(self)
+
+    @property
+    def mean_weight(self) -> float:
+        if self.weights is None:
+            return 1.0
+        return float(self.weights.cpu().mean() if self.weight_variance else self.weights[0])
+
+    @property
+    def total(self) -> float:
+        """Σw"""
+        return self.mean_weight * len(self)
+
+    def variance_at(self, points: Tensor) -> Tensor:
+        """As `WeightVariance.at`; without weights, 1 / N."""
+        return self.weight_variance.at(points) if self.weight_variance else torch.full_like(points[:, 0], 1 / len(self))
+
+
+def as_sample(
+    events: EventsLike, role: str = "the events", weights: EventsLike | None = None, weight_role: str = "sample_weight"
+) -> Sample:
+    """Check and convert a user's events and weights. The roles name them in errors."""
+    sample = events if isinstance(events, Sample) else _checked(events, role)
+    if weights is None:
+        return sample
+    checked = as_weights(by_row(weights, events, weight_role), len(sample), weight_role)
+    return replace(sample, weights=checked.to(sample.values.device), role=role)
+
+
+def _checked(events: EventsLike, role: str) -> Sample:
+    columns, positions = labels_of(events, role)
+    values = as_numbers(events, role, columns)
+    if values.ndim == 1:
+        values = values[:, None]
+    if values.ndim != 2 or values.shape[1] == 0:
+        raise InputError(f"{role} must have shape (N, D) or (N,), not {tuple(values.shape)}")
+    if values.shape[1] > MAX_COLUMNS:
+        raise InputError(f"{role} can have {MAX_COLUMNS:,} columns, not {values.shape[1]:,}; the events must be rows")
+    if not values.sum().isfinite() and len(invalid := (~values.isfinite()).nonzero()):
+        row, column = invalid[0].tolist()
+        raise InputError(
+            f"column {column_label(columns, column)} of {role} is {values[row, column]} in row {row + 1} (index {row})"
+        )
+    return Sample(
+        values, columns, positions, events.attrs.get("encoder") if hasattr(events, "loc") else None, role=role
+    )

@@ -1,0 +1,123 @@
+"""The model test of the SIGMA paper: a statistic, its calibration and the p-value."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uqgof.data.sample import Sample
+from uqgof.engine.calibrations import CALIBRATIONS, Experiment, capacity_for
+from uqgof.engine.nuisances import Nuisances
+from uqgof.engine.null_distribution import NullDistribution
+from uqgof.engine.options import Options
+from uqgof.engine.result import Result
+from uqgof.engine.statistic import Evaluation, Statistic
+from uqgof.engine.tails import asymptotic_tail, toy_tail
+from uqgof.engine.toys import ToyStream
+from uqgof.engine.workers import Progress
+from uqgof.errors import InputError
+from uqgof.null_model import NullModel
+from uqgof.storage.digests import digest
+
+
+class ModelTest:
+    """For checked samples, in the model's columns and on its device."""
+
+    def __init__(self, model: NullModel, options: Options, nuisances: Nuisances) -> None:
+        self.model = copy.deepcopy(model)  # what is built here must not go stale if the user fits hers again
+        self.options, self.calibration = options, options.calibration_for(model)
+        self.settings = options.settings(model, nuisances)
+        self._built: dict[int, Statistic] = {}
+        self._streams: dict[str, ToyStream] = {}
+
+    def on(self, data: Sample, progress: Progress) -> Result:
+        options, nuisances, n = self.options, self.settings.nuisances, round(data.effective_size)
+        null, observed = self._given_toys(data), self._observe(data)
+        constraints = self.statistic_for(n).constraints(n).tolist()
+        if CALIBRATIONS[self.calibration].toy is None:
+            tail = asymptotic_tail(self._chi2_weights(data), observed.t, options.seed)
+        else:
+            stream, sequential = self._stream_for(data), options.n_toys is None
+            null = stream.take(stream.keys, progress, observed.t if sequential else None)
+            tail = toy_tail(null, observed.t, sequential)
+        fitted = zip(nuisances.responses.items(), observed.pulls.tolist(), constraints, strict=True)
+        return Result(
+            statistic=observed.t,
+            **tail._asdict(),
+            calibration=self.calibration,
+            n_train=self.model.training_sample.size,
+            n_test=len(data),
+            n_toys=len(null),
+            n_failed_toys=len(null.errors),
+            first_toy_error=next(iter(null.errors), None),
+            n_unconverged_toys=sum(toy.error is None and not toy.converged for toy in null.toys.values()),
+            n_directions=observed.n_directions,
+            n_strays=observed.n_strays,
+            n_at_box=observed.n_at_box,
+            parts=observed.parts,
+            systematics={
+                name: {"pull": pull, "constraint": constraint, "resolved": response.is_resolved}
+                for (name, response), pull, constraint in fitted
+            },
+            rate_significance=nuisances.rate_significance(data) if nuisances.rate else None,
+            n_effective_train=self.model.training_sample.effective_size,
+            n_effective_test=data.effective_size,
+            fit_converged=bool(self.model.converged),
+            solver_converged=observed.converged,
+            seed=options.seed,
+            settings=self._described() | {"n_toys": options.n_toys, "max_toys": options.max_toys},
+            null=null,
+        )
+
+    def statistic_for(self, n_test: int) -> Statistic:
+        capacity = capacity_for(n_test)
+        if capacity not in self._built:  # only one is kept: they are large
+            self._built = {capacity: Statistic(self.model, self.settings, capacity, self.options.seed)}
+        return self._built[capacity]
+
+    def _observe(self, data: Sample) -> Evaluation:
+        return self.statistic_for(round(data.effective_size))([data], self.settings.nuisances.rate_significance(data))
+
+    def _chi2_weights(self, data: Sample) -> NDArray[np.float64]:
+        nuisances, n = self.settings.nuisances, len(data)
+        if data.weight_variance or n * sum(each.noise for each in nuisances.responses.values()) > 1:
+            raise InputError("weighted data, and systematics from samples this noisy, need a calibration with toys")
+        weights = self.statistic_for(n).chi2_weights(n)
+        return np.append(weights, 1.0) if nuisances.rate else weights
+
+    def _stream_for(self, data: Sample) -> ToyStream:
+        if (make := CALIBRATIONS[self.calibration].toy) is None:
+            raise InputError(f"the {self.calibration} calibration has no toys; choose another")
+        given, n = self._given_toys(data), round(data.effective_size)
+        if (key := digest(given.conditions)) not in self._streams:
+            weighting = data.weight_variance, data.total / n
+            experiment = Experiment(self.model, self.settings, (n,), self.options.seed, *weighting)
+            if len(given) < self.options.most_toys:
+                self._built.clear()  # the toys need the memory, and to build it again costs less than one of them
+            self._streams[key] = ToyStream(make, experiment, given, self.options)
+        return self._streams[key]
+
+    def _given_toys(self, data: Sample) -> NullDistribution:
+        """The user's toys, if they suit this test; without any, an empty distribution."""
+        described, nuisances = self._described(), self.settings.nuisances
+        kernels = {f"kernels.{name}": value for name, value in described.pop("kernels").items()}
+        conditions = {"model": self.model.digest(), "n_test": len(data), **described, **kernels}
+        if nuisances:
+            conditions["nuisances"] = nuisances.digest()
+        if data.weight_variance or (nuisances.rate and data.mean_weight != 1):
+            conditions["data_weight"] = digest(data.weight_variance, data.mean_weight)
+        empty = NullDistribution(conditions, {})
+        return empty.merge(self.options.null) if self.options.null else empty
+
+    def _described(self) -> dict[str, Any]:
+        kernels = self.settings.kernels
+        centers = None if kernels.centers is None else self.model.training_sample.align(kernels.centers).tolist()
+        return {
+            "calibration": self.calibration,
+            "kernels": {**vars(kernels), "centers": centers},
+            "lambda_max": self.settings.lambda_max,
+            "reference_size": self.settings.reference_size,
+            **({"scan": True} if self.settings.scan else {}),
+            **({"expected": list(self.options.expected)} if self.options.expected else {}),
+        }

@@ -1,0 +1,34 @@
+"""What the samples tell of the model beside the verdict: its bias, and for a generator its worth."""
+
+import math
+from typing import Any
+
+from uqgof.data.sample import Sample
+from uqgof.engine.bias import Bias, bias_of
+from uqgof.engine.model_test import ModelTest
+from uqgof.engine.options import Options
+from uqgof.models.flows.model import FlowEnsemble
+from uqgof.models.generated.model import LEAST_TOYS, WORTH_TOYS, GeneratedSample
+from uqgof.models.tilted.model import Tilted
+from uqgof.null_model import NullModel
+
+FOLLOW_THEIR_SAMPLE = (FlowEnsemble, GeneratedSample, Tilted)  # so closely that it can hide their errors
+
+
+def training_bias(test: ModelTest, train: Sample | None) -> Bias | None:
+    """None where the training sample cannot tell."""
+    if train is None or train.weight_variance or len(train) != test.model.training_sample.size:
+        return None
+    bias = bias_of(test.statistic_for(len(train)), train)
+    return None if bias.horizon == math.inf and isinstance(test.model, FOLLOW_THEIR_SAMPLE) else bias
+
+
+def worth_of(model: NullModel, data: Sample, alpha: float, options: Options) -> dict[str, tuple[Any, str]]:
+    """By name, a value and its sentence."""
+    if not isinstance(model, GeneratedSample) or data.weight_variance:
+        return {}
+    shared = ("calibration", "kernels", "reference_size", "checkpoint", "seed", "n_jobs")
+    n_toys = min(max(options.n_toys or WORTH_TOYS, LEAST_TOYS), WORTH_TOYS)
+    worth = model.worth(data.values, alpha, n_toys=n_toys, **{name: getattr(options, name) for name in shared})
+    caveat = "; these data cannot tell it from the truth" if worth.is_lower_bound else ""
+    return {"worth": (worth._asdict(), f"At the broad kernels' width, the generator is worth {worth}{caveat}.")}
