@@ -1,17 +1,16 @@
 """Each column's distribution under a model, with its uncertainty, beside that of the data."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
 from uqgof import fisher
 from uqgof.data.events import EventsLike
-from uqgof.data.sample import Sample
+from uqgof.data.sample import Sample, as_sample
 from uqgof.density import DensityModel
 from uqgof.engine.workers import Progress, silent
 from uqgof.errors import InputError, whole_number
@@ -52,58 +51,45 @@ def marginals(
         raise InputError(f"the model must be a fitted uqgof.DensityModel, not {type(model).__name__}")
     training = model.training_sample
     bins = whole_number("bins", bins, most=MAX_VALUES // training.dimension)
-    events = None if data is None else training.align(data, "the data").cpu().numpy()
-    if events is not None and len(events) == 0:
+    sample = None if data is None else training.aligned(as_sample(data, "the data"))
+    if sample is not None and len(sample) == 0:
         raise InputError("the data hold no events")
     edges = [even_edges(column, bins) for column in model.sample(CHUNK, seed=0).cpu().numpy().T]
     usual = METHODS if model.default_calibration == "bootstrap" else "gaussian"  # refits may be costly
     methods = np.ravel(usual if bands is None else bands).tolist()
     found = estimates(model, partial(_in_every_columns_bins, edges), None, methods, n_toys, seed, n_jobs, progress)
-    return _by_column(training.names, edges, found[0].value, found, events)
+    return [*_by_column(training.names, edges, found[0].value.reshape(-1, bins), found, sample)]
 
 
 def quick_marginals(model: NullModel, data: Sample, seed: int) -> list[Marginal]:
     """With first-order bands where the model has uncertain parameters, and else with none."""
     if isinstance(model, DensityModel) and fisher.has_uncertainty(model):
         bins = min(BINS, MAX_VALUES // model.training_sample.dimension)
-        found = marginals(model, data.values, bins, bands="gaussian", seed=seed)
-    else:
-        columns = model.sample(4 * CHUNK, seed).cpu().numpy().T
-        edges = [even_edges(column, BINS) for column in columns]
-        counts = np.concatenate([np.histogram(*pair)[0] for pair in zip(columns, edges, strict=True)])
-        found = _by_column(model.training_sample.names, edges, counts / columns.shape[1], [], data.values.cpu().numpy())
-    return (
-        [_weighted(each, column, data) for each, column in zip(found, data.values.T, strict=True)]
-        if data.weight_variance
-        else found
-    )
-
-
-def _weighted(marginal: Marginal, column: Tensor, data: Sample) -> Marginal:
-    """With weights whose mean is 1."""
-    weights = marginal.n_data * data.shares_or_equal
-    squares = weights * marginal.n_data * data.variance_at(data.values)
-    counts, variances = (
-        np.histogram(column.cpu(), marginal.edges, weights=each.cpu())[0] for each in (weights, squares)
-    )
-    return replace(marginal, counts=counts, variances=variances)
+        return marginals(model, data, bins, bands="gaussian", seed=seed)
+    columns = model.sample(4 * CHUNK, seed).cpu().numpy().T
+    edges = [even_edges(column, BINS) for column in columns]
+    counts = np.stack([np.histogram(*pair)[0] for pair in zip(columns, edges, strict=True)])
+    return [*_by_column(model.training_sample.names, edges, counts / columns.shape[1], [], data)]
 
 
 def _by_column(
-    names: Sequence[str], edges: list[Array], probabilities: Any, found: list[Estimate], events: Array | None
-) -> list[Marginal]:
-    bins = len(edges[0]) - 1
-    return [
-        Marginal(
-            name,
-            edges[index],
-            probabilities.reshape(-1, bins)[index],
-            {each.method: each.error.reshape(-1, bins)[index] for each in found},
-            None if events is None else np.histogram(events[:, index], edges[index])[0],
-            0 if events is None else len(events),
-            sum(each.n_failed_toys for each in found),
-        )
-        for index, name in enumerate(names)
+    names: Sequence[str], edges: list[Array], probabilities: Array, bands: list[Estimate], data: Sample | None
+) -> Iterator[Marginal]:
+    n_data, n_failed = len(data or ()), sum(each.n_failed_toys for each in bands)
+    for index, name in enumerate(names):
+        errors = {each.method: each.error.reshape(probabilities.shape)[index] for each in bands}
+        counts, variances = _histogram(data, index, edges[index]) if data else (None, None)
+        yield Marginal(name, edges[index], probabilities[index], errors, counts, n_data, n_failed, variances)
+
+
+def _histogram(data: Sample, index: int, edges: Array) -> tuple[NDArray[Any], Array | None]:
+    """A column's counts; of weighted data with weights whose mean is 1, and with their variances."""
+    count = partial(np.histogram, data.values[:, index].cpu(), edges)
+    if data.shares is None:
+        return count()[0], None
+    weights = len(data) * data.shares
+    return count(weights=weights.cpu())[0], count(weights=(weights * len(data) * data.variance_at(data.values)).cpu())[
+        0
     ]
 
 

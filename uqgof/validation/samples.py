@@ -61,9 +61,8 @@ class Samples:
             raise InputError("give the training sample, the data, or both")
         train, tested = nominal, (source.weights_or_ones != 0).cpu()
         if data is None:
-            tested &= torch.from_numpy(
-                np.random.default_rng(derive_seed(seed, "hold out")).permutation(len(source)) % 2 == 1
-            )
+            places = np.random.default_rng(derive_seed(seed, "hold out")).permutation(len(source))
+            tested &= torch.from_numpy(places % 2 == 1)
             train = source.rows(~tested)
         kept = source.rows(tested)
         if train is not None and nominal is not None:
@@ -87,9 +86,7 @@ class Samples:
         given = {role: each for role, each in (("train", train), ("data", data)) if each is not None}
         seen = {role: embedding.seen(each.values) for role, each in given.items()}
         if options.expected and seen["data"].any():
-            raise InputError(
-                f"{seen['data'].sum():,} rows of the data trained the encoder, so the data cannot be counted"
-            )
+            raise InputError(f"{seen['data'].sum():,} rows of the data trained the encoder, so they cannot be counted")
         if train is not None:
             embedding.refuse_mixed(train.values)
         points = {role: embed(embedding, each, seen[role], keep_yield=role == "train") for role, each in given.items()}
@@ -112,9 +109,7 @@ class Samples:
         if not training.matches(self.train):
             raise InputError("the model was fitted to other events than `train`; pass an unfitted model, or train=None")
         train = training.aligned(self.train).to(model.device, copy=True)  # a report must not follow the user's array
-        if (
-            training.weighted and not train.weight_variance
-        ):  # without their weights, these are not what it was fitted to
+        if training.weighted and not train.weight_variance:  # without their weights they are another sample
             return replace(self, train=None, data=data, nominal=None)
         if math.isinf(model.mean_sample_size) and not np.isclose(train.effective_size, training.effective_size):
             raise InputError("the model was fitted with other weights than train_weight")
