@@ -25,3 +25,25 @@ def public_data():
 @pytest.fixture(scope="session")
 def toy_model():
     return uqgof.GaussianMixture(8, device="cpu").fit(uqgof.datasets.toy2d(5000, seed=1))
+
+
+@pytest.fixture
+def small_constants(monkeypatch):
+    """Lower the floors on sizes, which are set for real jobs and would be nearly all the work of a small one."""
+    monkeypatch.setattr("uqgof.engine.features.MEAN_CHUNK", 2**13)
+    monkeypatch.setattr("uqgof.engine.nuisances.SIMULATED_EVENTS", 2**13)
+    monkeypatch.setattr("uqgof.validation.localization.MODEL_EVENTS", (2**12, 2**21))
+    monkeypatch.setattr("uqgof.validation.localization.N_KERNELS", 50)
+
+
+@pytest.fixture
+def few_centers(monkeypatch):
+    """For many sample comparisons in one column, where the kernels along that column see all that the others do."""
+    monkeypatch.setattr("uqgof.two_sample.grid.MOST_CENTERS", 16)
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    monkeypatch.setattr("uqgof.validation.page.write", lambda *_: None)
+    monkeypatch.setattr("uqgof.studies.study.Study.plot", lambda _: None)
+    monkeypatch.setattr("uqgof.report.figures.save_figure", lambda *_: None)

@@ -8,6 +8,7 @@ from torch.distributions import Normal, StudentT
 import uqgof
 
 SMALL = {"kernels": uqgof.Kernels(30), "reference_size": 4096}
+SMALLEST = {"kernels": uqgof.Kernels(10), "reference_size": 1024}
 
 
 class Student(uqgof.DensityModel):

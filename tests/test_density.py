@@ -1,10 +1,9 @@
 import random
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
-from examples import Gauss, Student, blobs, normal
+from examples import SMALL, SMALLEST, Gauss, Student, normal
 from torch import nn
 from torch.distributions import Beta, Normal
 
@@ -24,13 +23,14 @@ def test_sampling(model):
     assert model.sample(0).shape == (0, 1)
 
 
+@pytest.mark.usefixtures("small_constants")
 def test_global_random_state_is_left_alone(model):
     def states():
         return torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()  # noqa: NPY002
 
     before = states()
     model.fit(normal(500, 1)).sample(3)
-    uqgof.goodness_of_fit(model, normal(100, 2), n_toys=1, kernels=Kernels(10))
+    uqgof.goodness_of_fit(model, normal(100, 2), n_toys=1, **SMALLEST)
     assert states() == before
 
 
@@ -79,6 +79,7 @@ def test_a_model_trained_by_gradient_descent():
     assert torch.get_default_dtype() == torch.float32
 
 
+@pytest.mark.usefixtures("small_constants")
 def test_events_at_a_pole_or_outside_the_support():
     class Power(uqgof.DensityModel):
         def _fit(self, events):
@@ -91,12 +92,13 @@ def test_events_at_a_pole_or_outside_the_support():
             return Beta(self.log_shape.exp(), 1).sample((n,))
 
     rng = np.random.default_rng(0)
-    test = uqgof.GoodnessOfFit(Power().fit(rng.power(0.5, 1000)), calibration="asymptotic")
+    test = uqgof.GoodnessOfFit(Power().fit(rng.power(0.5, 1000)), calibration="asymptotic", **SMALL)
     assert test(np.r_[rng.beta(5, 5, 1000), 0.0]).pvalue < 1e-10
     with pytest.raises(InputError, match="support"):
         test([0.5, -0.1])
 
 
+@pytest.mark.usefixtures("small_constants")
 def test_a_large_model_must_name_a_subset():
     class Large(Gauss):
         def __init__(self):
@@ -109,17 +111,19 @@ def test_a_large_model_must_name_a_subset():
 
     with pytest.raises(InputError, match="uncertain_parameters"):
         uqgof.goodness_of_fit(Large().fit(normal(500, 0)), normal(500, 1))
-    assert uqgof.validate(normal(500, 0), normal(500, 1), Subset(), calibration="asymptotic").result.n_directions == 1
+    report = uqgof.validate(normal(500, 0), normal(500, 1), Subset(), calibration="asymptotic", **SMALLEST)
+    assert report.result.n_directions == 1
 
 
+@pytest.mark.usefixtures("small_constants")
 def test_a_models_own_covariance_is_used():
     class Vague(Gauss):
         def own_covariance(self):
             return torch.eye(2).double()
 
     train, shifted = normal(5000, 0), normal(5000, 1) + 0.3
-    assert uqgof.validate(train, shifted, Gauss(), calibration="asymptotic").pvalue < 1e-10
-    assert uqgof.validate(train, shifted, Vague(), calibration="asymptotic").pvalue > 1e-3
+    assert uqgof.validate(train, shifted, Gauss(), calibration="asymptotic", **SMALL).pvalue < 1e-10
+    assert uqgof.validate(train, shifted, Vague(), calibration="asymptotic", **SMALL).pvalue > 1e-3
 
 
 def test_an_unfitted_model_says_so():
@@ -127,52 +131,10 @@ def test_an_unfitted_model_says_so():
         uqgof.goodness_of_fit(GaussianMixture(), normal(10, 0))
 
 
-@pytest.mark.parametrize(
-    "convert",
-    [
-        lambda x: x.astype(">f8"),
-        lambda x: x[::-1].copy()[::-1],
-        lambda x: x.tolist(),
-        lambda x: x.astype(np.int32),
-        lambda x: torch.tensor(x, dtype=torch.float32, requires_grad=True),
-        lambda x: pd.DataFrame(x, columns=["a", "b"]).astype("Int64"),
-        lambda x: np.rec.fromarrays(x.T, names="a,b"),
-    ],
-)
-def test_every_kind_of_array_is_accepted(convert):
-    events = (1000 * blobs(200, 0)).round()
-    assert torch.equal(GaussianMixture(1).fit(convert(events)).means, GaussianMixture(1).fit(events).means)
-
-
-def test_columns_are_matched_by_name():
-    frame = pd.DataFrame(blobs(200, 0), columns=["a", "b"])
-    model = GaussianMixture(1).fit(frame)
-    assert torch.equal(model.log_prob(frame[["b", "a"]]), model.log_prob(frame.to_numpy()))
-    for wrong, message in [
-        (frame.rename(columns={"b": "c"}), "'a', 'c'"),
-        (frame.a.to_numpy(), "data have 1"),
-        (frame.assign(b="text"), "column 'b'"),
-        (frame.assign(b=frame.b.mask(frame.index > 4)), r"'b' .* nan in row 6 \(index 5\)"),
-        ("events.csv", "not str"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            model.log_prob(wrong)
-
-
-def test_training_events_are_refused_as_data_but_rounding_is_not():
-    train, fresh = normal(5000, 0).round(3), normal(5000, 1).round(3)
-    test = uqgof.GoodnessOfFit(GaussianMixture(1).fit(train), calibration="asymptotic")
-    assert np.isin(fresh, train).mean() > 0.5
-    assert test(fresh).pvalue > 0
-    for data in (train[::-1], np.r_[train[:2500], fresh[:2500]], train.astype(np.float32)):
-        with pytest.raises(InputError, match="independent"):
-            test(data)
-
-
 def test_no_tensor_is_made_on_the_default_device():
     train, data = uqgof.datasets.toy2d(9000, 0), uqgof.datasets.toy2d(200, 1)
     with torch.device("meta"):  # any stray tensor then fails to mix with the model's
         model = GaussianMixture(2, device="cpu").fit(train)
         for calibration in ("bootstrap", "gaussian", "asymptotic"):
-            result = uqgof.goodness_of_fit(model, data, calibration=calibration, n_toys=1, kernels=Kernels(20))
+            result = uqgof.goodness_of_fit(model, data, calibration=calibration, n_toys=1, **SMALLEST)
             assert result.n_failed_toys == 0

@@ -66,7 +66,10 @@ def generated(device):
 
 @pytest.fixture
 def on_both(request, monkeypatch):
-    monkeypatch.setattr("uqgof.models.mixture.model.MOST_REFITS_AT_ONCE", 2)  # all three only to save time
+    monkeypatch.setattr("uqgof.models.mixture.model.MOST_REFITS_AT_ONCE", 2)  # all of these only to save time
+    monkeypatch.setattr("uqgof.two_sample.grid.MOST_CENTERS", 32)
+    monkeypatch.setattr("uqgof.engine.response.N_KERNELS", 32)
+    monkeypatch.setattr("uqgof.validation.localization.N_KERNELS", 50)
     monkeypatch.setattr("uqgof.engine.features.MEAN_CHUNK", 2**15)
     monkeypatch.setattr("uqgof.validation.localization.MODEL_EVENTS", (2**11, 2**11))
 

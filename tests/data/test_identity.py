@@ -9,6 +9,8 @@ from examples import SMALL, Gauss, blobs, normal
 import uqgof
 from uqgof import GaussianMixture, InputError, Systematic
 
+pytestmark = pytest.mark.usefixtures("small_constants")
+
 TRAIN, DATA = (pd.DataFrame(blobs(600, seed), columns=["x", "y"]) for seed in (0, 1))
 QUICK = SMALL | {"calibration": "asymptotic"}
 
@@ -117,3 +119,13 @@ def test_a_model_refuses_the_events_of_another_encoder(tmp_path):
     assert uqgof.validate(None, DATA, model, embedding=uqgof.load(tmp_path / "encoder"), **QUICK).result.n_test == 600
     with pytest.raises(InputError, match="different encoders"):
         uqgof.validate(None, DATA, model, embedding=other, **QUICK)
+
+
+def test_training_events_are_refused_as_data_but_rounding_is_not():
+    train, fresh = normal(5000, 0).round(3), normal(5000, 1).round(3)
+    test = uqgof.GoodnessOfFit(GaussianMixture(1).fit(train), calibration="asymptotic", **SMALL)
+    assert np.isin(fresh, train).mean() > 0.5
+    assert test(fresh).pvalue > 0
+    for data in (train[::-1], np.r_[train[:2500], fresh[:2500]], train.astype(np.float32)):
+        with pytest.raises(InputError, match="independent"):
+            test(data)

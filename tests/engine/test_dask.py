@@ -67,6 +67,7 @@ def test_other_toys_do_not_depend_on_the_workers(client, job):
     assert executed(client) > before
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_the_command_takes_a_scheduler(client, tmp_path, monkeypatch):
     pd.DataFrame(blobs(1000, 0)).to_csv(tmp_path / "a.csv", index=False, header=False)
     before = executed(client)
@@ -77,6 +78,7 @@ def test_the_command_takes_a_scheduler(client, tmp_path, monkeypatch):
         "n_test=100",
         "calibrations=asymptotic",
         "test.n_jobs=2",
+        "test.kernels.n=10",
     ]
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # so that the command's own setting is undone

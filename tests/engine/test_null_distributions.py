@@ -3,11 +3,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from examples import SMALL, Flaky, blobs, normal
+from examples import SMALLEST, Flaky, blobs, normal
 
 import uqgof
 from uqgof import GaussianMixture, GoodnessOfFit, InputError, Kernels, NullDistribution
 from uqgof.engine import toys
+
+pytestmark = pytest.mark.usefixtures("small_constants")
 
 SAVED = Path(__file__).parents[1] / "saved"
 
@@ -18,7 +20,7 @@ def model():
 
 
 def built(model, **options):
-    return GoodnessOfFit(model, **{"n_toys": 7, "n_jobs": 1, **SMALL, **options})
+    return GoodnessOfFit(model, **{"n_toys": 7, "n_jobs": 1, **SMALLEST, **options})
 
 
 @pytest.fixture
@@ -48,7 +50,7 @@ def test_a_saved_null_serves_new_data_and_a_reloaded_model(model, tmp_path, made
     expected = built(model, calibration="gaussian")(normal(200, 2))
     expected.null.save(tmp_path / "null.jsonl")
     model.save(tmp_path / "model.safetensors")
-    options = {"null": NullDistribution.load(tmp_path / "null.jsonl"), "n_jobs": 1, **SMALL}
+    options = {"null": NullDistribution.load(tmp_path / "null.jsonl"), "n_jobs": 1, **SMALLEST}
     made.clear()
     found = uqgof.goodness_of_fit(uqgof.load(tmp_path / "model.safetensors"), normal(200, 2), **options)
     assert (found.to_dict(), made) == (expected.to_dict(), [])
@@ -60,7 +62,7 @@ def test_a_saved_null_serves_new_data_and_a_reloaded_model(model, tmp_path, made
     ("change", "message"),
     [
         ({"calibration": "point"}, "calibration='bootstrap', not 'point'"),
-        ({"kernels": Kernels(30, width=0.3)}, "kernels.width"),
+        ({"kernels": Kernels(10, width=0.3)}, "kernels.width"),
         ({"lambda_max": 0.008}, "lambda_max=None"),
         ({"n_test": 201}, "n_test=200, not 201"),
         ({"model": GaussianMixture(1).fit(normal(500, 1))}, "another model"),
@@ -87,7 +89,7 @@ def test_failed_toys_survive_saving(tmp_path):
 
 
 def test_a_checkpoint_cut_in_mid_line_resumes_to_the_same_early_stop(model, tmp_path, made):
-    options, data = {"n_toys": None, "checkpoint": tmp_path}, normal(200, 1)
+    options, data = {"n_toys": None, "calibration": "point", "checkpoint": tmp_path}, normal(200, 1)
     whole = built(model, **options)(data)
     (path,) = tmp_path.iterdir()
     lines = path.read_text().splitlines(keepends=True)

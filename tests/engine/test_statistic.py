@@ -1,4 +1,5 @@
 import math
+from functools import cache
 
 import numpy as np
 import paper_recipe
@@ -17,14 +18,21 @@ def null_spread(model, data, **options):
     return uqgof.goodness_of_fit(model, data, calibration="asymptotic", **options).null_distribution.std()
 
 
+def evenly_sampled(mixture, n):
+    """Sobol points, which integrate better than many times as many random ones."""
+    points = stats.qmc.Sobol(1 + mixture.means.shape[1], seed=0).random(n)
+    k, noise = mixture.weights.cumsum()[:-1].searchsorted(points[:, 0]), special.ndtri(points[:, 1:])
+    return mixture.means[k] + np.einsum("nij,nj->ni", np.linalg.cholesky(mixture.covariances)[k], noise)
+
+
 @pytest.mark.parametrize(
     ("target", "k", "width", "lambda_max"), [(blobs, 3, 1.5, 1e3), (toy2d, 6, 0.4, 0.008), (toy2d, 2, 0.4, 0.008)]
 )
-def test_both_statistics_agree_with_the_papers_recipe(target, k, width, lambda_max):
+def test_both_statistics_agree_with_the_recipe_of_the_sigma_paper(target, k, width, lambda_max):
     model, data = GaussianMixture(k, device="cpu").fit(target(2000, 1)), target(1000, 2)
     centers = model.sample(25, seed=3).numpy()
     mixture = paper_recipe.Mixture(model.weights.numpy(), model.means.numpy(), model.covariances.numpy())
-    reference = mixture.sample(1_500_000, np.random.default_rng(4))
+    reference = evenly_sampled(mixture, 2**17)
     steps = paper_recipe.whitening(mixture, reference, 2000, lambda_max)
     features = paper_recipe.Features(mixture, steps, centers, width, reference)
     expected = paper_recipe.statistics(features, features.matrix(reference), data)
@@ -33,8 +41,8 @@ def test_both_statistics_agree_with_the_papers_recipe(target, k, width, lambda_m
     options = {"kernels": Kernels(width=width, centers=centers), "lambda_max": lambda_max}
     tolerance = 0.1 * null_spread(model, data, **options)
     for calibration, name in [("bootstrap", "t_comp"), ("point", "t_point")]:
-        ours = GoodnessOfFit(model, calibration=calibration, **options).statistic(data)
-        assert ours == pytest.approx(expected[name], abs=tolerance)
+        statistic = GoodnessOfFit(model, calibration=calibration, **options).statistic(data)
+        assert statistic == pytest.approx(expected[name], abs=tolerance)
 
 
 @pytest.mark.parametrize("box", [0.05, 0.3, 1e4])
@@ -70,8 +78,9 @@ def test_the_box_against_quadrature(box):
 
 def test_the_reference_seed_hardly_matters_at_ten_times_the_training_size():
     model, data = GaussianMixture(32).fit(toy2d(20_000, 0)), toy2d(200_000, 1)
-    values = [GoodnessOfFit(model, seed=seed).statistic(data) for seed in (1, 2)]
-    assert 0 < abs(values[0] - values[1]) < null_spread(model, data) / 4
+    first = uqgof.goodness_of_fit(model, data, calibration="asymptotic", seed=1)
+    second = GoodnessOfFit(model, seed=2).statistic(data)
+    assert 0 < abs(first.statistic - second) < first.null_distribution.std() / 4
 
 
 def test_a_generic_model_gets_the_statistic_of_its_analytic_twin():
@@ -81,15 +90,21 @@ def test_a_generic_model_gets_the_statistic_of_its_analytic_twin():
     assert generic.statistic(data) == pytest.approx(analytic.statistic(data), abs=1.5)
 
 
-@pytest.mark.parametrize(("scale", "offset"), [(1000.0, 0.0), (1.0, 1e6), (1e-6, 0.0), ([1e3, 1e-3], [-5e3, 1.0])])
+@cache
+def fit_in_units(scale, offset):
+    return GaussianMixture(6).fit(toy2d(3000, 0) * scale + offset)
+
+
+@cache
+def result_in_units(scale, offset, calibration):
+    options = {"calibration": calibration, "n_toys": 2, "reference_size": 4096, "kernels": Kernels(100)}
+    return uqgof.goodness_of_fit(fit_in_units(scale, offset), toy2d(3000, 1) * scale + offset, **options)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1000.0, 0.0), (1.0, 1e6), (1e-6, 0.0), ((1e3, 1e-3), (-5e3, 1.0))])
 @pytest.mark.parametrize("calibration", ["asymptotic", "gaussian"])
 def test_units_do_not_matter(scale, offset, calibration):
-    def run(convert):
-        model = GaussianMixture(6).fit(convert(toy2d(3000, 0)))
-        options = {"calibration": calibration, "n_toys": 2, "reference_size": 4096, "kernels": Kernels(100)}
-        return uqgof.goodness_of_fit(model, convert(toy2d(3000, 1)), **options)
-
-    plain, converted = run(lambda x: x), run(lambda x: x * scale + offset)
+    plain, converted = result_in_units(1, 0, calibration), result_in_units(scale, offset, calibration)
     assert converted.statistic == pytest.approx(plain.statistic, abs=0.05)
     assert converted.pvalue == pytest.approx(plain.pvalue, abs=0.005)
     assert converted.n_directions == plain.n_directions

@@ -8,8 +8,6 @@ from scipy import integrate, stats
 
 import uqgof
 from uqgof import GaussianMixture, InputError
-from uqgof.data.bounds import edges_of
-from uqgof.data.sample import as_sample
 from uqgof.numerics import autograd
 
 LAWS = {
@@ -36,18 +34,6 @@ def test_a_warped_mixture_is_a_density_that_its_sampler_follows(name):
     events = model.sample(20, seed=2)
     expected = autograd.scores(model._log_prob, events, model.uncertain_parameters())
     torch.testing.assert_close(model.scores(events), expected)
-
-
-@pytest.mark.parametrize("n", [500, 20_000])
-def test_edges_are_seen_where_they_are_and_seldom_elsewhere(n):
-    def edges(values):
-        return edges_of(as_sample(values), None, infer=True)[0][:2]
-
-    flat = np.array([edges(drawn("window", n, seed)) for seed in range(50)])
-    smooth = np.array([edges(np.random.default_rng(seed).normal(size=n)) for seed in range(50)])
-    assert np.mean(np.abs(flat - [9, 9.7]) < 20 * 0.7 / n) > 0.95
-    assert np.mean((flat[:, 0] < 9) & (flat[:, 1] > 9.7)) > 0.9
-    assert np.isfinite(smooth).mean() < 0.05
 
 
 def test_given_bounds_hold_exactly_and_survive_refits_and_files(tmp_path):

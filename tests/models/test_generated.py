@@ -12,7 +12,9 @@ import uqgof
 from uqgof import GeneratedSample, InputError, Kernels
 from uqgof.datasets import toy2d
 
-FEW = {"kernels": Kernels(20), "n_jobs": 1}
+pytestmark = pytest.mark.usefixtures("small_constants")
+
+FEW = {"kernels": Kernels(20), "reference_size": 2048, "n_jobs": 1}
 
 
 def memorised(target, n_seen, n_generated, seed):
@@ -155,4 +157,4 @@ def test_mistakes_are_named(mistake, message):
 def test_a_generator_that_misses_its_training_sample_is_blamed():
     train, data, generated = np.random.default_rng(0).normal(size=(3, 600))
     model = uqgof.GeneratedSample(generated + 0.6, n_train=600)
-    assert uqgof.validate(train, data, model, n_toys=9, n_jobs=1, kernels=uqgof.Kernels(30)).blames_model
+    assert uqgof.validate(train, data, model, n_toys=9, **FEW).blames_model

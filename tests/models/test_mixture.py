@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from examples import blobs, normal
+from examples import SMALLEST, blobs, normal
 from scipy import optimize, special, stats
 from sklearn import mixture
 
@@ -77,8 +77,10 @@ def test_cold_fits_agree(k):
     assert np.ptp([total(GaussianMixture(k, seed=seed).fit(events), events) for seed in range(8)]) < 10
 
 
+@pytest.mark.usefixtures("small_constants")
 def test_a_fit_cut_short_is_flagged():
-    report = uqgof.validate(toy2d(2000, 0), toy2d(500, 1), GaussianMixture(8, max_iter=2), calibration="asymptotic")
+    model = GaussianMixture(8, max_iter=2)
+    report = uqgof.validate(toy2d(2000, 0), toy2d(500, 1), model, calibration="asymptotic", **SMALLEST)
     assert not report.result.fit_converged
     assert "did not converge" in str(report)
 
@@ -134,15 +136,15 @@ def test_weights():
             density(events, wrong)
 
 
-@pytest.mark.parametrize("wild", [1e3, 1e9])
 @pytest.mark.parametrize("k", ["auto", 8])
-def test_a_wild_value_leaves_the_bulk_described(wild, k):
+def test_a_wild_value_leaves_the_bulk_described(k):
     events, fresh = blobs(3000, 0), blobs(3000, 1)
     clean = total(GaussianMixture(k).fit(events), fresh)
-    events[7, 1] = wild
-    model = GaussianMixture(k).fit(events)
-    assert total(model, fresh) > clean - 30
-    assert uqgof.goodness_of_fit(model, fresh, calibration="asymptotic").pvalue > 1e-3
+    for wild in (1e3, 1e9):
+        events[7, 1] = wild
+        model = GaussianMixture(k).fit(events)
+        assert total(model, fresh) > clean - 30
+        assert uqgof.goodness_of_fit(model, fresh, calibration="asymptotic").pvalue > 1e-3
 
 
 @pytest.mark.parametrize(
@@ -242,3 +244,10 @@ def test_near_and_small_clusters_beside_far_ones_keep_their_widths(sizes, places
     model = GaussianMixture(len(sizes)).fit(events)
     variances = model.covariances[model.means[:, 0].argsort(), 0, 0].tolist()
     assert variances == pytest.approx([each[:, 0].var() for each in clusters], rel=0.1)
+
+
+def test_more_data_get_more_components_and_a_given_number_stays():
+    train = toy2d(1500, 0)
+    few, many = (GaussianMixture().tuned_for(train, n).n_components for n in (15, 15_000))
+    assert GaussianMixture().fit(train).n_components == few < many
+    assert GaussianMixture(3).tuned_for(train, 15_000).arguments == GaussianMixture(3).arguments

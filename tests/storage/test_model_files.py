@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from examples import Gauss, Student, blobs, normal
+from examples import SMALLEST, Gauss, Student, blobs, normal
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import nn
@@ -17,11 +17,12 @@ SAVED = Path(__file__).parents[1] / "saved"
 
 
 @pytest.mark.parametrize("model", [GaussianMixture(max_iter=99, seed=3), Student(df=7), Gauss()])
+@pytest.mark.usefixtures("small_constants")
 def test_a_loaded_model_gives_the_same_test(model, tmp_path):
     model.fit(pd.DataFrame({"m": normal(500, 0)})).save(tmp_path / "m.safetensors")
     loaded = uqgof.load(tmp_path / "m.safetensors", model.device)
     assert loaded.describe() == model.describe()
-    before, after = (uqgof.goodness_of_fit(m, normal(99, 1), n_toys=2, kernels=Kernels(20)) for m in (model, loaded))
+    before, after = (uqgof.goodness_of_fit(m, normal(99, 1), n_toys=2, **SMALLEST) for m in (model, loaded))
     assert before.to_dict() == after.to_dict()
 
 

@@ -3,13 +3,22 @@
 import sys
 
 import pytest
-from examples import SMALL, Gauss, normal
+from examples import SMALLEST, Gauss, normal
 
 import uqgof
 from uqgof import GaussianMixture
 from uqgof.storage.provenance import code_digest
 
-STUDY = SMALL | {"n_train": 100, "n_test": 100, "n_fits": 2, "n_datasets": 1, "calibrations": "asymptotic", "n_jobs": 1}
+pytestmark = pytest.mark.usefixtures("small_constants")
+
+STUDY = SMALLEST | {
+    "n_train": 100,
+    "n_test": 100,
+    "n_fits": 2,
+    "n_datasets": 1,
+    "calibrations": "asymptotic",
+    "n_jobs": 1,
+}
 
 
 class Scaled(Gauss):
@@ -58,7 +67,7 @@ def test_toys_of_a_changed_sampler_are_recomputed(tmp_path):
     def toys(factor, **options):
         text = f"class Mine(Gauss):\n  def pseudo_data(self, n, seed): return {factor} * self.sample(n, seed)"
         model = defined(text + "\nmade = Mine()").fit(normal(100, 0))
-        return uqgof.GoodnessOfFit(model, calibration="point", n_toys=1, n_jobs=1, **SMALL, **options).simulate(100)
+        return uqgof.GoodnessOfFit(model, calibration="point", n_toys=1, n_jobs=1, **SMALLEST, **options).simulate(100)
 
     assert toys(1, checkpoint=tmp_path) != toys(2, checkpoint=tmp_path) == toys(2)
 
@@ -75,7 +84,7 @@ def test_toys_of_a_changed_sampler_are_recomputed(tmp_path):
         "import pandas\nTABLE = pandas.DataFrame([[{}]])\nmade = lambda: TABLE",
         "from scipy.stats import norm\nnorm.rvs()\nmade = lambda: norm.rvs({})",
         "import torch\nmade = torch.ones(1, requires_grad={} > 1)",
-        "import torch\nmade = torch.jit.CompilationUnit('def f(x):\\n  return x + {}').f",
+        "import torch\nmade = torch.jit.CompilationUnit('def f(x):\\n  return x + {}\\n').f",
         "import threading\nmade = [threading.Lock(), {{'a', {}}}]",
     ],
 )

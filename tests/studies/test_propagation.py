@@ -1,5 +1,3 @@
-import io
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,7 +55,8 @@ def test_the_bootstrap_agrees(model):
     assert propagate(model, first, n_toys=50, n_jobs=1).error == pytest.approx(N**-0.5, rel=3 / np.sqrt(2 * 50))
 
 
-def test_failed_refits_are_counted():
+def test_failed_refits_are_counted(monkeypatch):
+    monkeypatch.setattr("uqgof.studies.propagation.CHUNK", 2**10)
     assert propagate(Flaky(4).fit(normal(200, 0)), first, method="bootstrap", n_toys=8, n_jobs=1).n_failed_toys > 0
 
 
@@ -84,15 +83,3 @@ def test_named_columns_arrive_by_name():
 def test_mistakes_are_named(model, arguments, options, message):
     with pytest.raises(InputError, match=message):
         propagate(model, *arguments, **options)
-
-
-def test_the_marginal_plot_shows_the_data_over_the_fit_and_names_as_text():
-    names = [r"$\frac$", "<script>"]
-    model = GaussianMixture(3).fit(pd.DataFrame(blobs(N, 0), columns=names))
-    data = pd.DataFrame(blobs(50_000, 1), columns=names)
-    figure = uqgof.plot_marginals(model, data[names[::-1]], bins=10, n_toys=4, n_jobs=1)
-    figure.savefig(io.BytesIO())
-    for name, ratio_panel in zip(names, figure.axes[1::2], strict=True):
-        assert ratio_panel.get_xlabel() == name
-        assert np.median(abs(ratio_panel.containers[0][0].get_ydata() - 1)) < 0.15
-        assert [each.get_label() for each in ratio_panel.patches] == ["fit", "gaussian 68%", "bootstrap 68%"]

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from examples import SMALL, Flaky, Gauss, blobs
+from examples import SMALLEST, Flaky, Gauss, blobs
 from scipy import stats
 
 import uqgof
@@ -17,6 +17,8 @@ from uqgof.studies.rates import Outcomes
 from uqgof.studies.sources import Pool
 from uqgof.studies.trials import Trials
 
+pytestmark = pytest.mark.usefixtures("small_constants")
+
 QUICK = {
     "n_train": 500,
     "n_test": 200,
@@ -24,7 +26,7 @@ QUICK = {
     "n_datasets": 1,
     "calibrations": "asymptotic",
     "n_jobs": 1,
-    **SMALL,
+    **SMALLEST,
 }
 
 
@@ -101,6 +103,7 @@ def test_a_study_resumes_and_extends(tmp_path, monkeypatch):
         assert made == [0, 1]
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_failed_fits_are_counted(tmp_path):
     class Unlucky(Flaky):
         fits = iter(range(100))
@@ -151,14 +154,29 @@ def test_the_plot_shows_the_table():
         ({"shares": [5]}, "fractions"),
         ({"model": GaussianMixture(1).fit(normal(100, 0))}, "unfitted"),
         ({"calibrations": ["boot"]}, "from bootstrap"),
-        ({"calibration": "point"}, "calibrations"),
         ({"calibrations": "point", "n_toys": 2}, "8 toys cannot reach"),
         ({"n_test": []}, "n_test"),
         ({"n_fits": 1}, "n_fits"),
-        ({"n_fit": 10}, "no option n_fit"),
     ],
 )
 def test_mistakes_are_named(options, message):
     arguments = {"events": normal, "signal": spike, "model": GaussianMixture(1), "shares": 0.1} | QUICK | options
     with pytest.raises(InputError, match=message):
         uqgof.power(**arguments)
+
+
+@pytest.mark.parametrize("name", ["calibration", "n_fit"])
+def test_an_unknown_option_is_named(name):
+    with pytest.raises(TypeError, match=f"'{name}'"):
+        uqgof.power(normal, spike, shares=0.1, **{name: 10})
+
+
+@pytest.mark.usefixtures("few_centers")
+def test_a_study_of_the_verdict_joins_both_tests():
+    sizes = {"n_train": 400, "n_fits": 10, "n_datasets": 1, "n_toys": 4, "n_jobs": 1, **SMALLEST}
+    study = uqgof.power(normal, lambda n, seed: normal(n, seed) / 10 + 2, shares=0.15, verdict=True, **sizes)
+    rates = study.table.pivot(index="calibration", columns="share", values="rejection_rate")
+    assert (rates[0.15] == 1).all()
+    assert (rates[0.0] <= 0.3).all()
+    parts = [study.outcomes(name, 400).pvalues(pooled=True) for name in ("bootstrap", "permutation", "verdict")]
+    assert np.array_equal(parts[2] <= 0.05, (parts[0] <= 0.025) | (parts[1] <= 0.025))

@@ -23,6 +23,7 @@ def awkward(n, seed):
 
 
 @pytest.mark.parametrize(("n_train", "n_test"), [(150, 150), (400, 25)])
+@pytest.mark.usefixtures("few_centers")
 def test_the_pvalue_is_uniform_on_an_awkward_column(n_train, n_test):
     halves = (np.split(awkward(n_train + n_test, seed), [n_train]) for seed in range(120))
     pvalues = [compare_samples(*each, n_permutations=19, seed=seed).pvalue for seed, each in enumerate(halves)]

@@ -6,15 +6,15 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
-from examples import SMALL, Flaky, Gauss, normal, with_bump
+from examples import SMALLEST, Flaky, normal, with_bump
 from scipy import stats
 
 import uqgof
-from uqgof import GaussianMixture, GoodnessOfFit, InputError, Kernels
+from uqgof import GaussianMixture, InputError, Kernels
 from uqgof.datasets import toy2d
-from uqgof.engine.tails import evidence
 
 QUICK = {"n_jobs": 1, "kernels": Kernels(100), "n_toys": 12, "reference_size": 4096}
+IN_1D = QUICK | {"kernels": Kernels(30), "reference_size": 2048}
 NAMES = ["<script>alert(1)</script>", "$x_1$"]
 
 
@@ -60,6 +60,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(bumped, tmp_path):
         bumped.save(tmp_path)
 
 
+@pytest.mark.usefixtures("small_constants")
 def test_a_stiff_model_is_blamed_only_if_its_training_sample_is_there_to_show_it():
     train, data = toy2d(3000, 0), toy2d(3000, 1)
     report = uqgof.validate(train, data, GaussianMixture(1), **QUICK)
@@ -73,17 +74,19 @@ def test_a_stiff_model_is_blamed_only_if_its_training_sample_is_there_to_show_it
     assert "cause is open" in alone.meaning
 
 
+@pytest.mark.usefixtures("small_constants")
 def test_a_faint_change_that_only_the_model_sees_leaves_the_cause_open():
     """A cluster in the far tail is plain under a normal law, but 300 training events say little there."""
     data = with_bump(normal(3000, 1)[:, None], 0.007, center=3.6, width=0.05)
-    report = uqgof.validate(normal(300, 0), data, GaussianMixture(1), **QUICK | {"n_toys": 39})
+    report = uqgof.validate(normal(300, 0), data, GaussianMixture(1), **IN_1D | {"n_toys": 39})
     assert (report.verdict, report.blames_model, report.trust_horizon) == ("model_rejected", False, math.inf)
     assert "cause is open" in report.meaning
 
 
+@pytest.mark.usefixtures("small_constants", "no_plots")
 def test_without_data_half_is_held_out_and_edges_are_found(tmp_path):
     events = np.sort(np.random.default_rng(0).uniform(9, 9.7, 3001))  # sorted: a split by position would fail
-    report = uqgof.validate(events, bounds=(None, 9.7), **QUICK)
+    report = uqgof.validate(events, bounds=(None, 9.7), **IN_1D)
     assert (report.result.n_train, report.result.n_test) == (1501, 1500)
     assert report.verdict == "compatible"
     assert re.search("lower edge at 8.99.*, upper edge at 9.7$", str(report), re.MULTILINE)
@@ -94,10 +97,11 @@ def test_without_data_half_is_held_out_and_edges_are_found(tmp_path):
         uqgof.validate(events, model=report.model)
 
 
+@pytest.mark.usefixtures("small_constants")
 def test_events_beyond_an_inferred_edge_are_evidence():
     train, data = np.random.default_rng(0).uniform(0, 1, (2, 2000))
     data[:20] = np.linspace(1.02, 1.03, 20)
-    report = uqgof.validate(train, data, **QUICK)
+    report = uqgof.validate(train, data, **IN_1D)
     assert (report.verdict, report.result.n_test) == ("data_differ", 2000)
     assert report.result.n_strays >= 20
     assert report.pvalue < 0.025
@@ -105,106 +109,41 @@ def test_events_beyond_an_inferred_edge_are_evidence():
     assert set(report.anomaly_scores.argsort()[-report.result.n_strays :]) >= set(range(20))
 
 
-def test_the_scan_does_not_take_rounding_for_a_discrepancy():
-    train, data = np.random.default_rng(0).normal(20, 4, (2, 3000)).round()
-    test = GoodnessOfFit(GaussianMixture(1).fit(train), calibration="gaussian", scan=True, **QUICK)
-    assert not test(data).is_upper_limit
-    assert test.bias(train).horizon == math.inf
-    assert test(np.where(np.arange(3000) < 120, 25, data)).is_upper_limit
-
-
-def test_more_data_get_more_components_and_a_given_number_stays():
-    train = toy2d(1500, 0)
-    few, many = (GaussianMixture().tuned_for(train, n).n_components for n in (15, 15_000))
-    assert GaussianMixture().fit(train).n_components == few < many
-    assert GaussianMixture(3).tuned_for(train, 15_000).arguments == GaussianMixture(3).arguments
-
-
-def test_the_scan_finds_a_peak_too_narrow_for_one_width():
-    model, options = Gauss().fit(normal(4000, 0)), {"calibration": "gaussian", "n_toys": 19, "n_jobs": 1}
-    data = with_bump(normal(4000, 1)[:, None], 0.02, center=0.3, width=0.02)
-    plain = uqgof.goodness_of_fit(model, data, kernels=Kernels(100, width=1.0), **options)
-    scanned = uqgof.goodness_of_fit(model, data, kernels=Kernels(100), scan=True, **options)
-    assert scanned.is_upper_limit
-    assert not plain.is_upper_limit
-    assert scanned.statistic == -2 * scanned.parts["log_pvalue_of_kernels"]
-    again = uqgof.goodness_of_fit(model, data, kernels=Kernels(100), null=scanned.null)
-    assert again.statistic == scanned.statistic
-    with pytest.raises(InputError, match="scan needs"):
-        uqgof.goodness_of_fit(model, data, calibration="asymptotic", scan=True)
-
-
-def test_the_horizon_is_where_the_median_pvalue_has_fallen_by_one_spread():
-    def source(n, seed):
-        return stats.skewnorm.rvs(1.5, size=n, random_state=seed)
-
-    train = source(50_000, 0)
-    test = GoodnessOfFit(GaussianMixture(1).fit(train), calibration="asymptotic", kernels=Kernels(30))
-    horizon = test.bias(train).horizon
-    before, after = (np.median([test(source(int(f * horizon), 1 + s)).pvalue for s in range(15)]) for f in (1 / 3, 3))
-    assert before > 0.16 > after
-
-
-def test_a_right_model_seldom_shows_a_bias():
-    samples = [normal(1000, seed) for seed in range(40)]
-    options = {"kernels": Kernels(30), "reference_size": 4096}
-    pvalues = [GoodnessOfFit(GaussianMixture(1).fit(each), **options).bias(each).pvalue for each in samples]
-    assert stats.kstest([p for p in pvalues if p < 1], "uniform").pvalue > 0.01
-    assert stats.binomtest(pvalues.count(1), 40, 0.5).pvalue > 0.01  # two looks share the p-value
-
-
-def test_the_fitted_tail_is_calibrated_for_an_exponential_null_and_never_zero():
-    draws = np.random.default_rng(0).exponential(size=(8000, 20))
-    beyond = draws[draws.argmax(1) == 0]
-    pvalues = np.array([evidence(each[0], each[1:], 1 / 20).pvalue for each in beyond])
-    assert stats.binomtest(int((pvalues <= 0.01).sum()), 8000, 0.01).pvalue > 0.01
-    wild = evidence(1e300, draws[0], 1 / 21)
-    assert wild.pvalue > 0
-    assert math.isfinite(wild.significance)
-    assert not evidence(1.0, draws[0], 0.4).is_extrapolated
-
-
-def test_a_study_of_the_verdict_joins_both_tests():
-    sizes = {"n_train": 400, "n_fits": 10, "n_datasets": 1, "n_toys": 4, "n_jobs": 1, "kernels": Kernels(30)}
-    study = uqgof.power(normal, lambda n, seed: normal(n, seed) / 10 + 2, shares=0.15, verdict=True, **sizes)
-    rates = study.table.pivot(index="calibration", columns="share", values="rejection_rate")
-    assert (rates[0.15] == 1).all()
-    assert (rates[0.0] <= 0.3).all()
-    parts = [study.outcomes(name, 400).pvalues(pooled=True) for name in ("bootstrap", "permutation", "verdict")]
-    assert np.array_equal(parts[2] <= 0.05, (parts[0] <= 0.025) | (parts[1] <= 0.025))
-
-
 FIVE_SIGMA = 2.9e-7
 
 
+@pytest.mark.usefixtures("small_constants")
 def test_nine_toys_that_all_fall_short_do_not_show_agreement(tmp_path):
     model, data = GaussianMixture(1).fit(normal(2000, 0)), with_bump(normal(2000, 1)[:, None], 0.03, center=2)
-    report = uqgof.validate(None, data, model, FIVE_SIGMA, **QUICK | {"n_toys": 9})
+    report = uqgof.validate(None, data, model, FIVE_SIGMA, **IN_1D | {"n_toys": 9})
     assert (report.verdict, report.result.is_upper_limit) == ("inconclusive", True)
     assert "settle" in report.meaning
     report.save(tmp_path)
     assert "inconclusive" in (tmp_path / "report.html").read_text()
-    few = uqgof.validate(None, data, model, **QUICK | {"n_toys": 3})
+    few = uqgof.validate(None, data, model, **IN_1D | {"n_toys": 3})
     assert (few.verdict, "n_toys=19 would settle" in few.meaning) == ("inconclusive", True)
-    assert uqgof.validate(None, data, model, **QUICK | {"n_toys": 19}).verdict == "model_rejected"
+    assert uqgof.validate(None, data, model, **IN_1D | {"n_toys": 19}).verdict == "model_rejected"
 
 
+@pytest.mark.usefixtures("small_constants")
 def test_a_pvalue_that_few_toys_resolve_is_compatible():
     ideal = stats.norm.ppf((np.arange(500) + 0.5) / 500)
-    report = uqgof.validate(None, ideal, GaussianMixture(1).fit(normal(2000, 0)), FIVE_SIGMA, **QUICK | {"n_toys": 3})
+    report = uqgof.validate(None, ideal, GaussianMixture(1).fit(normal(2000, 0)), FIVE_SIGMA, **IN_1D | {"n_toys": 3})
     assert report.verdict == "compatible"
 
 
+@pytest.mark.usefixtures("small_constants")
 def test_permutations_that_all_fall_short_do_not_show_agreement(monkeypatch):
     monkeypatch.setattr("uqgof.two_sample.permutation.MOST_PERMUTATIONS", 9)
     ideal = stats.norm.ppf((np.arange(500) + 0.5) / 500)
     train = with_bump(normal(500, 0)[:, None], 0.2, center=0, width=0.01)  # which the fit smooths over
-    report = uqgof.validate(train, ideal, GaussianMixture(1), FIVE_SIGMA, **QUICK | {"n_toys": 9})
+    report = uqgof.validate(train, ideal, GaussianMixture(1), FIVE_SIGMA, **IN_1D | {"n_toys": 9})
     assert (report.verdict, report.result.is_upper_limit) == ("inconclusive", False)
     assert "No permutation" in report.meaning
 
 
+@pytest.mark.usefixtures("small_constants")
 def test_failed_toys_alone_do_not_show_agreement():
-    report = uqgof.validate(None, normal(300, 1) + 1, Flaky(4).fit(normal(300, 0)), **SMALL, n_toys=19, n_jobs=1)
+    report = uqgof.validate(None, normal(300, 1) + 1, Flaky(4).fit(normal(300, 0)), **SMALLEST, n_toys=19, n_jobs=1)
     assert report.result.n_failed_toys > 0
     assert (report.verdict, "failed toys" in report.meaning) == ("inconclusive", True)

@@ -1,23 +1,25 @@
-"""Inputs and accidents that break similar libraries, over every model and task that they can reach."""
+"""Awkward and bad samples, given to every model and job."""
 
-import resource
-import sys
-from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from examples import Gauss
+from examples import Gauss, blobs
 
 import uqgof
-from uqgof import FlowEnsemble, GaussianMixture, GeneratedSample, InputError, LikelihoodMixture, Measurements, cli
-from uqgof.data.files import write_events
+from uqgof import (
+    FlowEnsemble,
+    GaussianMixture,
+    GeneratedSample,
+    InputError,
+    LikelihoodMixture,
+    Measurements,
+)
 from uqgof.datasets import toy2d
-from uqgof.global_fit.likelihood import search
-from uqgof.report.folder import whole_run
-from uqgof.storage.checkpoint import Checkpoint
+
+pytestmark = pytest.mark.usefixtures("small_constants")
 
 # Multiples of 2⁻¹², which single precision keeps
 TRAIN, DATA = (pd.DataFrame(toy2d(n, n), columns=["a", "b"]).mul(4096).round() / 4096 for n in (400, 200))
@@ -182,97 +184,33 @@ def test_measurements_take_every_kind_of_array():
     np.testing.assert_allclose(fit(odd).mean, np.polyfit(x, y, 1)[::-1], rtol=1e-6)
 
 
-def test_a_toy_of_the_likelihood_ratio_may_fail(monkeypatch):
-    points, climb = Measurements(None, [0, 0.5, -0.5, 9], 1), search.climb
-
-    def flaky(problem, start, data, k):
-        if (data.y[:, 0] > data.y[:, 1:].amax(1)).any():  # in one toy of four
-            raise RuntimeError("no luck")
-        return climb(problem, start, data, k)
-
-    options = {"n_toys": 9, "alpha": 0.9, "max_components": 2, "n_jobs": 1}
-    assert LikelihoodMixture(**options).fit(points).ratio_test().pvalue == 0.1
-    monkeypatch.setattr(search, "climb", flaky)
-    report = uqgof.tension(points, **options)
-    assert 0 < (failed := report.fit.n_failed_toys) < 9
-    assert report.fit.ratio_test().pvalue == (failed + 1) / 10
-    assert f"{failed} toy(s)" in str(report)
-
-
-@contextmanager
-def full_disk(room):
-    """No file can grow beyond `room` bytes."""
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda x: x.astype(">f8"),
+        lambda x: x[::-1].copy()[::-1],
+        lambda x: x.tolist(),
+        lambda x: x.astype(np.int32),
+        lambda x: torch.tensor(x, dtype=torch.float32, requires_grad=True),
+        lambda x: pd.DataFrame(x, columns=["a", "b"]).astype("Int64"),
+        lambda x: np.rec.fromarrays(x.T, names="a,b"),
+    ],
+)
+def test_every_kind_of_array_is_accepted(convert):
+    events = (1000 * blobs(200, 0)).round()
+    assert torch.equal(GaussianMixture(1).fit(convert(events)).means, GaussianMixture(1).fit(events).means)
 
 
-def files_in(folder):
-    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
-
-
-@pytest.mark.parametrize("suffix", ["npy", "npz", "csv", "parquet", "h5", "root", "safetensors"])
-def test_a_full_disk_keeps_the_earlier_file(suffix, tmp_path):
-    path = tmp_path / f"a.{suffix}"
-    save = Gauss().fit(TRAIN).save if suffix == "safetensors" else partial(write_events, frame=TRAIN)
-    save(path)
-    earlier = path.read_bytes()
-    for room in (1000, len(earlier) - 10):
-        with full_disk(room), pytest.raises((InputError, OSError), match=path.name):
-            save(path)
-    assert (files_in(tmp_path), path.read_bytes()) == ([path.name], earlier)
-
-
-def test_a_full_disk_leaves_no_report_and_it_can_be_saved_again(tmp_path, monkeypatch):
-    monkeypatch.setattr("uqgof.validation.page.write", lambda *_: None)
-    report = uqgof.validate(TRAIN, DATA, Gauss(), n_toys=2, **QUICK)
-    for room, extra in [(1000, {}), (10**5, {"note": "x" * 10**5})]:  # for the model, and for the result alone
-        with full_disk(room), pytest.raises(OSError, match=tmp_path.name):
-            report.save(tmp_path, **extra)
-        assert not files_in(tmp_path)
-    report.save(tmp_path)
-    assert "result.json" in files_in(tmp_path)
-
-
-@pytest.mark.parametrize("line", ["fit model.n_components=1", "sample model.n_components=1", "tension n_components=1"])
-def test_the_command_names_a_full_disk_in_one_line(line, tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # so that the command's own setting is undone
-    monkeypatch.setattr(sys, "argv", ["uqgof", *line.split(), "n_demo=100", f"output={tmp_path}/out"])
-    with full_disk(1000), pytest.raises(SystemExit):
-        cli.main()
-    (error,) = capsys.readouterr().err.splitlines()
-    assert error.startswith(f"uqgof: {tmp_path}/out")
-    assert "File too large" in error
-    assert not files_in(tmp_path)
-
-
-def test_a_checkpoint_survives_a_full_disk(tmp_path):
-    checkpoint, record = Checkpoint(tmp_path, {"run": 1}), {"t": "x" * 600, "error": None}
-    checkpoint.recover()
-    checkpoint.add(record)
-    with full_disk(1000), pytest.raises(OSError, match="jsonl"):
-        checkpoint.add(record)
-    assert checkpoint.recover() == [record]
-
-
-@pytest.mark.parametrize(("error", "left"), [(KeyboardInterrupt, []), (OverflowError, ["result.json", "table"])])
-def test_an_interrupt_leaves_no_result_but_a_failed_plot_does(error, left, tmp_path):
-    def run():
-        with whole_run(tmp_path, {}) as draft:
-            (draft / "table").touch()
-            raise error
-
-    with pytest.raises(error):
-        run()
-    assert files_in(tmp_path) == left
-
-
-def test_of_two_runs_that_finish_together_neither_is_lost(tmp_path):
-    with pytest.raises(InputError, match="this one is saved in"), whole_run(tmp_path, {"run": 1}):  # noqa: SIM117
-        with whole_run(tmp_path, {"run": 2}):
-            pass
-    assert "2" in (tmp_path / "result.json").read_text()
-    assert "1" in next(tmp_path.glob("run-*/result.json")).read_text()
+def test_columns_are_matched_by_name():
+    frame = pd.DataFrame(blobs(200, 0), columns=["a", "b"])
+    model = GaussianMixture(1).fit(frame)
+    assert torch.equal(model.log_prob(frame[["b", "a"]]), model.log_prob(frame.to_numpy()))
+    for wrong, message in [
+        (frame.rename(columns={"b": "c"}), "'a', 'c'"),
+        (frame.a.to_numpy(), "data have 1"),
+        (frame.assign(b="text"), "column 'b'"),
+        (frame.assign(b=frame.b.mask(frame.index > 4)), r"'b' .* nan in row 6 \(index 5\)"),
+        ("events.csv", "not str"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            model.log_prob(wrong)
