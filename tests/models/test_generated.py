@@ -12,7 +12,9 @@ import uqgof
 from uqgof import GeneratedSample, InputError, Kernels
 from uqgof.datasets import toy2d
 
-FEW = {"kernels": Kernels(20), "n_jobs": 1}
+pytestmark = pytest.mark.usefixtures("small_constants")
+
+FEW = {"kernels": Kernels(20), "reference_size": 2048, "n_jobs": 1}
 
 
 def memorised(target, n_seen, n_generated, seed):
@@ -87,7 +89,7 @@ def test_data_that_cannot_tell_give_a_lower_bound():
     worth = model.worth(data, n_toys=15, **FEW)
     assert worth.is_lower_bound
     assert 10 < worth.events < 300
-    assert f"at least {worth.events}" in model.findings(data, 0.05, 0, n_toys=15, **FEW)["worth"][1]
+    assert f"at least {worth.events}" in uqgof.validate(None, data, model, n_toys=15, **FEW).findings["worth"][1]
 
 
 def test_a_mode_that_the_generator_lacks_is_seen():
@@ -155,4 +157,4 @@ def test_mistakes_are_named(mistake, message):
 def test_a_generator_that_misses_its_training_sample_is_blamed():
     train, data, generated = np.random.default_rng(0).normal(size=(3, 600))
     model = uqgof.GeneratedSample(generated + 0.6, n_train=600)
-    assert uqgof.validate(train, data, model, n_toys=9, n_jobs=1, kernels=uqgof.Kernels(30)).blames_model
+    assert uqgof.validate(train, data, model, n_toys=9, **FEW).blames_model

@@ -1,13 +1,24 @@
 """A resumed run takes up only what the same code and settings made."""
 
+import sys
+
 import pytest
-from examples import SMALL, Gauss, normal
+from examples import SMALLEST, Gauss, normal
 
 import uqgof
 from uqgof import GaussianMixture
 from uqgof.storage.provenance import code_digest
 
-STUDY = SMALL | {"n_train": 100, "n_test": 100, "n_fits": 2, "n_datasets": 1, "calibrations": "asymptotic", "n_jobs": 1}
+pytestmark = pytest.mark.usefixtures("small_constants")
+
+STUDY = SMALLEST | {
+    "n_train": 100,
+    "n_test": 100,
+    "n_fits": 2,
+    "n_datasets": 1,
+    "calibrations": "asymptotic",
+    "n_jobs": 1,
+}
 
 
 class Scaled(Gauss):
@@ -56,7 +67,7 @@ def test_toys_of_a_changed_sampler_are_recomputed(tmp_path):
     def toys(factor, **options):
         text = f"class Mine(Gauss):\n  def pseudo_data(self, n, seed): return {factor} * self.sample(n, seed)"
         model = defined(text + "\nmade = Mine()").fit(normal(100, 0))
-        return uqgof.GoodnessOfFit(model, calibration="point", n_toys=1, n_jobs=1, **SMALL, **options).simulate(100)
+        return uqgof.GoodnessOfFit(model, calibration="point", n_toys=1, n_jobs=1, **SMALLEST, **options).simulate(100)
 
     assert toys(1, checkpoint=tmp_path) != toys(2, checkpoint=tmp_path) == toys(2)
 
@@ -71,9 +82,26 @@ def test_toys_of_a_changed_sampler_are_recomputed(tmp_path):
         "import torch\n@torch.no_grad()\ndef made(): return {}",
         "class Base:\n  @property\n  def size(self): return {}\nclass Mine(Base): ...\nmade = Mine()",
         "import pandas\nTABLE = pandas.DataFrame([[{}]])\nmade = lambda: TABLE",
+        "from scipy.stats import norm\nnorm.rvs()\nmade = lambda: norm.rvs({})",
+        "import torch\nmade = torch.ones(1, requires_grad={} > 1)",
+        "import torch\nmade = torch.jit.CompilationUnit('def f(x):\\n  return x + {}\\n').f",
         "import threading\nmade = [threading.Lock(), {{'a', {}}}]",
     ],
 )
 def test_the_digest_follows_all_that_code_can_reach(text):
     first, again, other = (code_digest(defined(text.format(value))) for value in (1, 1, 2))
     assert first == again != other
+
+
+def test_the_digest_follows_an_import_within_a_function(tmp_path, monkeypatch):
+    def digest(value):
+        folder = tmp_path / str(value) / "my_package"
+        folder.mkdir(parents=True)
+        (folder / "__init__.py").touch()
+        (folder / "helper.py").write_text(f"def size(): return {value}")
+        monkeypatch.syspath_prepend(folder.parent)
+        found = code_digest(defined("def made():\n  from my_package import helper\n  return helper.size()"))
+        del sys.modules["my_package"], sys.modules["my_package.helper"]
+        return found
+
+    assert digest(1) != digest(2)

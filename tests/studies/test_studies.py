@@ -5,16 +5,19 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from examples import SMALL, Flaky, Gauss, blobs
+from examples import SMALLEST, Flaky, Gauss, blobs
 from scipy import stats
 
 import uqgof
 from uqgof import GaussianMixture, InputError
-from uqgof.data.events import as_events
+from uqgof.data.sample import as_sample
 from uqgof.datasets import normal
-from uqgof.studies.rates import Outcomes, toy_pvalues
+from uqgof.engine.tails import counted_pvalue
+from uqgof.studies.rates import Outcomes
 from uqgof.studies.sources import Pool
 from uqgof.studies.trials import Trials
+
+pytestmark = pytest.mark.usefixtures("small_constants")
 
 QUICK = {
     "n_train": 500,
@@ -23,7 +26,7 @@ QUICK = {
     "n_datasets": 1,
     "calibrations": "asymptotic",
     "n_jobs": 1,
-    **SMALL,
+    **SMALLEST,
 }
 
 
@@ -61,7 +64,7 @@ def test_one_refit_serves_every_size(monkeypatch):
 
 
 def test_a_pool_keeps_training_and_test_events_apart():
-    train, rest = Pool(as_events(np.arange(100))).split(60, seed=0)
+    train, rest = Pool(as_sample(np.arange(100))).split(60, seed=0)
     assert sorted([*train.values[:, 0].tolist(), *rest.draw(40, seed=1).values[:, 0].tolist()]) == list(range(100))
 
 
@@ -75,7 +78,7 @@ def test_pooled_and_own_nulls():
     outcomes = Outcomes.of([{"observed": [a], "toys": [b]} for a, b in zip(observed, toys, strict=True)], 0)
     assert outcomes.pvalues(pooled=False).tolist() == [[2 / 4], [4 / 4]]
     assert outcomes.pvalues(pooled=True).tolist() == [[5 / 7], [5 / 7]]
-    assert toy_pvalues(np.array([3.0]), toys[0]) == 2 / 4  # a tie counts as reaching t
+    assert counted_pvalue(np.array([3.0]), toys[0]) == 2 / 4  # a tie counts as reaching t
 
 
 def test_error_bars_count_fits_and_not_data_sets():
@@ -100,6 +103,7 @@ def test_a_study_resumes_and_extends(tmp_path, monkeypatch):
         assert made == [0, 1]
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_failed_fits_are_counted(tmp_path):
     class Unlucky(Flaky):
         fits = iter(range(100))
@@ -150,14 +154,29 @@ def test_the_plot_shows_the_table():
         ({"shares": [5]}, "fractions"),
         ({"model": GaussianMixture(1).fit(normal(100, 0))}, "unfitted"),
         ({"calibrations": ["boot"]}, "from bootstrap"),
-        ({"calibration": "point"}, "calibrations"),
         ({"calibrations": "point", "n_toys": 2}, "8 toys cannot reach"),
         ({"n_test": []}, "n_test"),
         ({"n_fits": 1}, "n_fits"),
-        ({"n_fit": 10}, "no option n_fit"),
     ],
 )
 def test_mistakes_are_named(options, message):
     arguments = {"events": normal, "signal": spike, "model": GaussianMixture(1), "shares": 0.1} | QUICK | options
     with pytest.raises(InputError, match=message):
         uqgof.power(**arguments)
+
+
+@pytest.mark.parametrize("name", ["calibration", "n_fit"])
+def test_an_unknown_option_is_named(name):
+    with pytest.raises(TypeError, match=f"'{name}'"):
+        uqgof.power(normal, spike, shares=0.1, **{name: 10})
+
+
+@pytest.mark.usefixtures("few_centers")
+def test_a_study_of_the_verdict_joins_both_tests():
+    sizes = {"n_train": 400, "n_fits": 10, "n_datasets": 1, "n_toys": 4, "n_jobs": 1, **SMALLEST}
+    study = uqgof.power(normal, lambda n, seed: normal(n, seed) / 10 + 2, shares=0.15, verdict=True, **sizes)
+    rates = study.table.pivot(index="calibration", columns="share", values="rejection_rate")
+    assert (rates[0.15] == 1).all()
+    assert (rates[0.0] <= 0.3).all()
+    parts = [study.outcomes(name, 400).pvalues(pooled=True) for name in ("bootstrap", "permutation", "verdict")]
+    assert np.array_equal(parts[2] <= 0.05, (parts[0] <= 0.025) | (parts[1] <= 0.025))

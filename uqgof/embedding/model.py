@@ -13,9 +13,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from uqgof.data.events import Columns, EventsLike, as_events, column_label
+from uqgof.data.events import Columns, EventsLike, column_label
 from uqgof.data.formats.table import listed
 from uqgof.data.names import find_column
+from uqgof.data.sample import as_sample
 from uqgof.data.training import TrainingSample
 from uqgof.embedding import classes as labelled
 from uqgof.embedding.encoder import WIDTH, Encoder
@@ -138,7 +139,7 @@ class Embedding:
         if columns and isinstance(events, pd.DataFrame):
             places = {find_column(name, [str(each).strip() for each in events.columns]) for name in columns} - {None}
             events = events.iloc[:, [*places]] if places else events  # the others may hold text, or gaps
-        given = as_events(events, role)
+        given = as_sample(events, role)
         if columns and given.columns:
             order = {name: find_column(name, given.columns) for name in columns}
             if missing := [name for name, place in order.items() if place is None]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +20,8 @@ from uqgof.global_fit.likelihood.spread import Spread
 from uqgof.global_fit.measurements import Measurements
 from uqgof.global_fit.pdg import Average, pdg_average
 from uqgof.report import terminal
-from uqgof.report.folder import PAGE_FILE, refuse_taken, whole_run, write_table
+from uqgof.report.folder import PAGE_FILE, write_table
+from uqgof.report.saving import JobResult
 from uqgof.storage.checkpoint import Location
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def _compare_methods(fit: LikelihoodMixture, is_average: bool) -> "TensionReport
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TensionReport:
+class TensionReport(JobResult):
     """A mixture fit beside least squares and the usual ways of widening its errors. Print it for a summary."""
 
     fit: LikelihoodMixture
@@ -124,9 +124,6 @@ class TensionReport:
     def rows(self) -> terminal.Rows:
         return summary.tension_rows(self)
 
-    def __repr__(self) -> str:
-        return terminal.as_text(summary.tension_rows(self))
-
     def to_dict(self) -> dict[str, Any]:
         """Values and arrays, none of them NaN. `sources` says how each set was read, and what was assumed of it."""
         fit, criteria = self.fit, self.fit.criteria().astype(object)
@@ -157,15 +154,18 @@ class TensionReport:
 
     def save(self, folder: Location, n_replicas: int = 1000, **extra: Any) -> None:
         """Write the page, its plots and tables, and `result.json` with any extra entries, into a folder with none."""
+        super().save(folder, n_replicas=n_replicas, **extra)
+
+    def _file_names(self) -> tuple[str, ...]:
+        return TENSION_FILES
+
+    def _write(self, folder: Path, facts: dict[str, Any]) -> None:
         from uqgof.global_fit import page
         from uqgof.report.figures import save_figure
 
-        folder, replicas = Path(folder).expanduser(), self.fit.replicas(n_replicas, self.fit.seed)
-        refuse_taken(folder, *TENSION_FILES)
-        with whole_run(folder, self.to_dict() | {"uqgof_version": version("uqgof"), **extra}) as draft:
-            write_table(draft / REPLICA_FILE, replicas)
-            write_table(draft / POINT_FILE, self.fit.sides("point"))
-            bands, ellipses = self.plot_bands(), self.plot_parameters()
-            save_figure(bands, draft / "bands", (".pdf",))
-            save_figure(ellipses, draft / "parameters", (".pdf",))
-            page.write(draft / PAGE_FILE, self, bands, ellipses)
+        write_table(folder / REPLICA_FILE, self.fit.replicas(facts["n_replicas"], self.fit.seed))
+        write_table(folder / POINT_FILE, self.fit.sides("point"))
+        bands, ellipses = self.plot_bands(), self.plot_parameters()
+        save_figure(bands, folder / "bands", (".pdf",))
+        save_figure(ellipses, folder / "parameters", (".pdf",))
+        page.write(folder / PAGE_FILE, self, bands, ellipses)

@@ -12,13 +12,14 @@ from uqgof.errors import InputError
 from uqgof.report import terminal
 from uqgof.studies import closure as studies
 from uqgof.studies import summary
+from uqgof.studies.study import STUDY_FILES
 
 TARGETS = {"toy2d": datasets.toy2d, "normal": datasets.normal}
 
 
 def study(config: Config, folder: Path) -> terminal.Rows:
     """Closure or power."""
-    run = Run(config, folder, studies.STUDY_FILES, objects.saved_embedding(config))
+    run = Run(config, folder, STUDY_FILES, objects.saved_embedding(config))
     options, background = study_options(config, folder), _background(run)
     if config["task"] == "power":
         result = studies.power(background, _signal(run, background), shares=config["shares"], **options)
@@ -36,6 +37,9 @@ def gather(config: Config, folder: Path) -> terminal.Rows:
 
 def study_options(config: Config, folder: Path) -> Config:
     options = values_of(StudyArguments, config) | objects.engine_options(config, folder)
+    if options.pop("calibration") is not None:
+        raise InputError("a study takes calibrations=[...] in place of test.calibration")
+    del options["max_toys"]  # a study never stops early
     return options | {"model": objects.new_density(config), "progress": config["progress"]}
 
 
