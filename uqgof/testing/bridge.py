@@ -100,7 +100,7 @@ class Bridge:
         return values
 
     def _round(self, sample: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Sample, log(p / q), and whether they are the model's."""
+        """Events, log(p / q), and whether they are the model's."""
         others = self._proposal.sample(len(sample), next_seed())
         events = torch.cat([sample, others])
         log_p = torch.cat([self._own_log_prob(sample), log_prob_or_outside(self._model, others)])

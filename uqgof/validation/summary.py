@@ -113,7 +113,7 @@ def meaning(report: Report) -> str:
         return _what_would_settle(report)
     n_test = report.result.n_effective_test
     if report.trust_horizon and report.trust_horizon < n_test:
-        return "No difference is report, but the data outnumber the trust horizon. Prefer a more flexible model."
+        return "No difference is found, but the data outnumber the trust horizon. Prefer a more flexible model."
     return f"The data agree with the model within its uncertainty. It can stand in for {n_test:,.0f} events."
 
 

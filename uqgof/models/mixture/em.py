@@ -103,7 +103,8 @@ class EM(NamedTuple):
         counts = moments[..., :1] * self.n_events[..., None]
         handful = (torch.exp(counts / -3) - math.exp(HANDFUL / -3)).clamp(min=0)
         distances = 1 + (squares if origins is None else squares + origins.square())
-        distances = distances.where(counts < CLUSTER, distances.minimum((FARTHEST_TAIL * self.local_spreads) ** 2))
+        is_tail = (counts < CLUSTER) | (distances < (FARTHEST_TAIL * self.local_spreads) ** 2)
+        distances = distances.where(is_tail, self.local_spreads**2)
         guard = self._guard(squares) if origins is None else RELATIVE_FLOOR * squares + least_variances(origins) / 1000
         squares += handful * (self.keep_wide / 4) * distances + guard + self.floor + extra_variance
         frames = torch.linalg.cholesky_ex(matrices).L
