@@ -18,7 +18,7 @@ RESULTS = (  # what the public functions return
     "validation.report:Report",
     "validation.localization:Region",
     "engine.result:Result",
-    "two_sample.permutation:SampleComparison",
+    "two_sample.comparison:SampleComparison",
     "studies.study:Study",
     "report.estimate:Estimate",
     "global_fit.tension:TensionReport",

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from uqgof.studies.closure import power as power
     from uqgof.studies.marginal_plots import plot_marginals as plot_marginals
     from uqgof.studies.propagation import propagate as propagate
-    from uqgof.two_sample.permutation import compare_samples as compare_samples
+    from uqgof.two_sample.compare import compare_samples as compare_samples
     from uqgof.validation.validate import validate as validate
 
 # Imported on first use, so that `uqgof --help` does not wait for torch.
@@ -52,7 +52,7 @@ _HOMES = {
     "Systematic": "data.systematic",
     "Tilted": "models.tilted.model",
     "closure": "studies.closure",
-    "compare_samples": "two_sample.permutation",
+    "compare_samples": "two_sample.compare",
     "gather": "cli.sweep",
     "goodness_of_fit": "engine.goodness_of_fit",
     "load": "models.loading",

@@ -29,6 +29,11 @@ class JobResult(ABC):
     def __repr__(self) -> str:
         return terminal.as_text(self.rows())
 
+    def _repr_html_(self) -> str:
+        from uqgof.report.page import summary_html  # late: matplotlib is slow to import
+
+        return summary_html(self.rows())
+
     def save(self, folder: Location, **extra: Any) -> None:
         """Write the job's files and `result.json`, with any extra entries, into a folder that holds none of them."""
         folder = Path(folder).expanduser()

@@ -1,7 +1,8 @@
 """Plain-text summaries and progress bars."""
 
+import math
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -15,6 +16,7 @@ Rows = list[tuple[str, str]]
 
 INDENT = 13
 PROSE_WIDTH = 86
+MOST_LISTED = 20
 PROSE_ROWS = ("Meaning", "Result")
 
 
@@ -44,6 +46,18 @@ def model_rows(model: NullModel) -> Rows:
 
 def events(n: int, effective: float) -> str:
     return f"{n:,} events" if effective == n else f"{n:,} weighted events, worth {effective:,.0f}"
+
+
+def listed_briefly(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_LISTED:,} more" if len(names) > MOST_LISTED else ""
+    return ", ".join(names[:MOST_LISTED]) + more
+
+
+def interval(low: float, high: float) -> str:
+    """With enough digits to tell the ends apart, whatever the offset."""
+    scale = max(abs(low), abs(high))
+    digits = min(15, 3 + max(0, round(math.log10(scale / (high - low))))) if high > low else 6
+    return f"{low:.{digits}g} to {high:.{digits}g}" if high > low else f"{low:.{digits}g}"
 
 
 def _warp(name: str, low: float | None, high: float | None, heavy_tail: bool) -> str:

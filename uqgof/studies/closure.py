@@ -19,13 +19,14 @@ from uqgof.storage.checkpoint import Location
 from uqgof.studies.sources import Source, as_source
 from uqgof.studies.study import Study
 from uqgof.studies.trials import Point, Trials
-from uqgof.two_sample.permutation import permutations_for
+from uqgof.two_sample.compare import PERMUTATIONS
 
 SAMPLED_TRAINING_EVENTS = 10_000
 USUAL_RATIOS = (0.01, 0.1, 0.3, 1, 2)  # N_test / N_train
 USUAL_SIGNALS = (0.125, 0.25, 0.5, 1, 2, 4)  # in units of √N_test events
 TOYS_PER_FALSE_ALARM = 5
 MOST_SIZES = 100
+MOST_PERMUTATIONS = 20_000
 
 
 class Repeats(NamedTuple):
@@ -160,7 +161,7 @@ def _run(
     level = alpha / 2 if verdict else alpha
     n_toys = _toys_per_fit(_listed(calibrations), options.n_toys, n_refits, n_fits if pooled else 1, level)
     n_datasets = whole_number("n_datasets", n_datasets, most=MAX_REPEATS)
-    n_permutations = permutations_for(level) if verdict else 0
+    n_permutations = min(max(PERMUTATIONS, math.ceil(10 / level) - 1), MOST_PERMUTATIONS) if verdict else 0
     trials = Trials(model, background, signal, n_train, tuple(points), n_datasets, n_toys, options, n_permutations)
     with terminal.progress_bar("Fits", progress) as advance:
         trials = trials.tuned()

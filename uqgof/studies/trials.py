@@ -25,7 +25,7 @@ from uqgof.numerics.seeds import derive_seed
 from uqgof.storage.checkpoint import Checkpoint, Record
 from uqgof.storage.digests import digest
 from uqgof.studies.sources import Source
-from uqgof.two_sample.permutation import compare_samples
+from uqgof.two_sample.compare import compare_samples
 
 PROBE_EVENTS = 1000
 REHEARSALS = 3
@@ -170,7 +170,9 @@ class Trials:
         return (self._data(model, rest, point, derive_seed(seed, "data", number)) for number in range(count))
 
     def _compare(self, model: DensityModel, train: Sample, rest: Source, seed: int) -> Record:
-        compare = partial(compare_samples, train, n_permutations=self.n_permutations, seed=seed, device=model.device)
+        compare = partial(
+            compare_samples, train, n_permutations=self.n_permutations, min_pvalue=0.5, seed=seed, device=model.device
+        )
         found = [[*map(compare, self._datasets(model, rest, point, seed))] for point in self.points]
         return {
             "observed": [[each.statistic for each in row] for row in found],

@@ -1,1 +1,1 @@
-"""Two samples compared with no model: the permutation test, and the regions in which they differ."""
+"""Two samples compared with no model: the sample test, and what differs between them."""

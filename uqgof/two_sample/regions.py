@@ -9,12 +9,14 @@ from torch import Tensor
 
 from uqgof.data.sample import Sample
 from uqgof.engine.nuisances import Nuisances
-from uqgof.two_sample.differences import differences
-from uqgof.two_sample.grid import Family, Grid, thinned
-from uqgof.two_sample.labels import Multipliers
+from uqgof.numerics.devices import full_precision
+from uqgof.two_sample.features import column_kernels, joint_kernels
+from uqgof.two_sample.pool import Pool
+from uqgof.two_sample.statistic import Binomials
+from uqgof.two_sample.weighted import Pairing, multipliers
 
 MOST_REGIONS = 3
-HALF_WIDTH = 1.5  # in kernel widths: about the box that best counts a peak of that width
+UNCUT = (-math.inf, math.inf)
 CANDIDATES = 500
 LARGEST_RATIO = 8  # of a sample's size to the least; no p-value hangs on the events beyond it
 
@@ -33,30 +35,30 @@ class Box(NamedTuple):
         return bool(overlap) and self.significance * other.significance > 0
 
 
-def find_boxes(baseline: Sample, data: Sample, nuisances: Nuisances, seed: int, worth: float = 0) -> list[Box]:
+@full_precision()
+def find_boxes(baseline: Sample, data: Sample, nuisances: Nuisances, worth: float = math.inf) -> list[Box]:
     """In falling order of local significance. A simulated baseline can be `worth` fewer events than it holds."""
-    least = min(baseline.effective_size, data.effective_size, worth or math.inf)
-    baseline, data = (thinned(each, LARGEST_RATIO * least, seed) for each in (baseline, data))
-    grid = Grid(baseline.values, data.values, seed)
-    found = differences(grid, Multipliers(grid, baseline, data, nuisances, 0, seed, worth))
-    kernels = [(each.family, center) for each in found for center in each.family.kernels.centers.tolist()]
-    significances = torch.cat([each.significances()[0] for each in found]).cpu()
-    boxes: list[Box] = []
+    pool = Pool(baseline, data, LARGEST_RATIO, worth)
+    families = [*column_kernels(pool)]
+    if pool.dimension > 1:
+        families += joint_kernels(pool, torch.eye(pool.dimension, device="cpu"))
+    relabelling = multipliers(pool, families, Pairing.of(pool, worth), nuisances)
+    kernels = [(family, place) for family in families for place in range(len(family))]
+    significances = Binomials.of(relabelling).significances(relabelling.observed)[: len(kernels)].cpu()
+    boxes: list[Box] = []  # on the pool's coordinates
     for index in significances.abs().argsort(descending=True)[:CANDIDATES].tolist():
-        family, center = kernels[index]
-        box = _box_around(grid, family, center, float(significances[index]))
+        family, place = kernels[index]
+        sides = family.box(place)
+        low, high = zip(*(sides.get(column, UNCUT) for column in range(pool.dimension)), strict=True)
+        box = Box(low, high, float(significances[index]))
         if not any(map(box.echoes, boxes)):
             boxes.append(box)
         if len(boxes) == MOST_REGIONS:
             break
-    return boxes
+    return [_in_users_units(pool, each) for each in boxes]
 
 
-def _box_around(grid: Grid, family: Family, center: list[float], significance: float) -> Box:
-    sides = [(-math.inf, math.inf)] * grid.points.shape[1]
-    reach = HALF_WIDTH * family.width
-    columns = range(len(sides)) if family.column is None else [family.column]
-    for column, middle in zip(columns, center, strict=True):
-        sides[column] = grid.extent(column, middle - reach, middle + reach)
-    low, high = zip(*sides, strict=True)
-    return Box(low, high, significance)
+def _in_users_units(pool: Pool, box: Box) -> Box:
+    sides = enumerate(zip(box.low, box.high, strict=True))
+    low, high = zip(*(each if each == UNCUT else pool.extent(column, *each) for column, each in sides), strict=True)
+    return Box(low, high, box.significance)

@@ -43,10 +43,10 @@ def regions(
     size = int(np.clip(MODEL_EVENTS_PER_EVENT * len(data), *MODEL_EVENTS))
     simulated = Sample(model.sample(size, derive_seed(result.seed, "regions")))
     if against_training and train is not None:
-        boxes = find_boxes(train, data, nuisances, result.seed)
+        boxes = find_boxes(train, data, nuisances)
     else:
         worth = min(model.training_sample.effective_size, model.mean_sample_size)
-        boxes = find_boxes(simulated, data, nuisances, result.seed, worth)
+        boxes = find_boxes(simulated, data, nuisances, worth)
     pulls = data.values.new_tensor([each["pull"] for each in result.systematics.values()])
 
     def counts(sample: Sample, pulled: bool = True) -> list[float]:

@@ -22,7 +22,7 @@ from uqgof.null_model import NullModel
 from uqgof.report import terminal
 from uqgof.report.folder import MODEL_FILE, NULL_FILE, PAGE_FILE
 from uqgof.report.saving import JobResult
-from uqgof.two_sample.permutation import SampleComparison
+from uqgof.two_sample.comparison import SampleComparison
 from uqgof.validation import localization, summary
 from uqgof.validation.embedded import Embedded
 from uqgof.validation.verdict import Verdict
@@ -84,7 +84,16 @@ class Report(JobResult):
 
     @property
     def sample_pvalue(self) -> float | None:
-        return self.samples.evidence.pvalue if self.samples else None
+        return self.samples.pvalue if self.samples else None
+
+    @property
+    def sample_significance(self) -> float | None:
+        return self.samples.significance if self.samples else None
+
+    @property
+    def ranking(self) -> pd.DataFrame | None:
+        """The columns and pairs of columns in which the data differ from the training sample, worst first."""
+        return self.samples.ranking if self.samples else None
 
     @property
     def trust_horizon(self) -> float | None:
@@ -125,11 +134,6 @@ class Report(JobResult):
     def rows(self) -> terminal.Rows:
         return [*summary.verdict_rows(self), *summary.region_rows(self), *summary.detail_rows(self)]
 
-    def _repr_html_(self) -> str:
-        from uqgof.report.page import summary_html  # late: matplotlib is slow to import
-
-        return summary_html(self.rows())
-
     def to_dict(self) -> dict[str, Any]:
         sample = self.sample_evidence._asdict() if self.sample_evidence else dict.fromkeys(Evidence._fields)
         return {
@@ -141,6 +145,10 @@ class Report(JobResult):
             **self.evidence._asdict(),
             "counted_pvalue": self.result.pvalue,
             **{f"sample_{name}": value for name, value in sample.items()},
+            "sample_significance_error": self.samples and self.samples.significance_error,
+            "sample_is_inconclusive": self.samples and self.samples.is_inconclusive,
+            "sample_notes": self.samples.notes if self.samples else [],
+            "ranking": self.samples.ranking.to_dict("records") if self.samples else [],
             "sample_is_exact": self.samples and self.samples.is_exact,
             "n_permutations": len(self.samples.null_distribution) if self.samples else 0,
             "trust_horizon": None if self.trust_horizon == math.inf else self.trust_horizon,
@@ -156,7 +164,7 @@ class Report(JobResult):
         return report_files(self.embedded is not None)
 
     def _write(self, folder: Path, facts: dict[str, Any]) -> None:
-        from uqgof.validation import page  # late, as above
+        from uqgof.validation import page  # late: matplotlib is slow to import
 
         if self.result.null:
             self.result.null.save(folder / NULL_FILE)

@@ -29,6 +29,7 @@ def verdict_rows(report: Report) -> Rows:
         ("Meaning", meaning(report)),
         ("Model test", f"{_strength(report.evidence, result.is_upper_limit)}; {toys}"),
         ("Sample test", _sample_test(report)),
+        *(report.samples.difference_rows() if report.samples else []),
         *([("Horizon", _horizon(report))] if report.bias else []),
         *((name.replace("_", " ").capitalize(), sentence) for name, (_, sentence) in own),
     ]
@@ -51,7 +52,7 @@ def typical_features(report: Report, region: int) -> str:
         return ""
     low, high = inside.quantile(0.16), inside.quantile(0.84)
     telling = ((features >= low) & (features <= high)).mean().nsmallest(MOST_FEATURES_IN_A_LINE).index
-    return ", ".join(f"{name} {_interval(low[name], high[name])}" for name in telling) + " (central 68%)"
+    return ", ".join(f"{name} {terminal.interval(low[name], high[name])}" for name in telling) + " (central 68%)"
 
 
 def embedding_rows(embedding: Embedding, seen_rows: dict[str, int]) -> Rows:
@@ -136,6 +137,11 @@ def _open_cause(report: Report) -> str:
 def _what_would_settle(report: Report) -> str:
     result, needed = report.result, math.ceil(1 / report.level) - 1
     open_at = f"so its p-value may lie on either side of the level {report.level:.2g}."
+    if report.samples and report.samples.is_inconclusive:
+        return (
+            "The weights leave too little to compare the samples by. More events where the weights are large would "
+            "settle it, and so would a cut that leaves those places out."
+        )
     if not is_unresolved(result, report.level):
         return (
             f"No permutation reached the sample test's statistic, {open_at} More events would settle it, "
@@ -150,7 +156,7 @@ def _what_would_settle(report: Report) -> str:
     )
 
 
-def _strength(evidence: Evidence, is_upper_limit: bool = False) -> str:
+def _strength(evidence: Evidence, is_upper_limit: bool) -> str:
     if evidence.is_extrapolated:
         return f"p = {evidence.pvalue:.1g}, Z = {evidence.significance:.1f} (extrapolated)"
     if is_upper_limit:
@@ -159,10 +165,7 @@ def _strength(evidence: Evidence, is_upper_limit: bool = False) -> str:
 
 
 def _sample_test(report: Report) -> str:
-    if report.samples is None or report.sample_evidence is None:
-        return "not made: it needs the training events, with any weights"
-    draws = "permutations" if report.samples.is_exact else "bootstrap draws, so not exact"
-    return f"{_strength(report.sample_evidence)}; {len(report.samples.null_distribution):,} {draws}"
+    return report.samples.strength if report.samples else "not made: it needs the training events, with any weights"
 
 
 def _horizon(report: Report) -> str:
@@ -172,14 +175,7 @@ def _horizon(report: Report) -> str:
 
 
 def extent(region: Region) -> str:
-    return ", ".join(f"{name} {_interval(*sides)}" for name, sides in region.bounds.items())
-
-
-def _interval(low: float, high: float) -> str:
-    """With enough digits to tell the ends apart, whatever the offset."""
-    scale = max(abs(low), abs(high))
-    digits = min(15, 3 + max(0, round(math.log10(scale / (high - low))))) if high > low else 6
-    return f"{low:.{digits}g} to {high:.{digits}g}"
+    return ", ".join(f"{name} {terminal.interval(*sides)}" for name, sides in region.bounds.items())
 
 
 def _count(events: float) -> str:

@@ -20,7 +20,8 @@ from uqgof.models.mixture.model import GaussianMixture
 from uqgof.null_model import NullModel
 from uqgof.report.terminal import progress_bar
 from uqgof.storage.checkpoint import Location
-from uqgof.two_sample.permutation import SampleComparison, compare, permutations_for
+from uqgof.two_sample import compare
+from uqgof.two_sample.comparison import SampleComparison
 from uqgof.validation.diagnosis import training_bias, worth_of
 from uqgof.validation.report import Report
 from uqgof.validation.samples import Samples
@@ -83,7 +84,8 @@ def validate(
 
     # The sample test compares the data with the training sample, and takes half of alpha
     level = alpha / 2 if train else alpha
-    comparison = compare(train, data, nuisances, permutations_for(level), options.seed) if train else None
+    names, least = model.training_sample.names, min(compare.MIN_PVALUE, level / 10)
+    comparison = compare.compare(train, data, names, nuisances, options.seed, least) if train else None
 
     # The model test compares them with the fit
     limited = replace(options, max_toys=options.max_toys or _toys_needed(level, comparison))
@@ -120,6 +122,6 @@ def _fitted(model: NullModel, samples: Samples) -> NullModel:
 
 
 def _toys_needed(level: float, comparison: SampleComparison | None) -> int:
-    if comparison and comparison.evidence.pvalue <= level:
+    if comparison and comparison.pvalue <= level:
         return FEWEST_TOYS
     return min(max(math.ceil(TOYS_AT_THE_LEVEL / level) - 1, FEWEST_TOYS), MOST_TOYS)

@@ -5,15 +5,17 @@ from typing import Literal
 import numpy as np
 
 from uqgof.engine.result import Result
-from uqgof.two_sample.permutation import SampleComparison
+from uqgof.two_sample.comparison import SampleComparison
 
 Verdict = Literal["compatible", "model_rejected", "data_differ", "inconclusive"]
 
 
 def decide(result: Result, comparison: SampleComparison | None, level: float) -> Verdict:
     """Each test rejects at p ≤ level. Agreement needs both p-values resolved above it."""
-    if comparison and comparison.evidence.pvalue <= level:
+    if comparison and comparison.pvalue <= level:
         return "data_differ"
+    if comparison and comparison.is_inconclusive:  # such weights mislead the model test as well
+        return "inconclusive"
     if result.evidence.pvalue <= level:
         return "model_rejected"
     is_open = is_unresolved(result, level) or (comparison and comparison.is_upper_limit)

@@ -1,0 +1,150 @@
+"""The sample test: do the data and the training sample come from one distribution?"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from uqgof.data.events import EventsLike
+from uqgof.data.sample import Sample, as_sample
+from uqgof.data.systematic import Systematic, checked_systematics
+from uqgof.data.training import TrainingSample
+from uqgof.engine.nuisances import Expected, Nuisances, Yield
+from uqgof.errors import positive_number, whole_number
+from uqgof.numerics.devices import choose_device, full_precision
+from uqgof.report.terminal import interval
+from uqgof.two_sample.comparison import SampleComparison
+from uqgof.two_sample.copies import with_copies_merged
+from uqgof.two_sample.features import all_families
+from uqgof.two_sample.pool import Pool, effective_size
+from uqgof.two_sample.ranking import ranking
+from uqgof.two_sample.relabelling import permutations
+from uqgof.two_sample.statistic import Statistic
+from uqgof.two_sample.tail import Tail
+from uqgof.two_sample.weighted import Pairing, multipliers
+
+PERMUTATIONS = 399
+MOST_PERMUTATIONS = 10**6
+MIN_PVALUE = 1e-13  # 7.3σ
+PULL_SHARE, RATE_SHARE = 0.1, 0.25  # of the false alarms, beside those of the families
+FEWEST_EFFECTIVE_EVENTS = 10  # of a weighted sample
+MOST_LEFT_OUT = 0.25  # of the weight of either sample
+
+
+def compare_samples(
+    train: EventsLike,
+    data: EventsLike,
+    *,
+    train_weight: EventsLike | None = None,
+    data_weight: EventsLike | None = None,
+    systematics: Mapping[str, Systematic] | None = None,
+    expected: Expected | None = None,
+    n_permutations: int = PERMUTATIONS,
+    min_pvalue: float | None = None,
+    seed: int = 0,
+    device: str | torch.device = "auto",
+) -> SampleComparison:
+    """Test whether two samples come from one distribution, with no model, and rank what differs.
+
+    It is a permutation test, exact without weights, systematics and an expected number. Those are as in `validate`.
+
+    Args:
+        n_permutations: The p-value is counted among them. If fewer than 10 reach the statistic, it is computed.
+        min_pvalue: How far it is then followed, by default to 10⁻¹³. A larger value saves time.
+
+    >>> from uqgof import datasets
+    >>> comparison = compare_samples(datasets.normal(500, seed=0), datasets.normal(500, seed=1) + 0.3)
+    >>> comparison.significance > 3, comparison.ranking.kind[0]
+    (True, 'shift')
+    """
+    n_permutations = whole_number("n_permutations", n_permutations, 9, MOST_PERMUTATIONS)
+    least = MIN_PVALUE if min_pvalue is None else positive_number("min_pvalue", min_pvalue, below=1)
+    seed, device = whole_number("seed", seed, least=0), choose_device(device)
+    nominal = as_sample(train, "the training sample", train_weight, "train_weight")
+    training = TrainingSample.of(replace(nominal, weights=None))
+    tested = training.aligned(as_sample(data, "the data", data_weight, "data_weight"))
+    training.independent(tested)
+    paired = {name: each.paired_with(train) for name, each in checked_systematics(systematics or {}).items()}
+    rate = None if expected is None else Yield.checked(expected)
+    nuisances = Nuisances.of(paired, rate, training, nominal, nominal, device)
+    train, data = nominal.counted().to(device), tested.counted().to(device)
+    return compare(train, data, training.names, nuisances, seed, least, n_permutations)
+
+
+@full_precision()
+def compare(
+    train: Sample,
+    data: Sample,
+    names: Sequence[str],
+    nuisances: Nuisances,
+    seed: int,
+    min_pvalue: float,
+    n_draws: int = PERMUTATIONS,
+) -> SampleComparison:
+    """Only the relabellings depend on the seed."""
+    # Pool the events, and choose the features without a look at the labels
+    given = train, data
+    train, data = (each.counted() for each in with_copies_merged(train, data))
+    notes = [*_notes_on_copies(given, (train, data))]
+    pool = Pool(train, data)
+    families = all_families(pool)
+
+    # Sum the features, and say how the null hypothesis would relabel the events
+    is_inconclusive = any(effective_size(each) < min(FEWEST_EFFECTIVE_EVENTS, len(each) / 2) for each in (train, data))
+    if pool.is_weighted or nuisances.responses:
+        pairing = Pairing.of(pool)
+        relabelling = multipliers(pool, families, pairing, nuisances)
+        if pairing.is_left_out.any():
+            share, note = _left_out(pool, pairing.is_left_out, names)
+            is_inconclusive, notes = is_inconclusive or share > MOST_LEFT_OUT, [*notes, note]
+    else:
+        relabelling = permutations(pool, families)
+    pulls = dict(zip(nuisances.responses, relabelling.observed[sum(map(len, families)) :].tolist(), strict=True))
+    further = [PULL_SHARE / len(pulls) for _ in pulls]
+    if nuisances.rate:
+        relabelling, further = (
+            relabelling.with_normal_feature(nuisances.rate_significance(data)),
+            [*further, RATE_SHARE],
+        )
+
+    # Hold the statistic against its null distribution
+    statistic = Statistic(relabelling, families, further)
+    t = -math.inf if is_inconclusive else float(statistic(relabelling.observed[None]))
+    tail = Tail(relabelling, statistic, t, n_draws, min_pvalue, seed)
+    significances = statistic.binomials.significances(relabelling.observed)
+    ranked = ranking(pool, families, significances, statistic.log_odds(significances), tail.significance_at, names)
+    return SampleComparison(
+        statistic=max(t, tail.null.min()) if is_inconclusive else t,
+        pvalue=tail.pvalue_at(t),
+        significance=tail.significance_at(t),
+        significance_error=tail.significance_error,
+        is_upper_limit=tail.is_upper_limit,
+        is_exact=not (pool.is_weighted or nuisances),
+        is_inconclusive=is_inconclusive,
+        ranking=ranked,
+        notes=notes,
+        pulls=pulls,
+        null_distribution=tail.null,
+        names=tuple(names),
+        train=train,
+        data=data,
+    )
+
+
+def _notes_on_copies(given: Sequence[Sample], merged: Sequence[Sample]) -> Iterator[str]:
+    for role, before, after in zip(("training sample", "data"), given, merged, strict=True):
+        if len(after) < len(before):
+            yield f"Rows are repeated throughout the {role}, so {len(before):,} rows count as {len(after):,} events."
+
+
+def _left_out(pool: Pool, is_left_out: NDArray[np.bool_], names: Sequence[str]) -> tuple[float, str]:
+    """The larger share that a sample loses, and a sentence that names the column in which those events lie farthest."""
+    share = max(abs(pool.amplitudes @ (is_left_out & side)) for side in (pool.is_data, ~pool.is_data))
+    coordinates = pool.points[: pool.dimension].numpy()[:, is_left_out]
+    column = int(np.abs(coordinates).mean(1).argmax())
+    values, is_low = pool.values[column, is_left_out], coordinates[column] < 0
+    sides = " and ".join(interval(each.min(), each.max()) for each in (values[is_low], values[~is_low]) if len(each))
+    return share, f"The weights are too steep to compare {share:.1%} of the events, with {names[column]} {sides}."

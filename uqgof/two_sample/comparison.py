@@ -1,0 +1,97 @@
+"""`SampleComparison`: what the sample test found, as values, as text and as a folder of files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from uqgof.data.sample import Sample
+from uqgof.engine.tails import Evidence
+from uqgof.report import terminal
+from uqgof.report.folder import PAGE_FILE, write_table
+from uqgof.report.saving import JobResult
+from uqgof.two_sample.pool import effective_size
+
+RANKING_FILE = "ranking.csv"
+COMPARISON_FILES = (PAGE_FILE, RANKING_FILE)
+NOTEWORTHY = 1.64  # the significance from which a summary names a difference
+MOST_NAMED = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SampleComparison(JobResult):
+    """What the sample test found. Print it, show it in a notebook, or save it."""
+
+    statistic: float
+    pvalue: float
+    significance: float  # Z = Φ⁻¹(1 − p)
+    significance_error: float  # by how much another seed would change it
+    is_upper_limit: bool  # the p-value may be smaller, as it was not followed any further
+    is_exact: bool
+    is_inconclusive: bool  # the weights leave too little to compare; `pvalue` is then 1
+    ranking: pd.DataFrame  # the columns and pairs of columns, worst first
+    notes: list[str]  # on copies that were merged, and on regions that were left out
+    pulls: dict[str, float]  # of the systematics
+    null_distribution: NDArray[np.float64]
+    names: tuple[str, ...]
+    train: Sample  # as compared, with any copies merged
+    data: Sample
+
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence(self.pvalue, self.significance, is_extrapolated=False)
+
+    @property
+    def strength(self) -> str:
+        """The p-value and the significance in words, and where they come from."""
+        if self.is_inconclusive:
+            return "inconclusive: the weights leave too little to compare"
+        draws = "permutations" if self.is_exact else "bootstrap draws, so not exact"
+        if self.is_upper_limit:
+            return f"p = {self.pvalue:.1g} or less, Z = {self.significance:.1f} or more; by {draws}"
+        return f"p = {self.pvalue:.2g}, Z = {self.significance:.2f} ± {self.significance_error:.2f}; by {draws}"
+
+    def difference_rows(self) -> terminal.Rows:
+        """Those that chance does not explain, and then the notes."""
+        named = self.ranking[self.ranking.significance >= NOTEWORTHY].head(MOST_NAMED)
+        lines = [
+            f"{', '.join(columns)}: {description} (Z = {significance:.1f})"
+            for columns, description, significance in named[["columns", "description", "significance"]].to_numpy()
+        ]
+        rows = [("" if number else "Differences", line) for number, line in enumerate(lines)]
+        return [*rows, *(("Note", each) for each in self.notes)]
+
+    def rows(self) -> terminal.Rows:
+        return [
+            ("Sample test", self.strength),
+            *self.difference_rows(),
+            *(
+                ("" if n else "Systematics", f"{name}: pull {pull:+.2f}")
+                for n, (name, pull) in enumerate(self.pulls.items())
+            ),
+            ("Columns", terminal.listed_briefly(self.names)),
+            ("Training", terminal.events(len(self.train), effective_size(self.train))),
+            ("Data", terminal.events(len(self.data), effective_size(self.data))),
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = ("statistic", "pvalue", "significance", "significance_error", "is_upper_limit", "is_exact")
+        return {
+            **{name: getattr(self, name) for name in (*plain, "is_inconclusive", "notes", "pulls")},
+            "n_permutations": len(self.null_distribution),
+            "n_train": len(self.train),
+            "n_test": len(self.data),
+            "ranking": self.ranking.to_dict("records"),
+        }
+
+    def _file_names(self) -> tuple[str, ...]:
+        return COMPARISON_FILES
+
+    def _write(self, folder: Path, facts: dict[str, Any]) -> None:
+        from uqgof.two_sample import page  # late: matplotlib is slow to import
+
+        write_table(folder / RANKING_FILE, self.ranking.assign(columns=self.ranking["columns"].map(", ".join)))
+        page.write(folder / PAGE_FILE, self)

@@ -1,0 +1,198 @@
+"""The families of features whose sums the two samples are compared in. All are chosen from the pool alone."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uqgof.engine.kernel_basis import KernelBasis
+from uqgof.numerics import kmeans
+from uqgof.numerics.seeds import seeded
+from uqgof.two_sample.pool import PROBE_EVENTS, Pool
+
+Kind = Literal["shift", "width", "correlation", "local"]
+Box = dict[int, tuple[float, float]]  # limits on some views
+
+COLUMN_WIDTHS = (1.0, 0.4, 0.16, 0.07)
+MOST_COLUMN_KERNELS = 8000  # of one width; wide data go without the narrow ones
+PAIR_WIDTH = 0.5
+MOST_KERNEL_PAIRS = 32
+PRODUCTS_PER_COLUMN = 32
+STEP_SPACING, STEP_WIDTH = 0.6, 0.12
+ATOMS_PER_COLUMN, LEAST_ATOM, ATOM_WIDTH = 4, 5, 1e-3
+JOINT_KERNELS = {0.2: 128, 0.03: 384, 0.005: 1024}  # how many there are, by the share of the events under one
+CANDIDATES = 2**13  # events among which the centres are chosen
+WHITENING_RIDGE = 0.02
+HALF_WIDTH = 1.5  # in kernel widths: about the box that best counts a peak of that width
+
+
+@dataclass
+class Family(ABC):
+    """`alone` and `together` are its shares of the false alarms: for its single features, and for their sum."""
+
+    kind: Kind
+    alone: float
+    together: float
+    views: Tensor  # (J, k): those that each feature sees
+
+    def __len__(self) -> int:
+        return len(self.views)
+
+    @abstractmethod
+    def __call__(self, points: Tensor) -> Tensor:
+        """The features (J, n) of some events' views (V, n)."""
+
+    def box(self, index: int) -> Box:
+        """Where a local feature is large."""
+        return {}
+
+
+@dataclass
+class Products(Family):
+    """x, x² or x·y."""
+
+    def __call__(self, points: Tensor) -> Tensor:
+        first, *others = (points[each] for each in self.views.T.to(points.device))
+        return first.mul_(others[0]) if others else first
+
+
+@dataclass
+class Tails(Family):
+    """A smooth step, from an edge outwards."""
+
+    edges: Tensor  # (J, 1)
+
+    def __call__(self, points: Tensor) -> Tensor:
+        edges = self.edges.to(points)
+        beyond = points[self.views[:, 0].to(points.device)].sub_(edges).mul_(edges.sign() / STEP_WIDTH)
+        return beyond.clamp_(min=-20).sigmoid_()
+
+    def box(self, index: int) -> Box:
+        edge = float(self.edges[index])
+        return {int(self.views[index]): (edge, math.inf) if edge > 0 else (-math.inf, edge)}
+
+
+@dataclass
+class Bumps(Family):
+    """Gaussian kernels in one or two views."""
+
+    centers: Tensor  # (J, k)
+    width: float
+
+    def __call__(self, points: Tensor) -> Tensor:
+        sides = zip(self.views.T.to(points.device), self.centers.T.to(points), strict=True)
+        first, *others = (points[views].sub_(centers[:, None]).square_() for views, centers in sides)
+        return (first.add_(others[0]) if others else first).mul_(-0.5 / self.width**2).clamp_(min=-20).exp_()
+
+    def box(self, index: int) -> Box:
+        sides, reach = (
+            zip(self.views[index].tolist(), self.centers[index].tolist(), strict=True),
+            HALF_WIDTH * self.width,
+        )
+        return {view: (center - reach, center + reach) for view, center in sides}
+
+
+@dataclass
+class JointKernels(Bumps):
+    """Gaussian kernels in all coordinates, after a linear map."""
+
+    whitening: Tensor  # (D, D)
+
+    def __post_init__(self) -> None:
+        centers = self.centers.to(self.whitening) @ self.whitening
+        self._kernels = KernelBasis(centers, torch.full_like(centers[0], self.width))
+
+    def __call__(self, points: Tensor) -> Tensor:
+        return self._kernels(points[: len(self.whitening)].T @ self.whitening)
+
+
+def all_families(pool: Pool) -> list[Family]:
+    """Their shares were set by hand, so that no kind of difference is neglected."""
+    probe = pool.points[: pool.dimension, :PROBE_EVENTS].double()
+    covariance = probe.cov().reshape(pool.dimension, -1)
+    pairs = _pairs_by_correlation(covariance)
+    linear = torch.arange(pool.dimension + len(pool.residuals), device="cpu")[:, None]
+    families = [
+        Products("shift", 0.18, 0.04, linear),
+        Products("width", 0.08, 0.01, linear.repeat(1, 2)),
+        Products("correlation", 0.08, 0.02, pairs[: PRODUCTS_PER_COLUMN * pool.dimension]),
+        _tails(pool),
+        _atoms(pool),
+        *column_kernels(pool),
+    ]
+    if pool.dimension > 1:
+        spectrum, axes = torch.linalg.eigh(covariance)
+        families += joint_kernels(pool, (axes * (spectrum + WHITENING_RIDGE).rsqrt()) @ axes.T)
+    if pool.dimension > 2:
+        families.append(_pair_kernels(pool, pairs[:MOST_KERNEL_PAIRS]))
+    return [each for each in families if len(each)]
+
+
+def column_kernels(pool: Pool) -> Iterator[Family]:
+    """Along each single column, one width apart."""
+    share = 1 if pool.dimension > 1 else 3  # they then stand in for the joint kernels
+    for width in COLUMN_WIDTHS:
+        views, steps = _occupied([(each / width).round() for each in pool.points[: pool.dimension]])
+        if len(views) <= MOST_COLUMN_KERNELS or width == COLUMN_WIDTHS[0]:
+            yield Bumps("local", 0.025 * share, 0.005 * share, views, steps * width, width)
+
+
+def joint_kernels(pool: Pool, whitening: Tensor) -> Iterator[Family]:
+    """A kernel of width w covers the share (w² / (w² + 2))^(D/2) of normal events, which sets the widths."""
+    dimension = pool.dimension
+    candidates = pool.points[:dimension, :CANDIDATES].T
+    whitened = candidates @ whitening.float()
+    with seeded(0, candidates.device):
+        spread_out = kmeans.spread_out(whitened, min(max(JOINT_KERNELS.values()), 1 + len(candidates) // 4), trials=1)
+    centers = candidates[kmeans.nearest(spread_out, whitened)]
+    for mass, count in JOINT_KERNELS.items():  # k-means++ spreads its first centres as well as all of them
+        some, width = centers[:count], math.sqrt(2 / (mass ** (-2 / dimension) - 1))
+        views = torch.arange(dimension, device="cpu").expand(len(some), -1)
+        yield JointKernels("local", 0.04, 0.06, views, some, width, whitening.float().to(pool.device))
+
+
+def _pairs_by_correlation(covariance: Tensor) -> Tensor:
+    """All pairs of columns, shape (P, 2), with the most correlated first."""
+    first, second = pairs = torch.triu_indices(len(covariance), len(covariance), 1, device="cpu")
+    variances = covariance.diagonal() + 1e-12
+    strengths = covariance[first, second].square() / variances[first] / variances[second]
+    return pairs.T[strengths.argsort(descending=True, stable=True)]
+
+
+def _tails(pool: Pool) -> Family:
+    views, steps = _occupied([(each / STEP_SPACING).trunc() for each in pool.points])
+    kept = steps[:, 0] != 0
+    return Tails("local", 0.08, 0.0, views[kept], steps[kept] * STEP_SPACING)
+
+
+def _atoms(pool: Pool) -> Family:
+    """The values of each column that are repeated most, such as a flag's or a stuck channel's."""
+    atoms = []
+    for column in pool.points[: pool.dimension].numpy():
+        distinct, ties = np.unique(column, return_counts=True)
+        most = np.argsort(-ties, kind="stable")[:ATOMS_PER_COLUMN]
+        atoms.append(torch.from_numpy(distinct[most[ties[most] >= LEAST_ATOM]]))
+    return Bumps("local", 0.02, 0.0, *_occupied(atoms), ATOM_WIDTH)
+
+
+def _pair_kernels(pool: Pool, pairs: Tensor) -> Family:
+    """On a square lattice, wherever events lie."""
+    spacing, views, centers = 1.5 * PAIR_WIDTH, [], []
+    for pair in pairs:
+        steps = (pool.points[pair, :PROBE_EVENTS] / spacing).round().numpy()
+        sites, counts = np.unique(steps[0] + 1j * steps[1], return_counts=True)
+        centers.append(torch.view_as_real(torch.from_numpy(sites[counts > 2])) * spacing)
+        views.append(pair.expand(len(centers[-1]), 2))
+    return Bumps("local", 0.07, 0.0, torch.cat(views), torch.cat(centers), PAIR_WIDTH)
+
+
+def _occupied(steps: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """The number of each view beside each of its distinct steps, both of shape (J, 1)."""
+    distinct = [np.unique(each.numpy()) for each in steps]
+    views = np.repeat(np.arange(len(distinct)), [*map(len, distinct)])
+    return torch.from_numpy(views[:, None]), torch.from_numpy(np.concatenate(distinct)[:, None])

@@ -1,0 +1,107 @@
+"""The p-value of the sample test, with its far tail by multilevel splitting.
+
+Of a population of relabellings, the upper half is kept and copied. Each copy is then partly redrawn, as long as it
+stays above the level that it has passed. Every such round halves the probability, so 22 of them reach 5σ.
+"""
+
+import math
+
+import numpy as np
+import torch
+from scipy.special import erfcx, ndtri
+
+from uqgof.engine.tails import ENOUGH_EXCEEDANCES, counted_pvalue
+from uqgof.numerics.seeds import derive_seed
+from uqgof.two_sample.copies import Array
+from uqgof.two_sample.relabelling import Relabelling
+from uqgof.two_sample.statistic import Statistic
+
+DRAWS_AT_ONCE = 512
+POPULATION = 256
+SMALL_POPULATION = 32  # enough to show that a statistic lies far beyond the last level
+FAR_BEYOND = 15.0  # in T
+MOVES = 4  # in each round
+MOST_IDLE_ROUNDS = 8  # in which a discrete statistic takes no higher value
+ACCEPTANCE = 0.4
+KINSHIP = 2.0  # by which the copies' likeness raises the variance of an estimate
+TIE = 0.005  # statistics closer than this differ by rounding alone
+
+
+class Population:
+    def __init__(self, relabelling: Relabelling, statistic: Statistic, size: int, rng: np.random.Generator) -> None:
+        self._relabelling, self._statistic, self._rng, self._share = relabelling, statistic, rng, 0.3
+        self._multipliers = relabelling.draw(size, rng)
+        self._sums = relabelling.sums(self._multipliers)
+        self.statistics = statistic(self._sums).cpu().numpy()
+
+    def keep_above(self, level: float) -> None:
+        """Replace those below by copies of the others, and move all."""
+        lost = np.flatnonzero(self.statistics <= level)
+        copied = np.resize(self._rng.permutation(np.flatnonzero(self.statistics > level)), len(lost))
+        self._multipliers[lost], self.statistics[lost] = self._multipliers[copied], self.statistics[copied]
+        self._sums[lost] = self._sums[copied]
+        for _ in range(MOVES):
+            self._move(level)
+
+    def _move(self, level: float) -> None:
+        rows = self._relabelling.some_rows(self._share, self._rng)
+        old = self._multipliers[:, rows]
+        new = self._relabelling.redraw(old, rows, self._share, self._rng)
+        sums = self._sums + self._relabelling.sums(new - old, rows)
+        statistics = self._statistic(sums).cpu().numpy()
+        accepted = statistics > level
+        self._multipliers[:, rows] = np.where(accepted[:, None], new, old)
+        self._sums = sums.where(torch.from_numpy(accepted[:, None]).to(sums.device), self._sums)
+        self.statistics = np.where(accepted, statistics, self.statistics)
+        self._share = min(1.0, self._share * math.exp(accepted.mean() - ACCEPTANCE))
+
+
+class Tail:
+    """P(T ≥ t) for any t up to the observed one: counted among `n_draws` relabellings, or else computed."""
+
+    def __init__(
+        self, relabelling: Relabelling, statistic: Statistic, observed: float, n_draws: int, least: float, seed: int
+    ) -> None:
+        rng = np.random.default_rng(derive_seed(seed, "permutations"))
+        sizes = np.diff([*range(0, n_draws, DRAWS_AT_ONCE), n_draws])
+        draws = (statistic(relabelling.sums(relabelling.draw(size, rng))) for size in sizes)
+        self.null: Array = torch.cat([*draws]).double().cpu().numpy()
+        self._observed, self._levels, self._log_pvalues = observed, [-math.inf], [0.0]
+        self._fewest = min(ENOUGH_EXCEEDANCES, (n_draws + 1) // 2) / (
+            n_draws + 1
+        )  # the p-value from which it is computed
+        p = self.pvalue_at(observed)
+        self._variance, self.is_upper_limit = (1 - p + 1 / n_draws) / (p * n_draws), p == 1 / (n_draws + 1)  # of log p
+        if p <= self._fewest and least < 1 / (n_draws + 1):
+            size = SMALL_POPULATION if observed > FAR_BEYOND - math.log(least) else POPULATION
+            self._split(Population(relabelling, statistic, size, rng), least)
+
+    def _split(self, population: Population, least: float) -> None:
+        goal, self._variance, idle = self._observed - TIE, 0.0, 0
+        while self._levels[-1] < goal and self._log_pvalues[-1] > math.log(least) and idle < MOST_IDLE_ROUNDS:
+            if len(self._levels) > 1 or idle:
+                population.keep_above(self._levels[-1])
+            level = min(float(np.median(population.statistics)) + TIE, goal)
+            if share := np.mean(population.statistics > level):
+                self._levels.append(level)
+                self._log_pvalues.append(self._log_pvalues[-1] + math.log(share))
+                self._variance += KINSHIP * (1 - share) / share / len(population.statistics)
+            idle = 0 if share else idle + 1
+        self.is_upper_limit = self._levels[-1] < goal
+
+    def pvalue_at(self, t: float) -> float:
+        """The computed value never exceeds those that are counted, so the test stays exact at their levels."""
+        t = min(t, self._observed) - TIE
+        counted = float(counted_pvalue(t, self.null))
+        if counted > self._fewest or len(self._levels) == 1:
+            return counted
+        return min(math.exp(np.interp(t, self._levels[1:], self._log_pvalues[1:])), self._fewest)
+
+    def significance_at(self, t: float) -> float:
+        return -float(ndtri(min(self.pvalue_at(t), len(self.null) / (len(self.null) + 1))))
+
+    @property
+    def significance_error(self) -> float:
+        """δZ = δp / φ(Z)"""
+        z = self.significance_at(self._observed)
+        return math.sqrt(self._variance * math.pi / 2) * float(erfcx(z / math.sqrt(2)))

@@ -1,0 +1,121 @@
+"""The null distribution for weighted events and systematics, where labels cannot simply be permuted. It is not exact.
+
+The observed sums are Σ a h f, over the amplitudes a. They have mean 0 for any h(x), and the least noise if h is the
+inverse of the local variance. Each event has a size p on the positive side and m on the negative one: its own, and that
+of its partner. A draw gives it +p with the chance m / (p + m), and else −m. A wrong partner therefore changes only the
+scatter of the null distribution, and brings no bias that would grow with the samples.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from uqgof.engine.nuisances import Nuisances
+from uqgof.two_sample.copies import Array
+from uqgof.two_sample.features import Family
+from uqgof.two_sample.partners import Side
+from uqgof.two_sample.pool import Pool
+from uqgof.two_sample.relabelling import Indices, Relabelling, bundle_sums, dealt, n_bundles
+
+FEWEST_TO_COMPARE = 2.0  # events that the other sample would be expected to have in a region
+STEEP = 10.0  # times the usual weight
+STRATUM = 128  # bundles whose events have like chances
+NEWTON_STEPS = 12
+LARGEST_TILT = 5.0
+N_MISSES = 16  # versions of a systematic's direction that stand for its error
+
+
+class Pairing(NamedTuple):
+    """For each event of the pool."""
+
+    partners: Array
+    efficiencies: Array  # h
+    is_left_out: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, pool: Pool, worth: float = math.inf) -> Self:
+        """A simulated training sample can be `worth` fewer events than it holds."""
+        is_positive, own = pool.amplitudes > 0, np.abs(pool.amplitudes)
+        positive, negative = Side.of(pool, is_positive), Side.of(pool, ~is_positive)
+        negative = Side(*(each.clip(1 / worth) for each in negative))
+        variances = positive.mean + negative.mean
+
+        # Where one side's weights are so steep that it would have next to no events, nothing can be compared.
+        others = np.where(is_positive, negative.mean, positive.mean)
+        steep = np.flatnonzero((variances > STEEP * np.median(variances)) & (others > variances / 2))
+        steep = steep[np.argsort(-variances[steep])]
+        hopeless = steep[np.cumsum(own[steep] / others[steep]) < FEWEST_TO_COMPARE]
+        is_left_out = variances > variances[hopeless].min(initial=math.inf)
+        return cls(np.where(is_positive, negative.drawn, positive.drawn), ~is_left_out / variances, is_left_out)
+
+
+def multipliers(pool: Pool, families: Sequence[Family], pairing: Pairing, nuisances: Nuisances) -> Relabelling:
+    """The normalisation and the systematics are profiled out of every sum. The pulls follow as further sums."""
+    events = torch.from_numpy(pool.values.T)
+    shifts = _shifts(nuisances, events.to(pool.device) if nuisances.responses else events)
+    directions = np.vstack([np.ones(len(pool)), shifts[: len(nuisances.responses)]])  # g
+    prior, h = np.diag(np.arange(len(directions)) > 0).astype(float), pairing.efficiencies
+
+    best = np.zeros(len(directions))
+    for _ in range(NEWTON_STEPS):
+        pulls, tilt = best, np.exp((best @ directions).clip(-LARGEST_TILT, LARGEST_TILT))
+        amplitudes = pool.amplitudes * np.where(pool.is_data, 1, tilt)
+        own, partners = np.abs(amplitudes), pairing.partners * np.where(pool.is_data, tilt, 1)
+        masses = h * own * partners / (own + partners)  # they sum to h times the density that both sides share
+        inverse = np.linalg.inv(directions * masses @ directions.T + prior)
+        step = inverse @ (directions @ (h * amplitudes) - prior @ pulls)
+        best = pulls + 0.8 * step
+
+    scales = h * np.sqrt(own * partners)
+    skews = np.sign(amplitudes) * (own - partners) / np.sqrt(own * partners)
+    bundles = _bundles(skews, n_bundles(families))
+    probes = np.vstack([h * amplitudes, masses, masses * shifts])
+    terms, totals = bundle_sums(pool, families, bundles, scales, probes)
+
+    def by_bundle(values: Array) -> Array:
+        return (values[bundles] * (bundles >= 0)).sum(0)
+
+    def placed(values: Array) -> Tensor:
+        return torch.from_numpy(values).to(totals)
+
+    # Each true shift of a systematic is one more term. From every term goes what a fit of the directions would take.
+    along = np.vstack([np.stack([by_bundle(scales * each) for each in directions], 1), probes[2:] @ directions.T])
+    responses, fitted = totals[1 : 1 + len(directions)], placed(along @ inverse).float()
+    terms = torch.cat([terms, totals[2:].float()]) if len(shifts) else terms
+    terms.addmm_(fitted, responses.float(), alpha=-1)
+    terms = torch.cat([terms, fitted[:, 1:]], 1) if len(shifts) else terms
+    observed = torch.cat([totals[0] - placed(step) @ responses, placed(pulls + step)[1:]])
+    if len(bundles) > 1:
+        _discount_common_part(terms, (bundles >= 0).sum(0))
+
+    skew = by_bundle(skews * scales**3) / by_bundle(scales**3).clip(1e-300)
+    return Relabelling(observed.float(), terms, (0.5 - skew / np.sqrt(4 * skew**2 + 16)).clip(1e-9, 1 - 1e-9))
+
+
+def _shifts(nuisances: Nuisances, events: Tensor) -> Array:
+    """Independent changes of the log-density by one standard deviation: each systematic's g, and then its errors."""
+    directions, generator = nuisances.directions(events), torch.Generator().manual_seed(0)
+    shifts = [directions]
+    for response, direction in zip(nuisances.responses.values(), directions.T, strict=True):
+        misses = torch.randn(response.errors.shape[1], N_MISSES, generator=generator, device="cpu").to(events)
+        shifts.append((response(events, misses) - direction[:, None]) / math.sqrt(N_MISSES))
+    return torch.cat(shifts, 1).T.cpu().numpy()
+
+
+def _bundles(skews: Array, most: int) -> Indices:
+    if len(skews) <= most:
+        return np.arange(len(skews))[None]
+    strata = np.array_split(np.argsort(skews, kind="stable"), most // STRATUM)
+    return np.hstack([dealt(np.sort(each), STRATUM, math.ceil(len(strata[0]) / STRATUM)) for each in strata])
+
+
+def _discount_common_part(terms: Tensor, sizes: Indices) -> None:
+    """A bundle's n events share a multiplier, so what they have in common adds up n times, where √n is right."""
+    counts = torch.from_numpy(sizes).to(terms).view(-1, STRATUM, 1)
+    strata = terms[: len(sizes)].view(len(counts), STRATUM, -1)
+    strata.addcmul_(counts.sqrt() - counts, strata.sum(1, keepdim=True) / counts.sum(1, keepdim=True))
