@@ -1,11 +1,12 @@
 """Events in HDF5 files."""
 
 import io
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,16 @@ from uqgof.data.formats.table import Table, is_unnamed
 from uqgof.errors import InputError
 
 _FILTERS = {307: "bzip2", 32001: "Blosc", 32004: "LZ4", 32015: "Zstandard", 32026: "Blosc2"}
-_PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value")  # as netCDF's conventions define them
+_DIMENSION = "This is a netCDF dimension but not a netCDF variable"  # in the NAME of a dataset without values
+
+
+class _Packing(NamedTuple):
+    """How stored numbers stand for values, as netCDF's conventions define it."""
+
+    scale: tuple[float, ...] = (1.0,)
+    offset: tuple[float, ...] = (0.0,)
+    invalid: frozenset[float] = frozenset()
+    is_unsigned: bool = False
 
 
 @contextmanager
@@ -33,10 +43,10 @@ def open_hdf5(path: Path, key: str | None = None) -> Iterator[Table]:
                     raise InputError(
                         f"{name!r} is in the private {layout} layout of pandas' to_hdf; save it with to_parquet"
                     )
-            elif node.shape:
-                is_scaled = is_number(node.dtype) and any(each in node.attrs for each in _PACKING[:2])
+            elif node.shape and _DIMENSION not in str(node.attrs.get("NAME")):
+                is_scaled = is_number(node.dtype) and ("scale_factor" in node.attrs or "add_offset" in node.attrs)
                 headers[name] = node.shape, np.dtype(float) if is_scaled else node.dtype
-        yield table_among(headers, lambda name: _unpacked(name, _readable(file, name)), key, has_groups=True)
+        yield table_among(headers, lambda name: _unpacked(name, *_readable(file, name)), key, has_groups=True)
 
 
 def _nodes(group: Any, key: str | None, seen: set[Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -57,8 +67,8 @@ def _nodes(group: Any, key: str | None, seen: set[Any], prefix: str = "") -> Ite
             yield name, node
 
 
-def _readable(file: Any, name: str) -> Any:
-    """A dataset, unless a part of it is missing. HDF5 would fill the gaps in a virtual one without a word."""
+def _readable(file: Any, name: str) -> tuple[Any, _Packing]:
+    """A dataset and its packing, unless a part of it is missing."""
     import h5py
 
     if (dataset := file.get(name)) is None:
@@ -73,25 +83,54 @@ def _readable(file: Any, name: str) -> Any:
                 f"{name!r} needs the HDF5 filter {code} ({known_as}); "
                 "save it with gzip, or install hdf5plugin and set HDF5_PLUGIN_PATH to its plugins folder"
             )
-    if not dataset.is_virtual:
-        return dataset
-    sources = dataset.virtual_sources()
-    for file_name, inner in {(each.file_name, each.dset_name) for each in sources}:
-        if "%b" in file_name + inner:  # a pattern, for as many sources as there are
-            continue
+    return dataset, _virtual_packing(name, dataset) if dataset.is_virtual else _packing(dataset)
+
+
+def _virtual_packing(name: str, dataset: Any) -> _Packing:
+    """Check the sources of a virtual dataset. HDF5 ignores their attributes, and fills gaps without a word."""
+    import h5py
+
+    packings, n_mapped = set(), 0
+    for space, file_name, inner, source_space in dataset.virtual_sources():
+        is_pattern = "%b" in file_name + inner  # for as many sources as there are, of which the first is looked at
+        file_name, inner = (each.replace("%b", "0").replace("%%", "%") for each in (file_name, inner))
         missing = InputError(f"the virtual dataset {name!r} takes values from {file_name}:{inner}, which is missing")
-        if (path := _source_file(Path(dataset.file.filename), file_name.replace("%%", "%"))) is None:
+        if (path := _source_file(Path(dataset.file.filename), file_name)) is None:
             raise missing
-        with h5py.File(path, "r") as source:
-            if not isinstance(source.get(inner), h5py.Dataset):
+        with h5py.File(path, "r") as file:
+            if not isinstance(file.get(inner), h5py.Dataset):
                 raise missing
-            _readable(source, inner)
-    is_fixed = None not in dataset.maxshape
-    if is_fixed and sum(each.vspace.get_select_npoints() for each in sources) < dataset.size:
-        marks = [np.nan, *_invalid_marks(dataset)]
-        if not any(np.array_equal(dataset.fillvalue, mark, equal_nan=True) for mark in marks):
-            raise InputError(f"a part of the virtual dataset {name!r} has no source")
-    return dataset
+            source, packing = _readable(file, inner)
+            packings.add(packing)
+            n_stored = dataset.size if is_pattern else _n_selected(source_space, source.shape)
+            n_mapped += min(_n_selected(space, dataset.shape), n_stored)
+    if (own := _packing(dataset)) != _Packing():
+        packings = packings - {_Packing()} | {own}
+    if len(packings) > 1:
+        raise InputError(
+            f"the virtual dataset {name!r} and its sources differ in scale_factor, add_offset or _FillValue; "
+            "read the sources themselves"
+        )
+    packing = next(iter(packings), own)
+    fill = dataset.fillvalue
+    if n_mapped < dataset.size and (dataset.dtype.names or not (np.isnan(fill) or float(fill) in packing.invalid)):
+        raise InputError(f"a part of the virtual dataset {name!r} has no source")
+    return packing
+
+
+def _n_selected(space: Any, shape: tuple[int, ...]) -> int:
+    """The cells of a selection that lie within a shape. HDF5 cannot count those of an unlimited one."""
+    import h5py
+
+    if space.get_select_type() == h5py.h5s.SEL_ALL:
+        return math.prod(shape)
+    if not space.is_regular_hyperslab():
+        return space.get_select_npoints()
+    n = 1
+    for size, start, stride, count, block in zip(shape, *space.get_regular_hyperslab(), strict=True):
+        n_blocks, rest = divmod(max(size - start, 0), max(stride, block))
+        n *= min(count * block, n_blocks * block + min(rest, block))
+    return n
 
 
 def _source_file(virtual: Path, name: str) -> Path | None:
@@ -105,22 +144,34 @@ def _source_file(virtual: Path, name: str) -> Path | None:
     return next(filter(Path.is_file, places), None)
 
 
-def _invalid_marks(dataset: Any) -> list[Any]:
-    marks = [mark for each in _PACKING[2:] for mark in np.ravel(dataset.attrs.get(each, []))]
-    return [*np.array(marks).astype(dataset.dtype if dataset.dtype.kind == "f" else float)]
+def _packing(dataset: Any) -> _Packing:
+    attrs = dataset.attrs
+    marks = np.array([mark for each in ("_FillValue", "missing_value") for mark in _numbers(attrs.get(each, []))])
+    return _Packing(
+        tuple(np.ravel(attrs.get("scale_factor", 1)).astype(float)),
+        tuple(np.ravel(attrs.get("add_offset", 0)).astype(float)),
+        frozenset(marks.astype(dataset.dtype if dataset.dtype.kind == "f" else float).tolist()),
+        attrs.get("_Unsigned") in ("true", b"true"),
+    )
 
 
-def _unpacked(name: str, dataset: Any) -> Any:
-    if not (packing := [each for each in _PACKING if each in dataset.attrs]):
+def _numbers(attribute: Any) -> Any:
+    """Without what is empty, or a word like "none"."""
+    values = np.ravel(attribute)
+    values = pd.to_numeric(values.astype(object), errors="coerce") if values.dtype.kind in "SUO" else values
+    return values[~np.isnan(values)]
+
+
+def _unpacked(name: str, dataset: Any, packing: _Packing) -> Any:
+    if packing == _Packing():
         return dataset
     if dataset.dtype.names:
-        raise InputError(f"{name!r} has the attribute {packing[0]}, which does not say to which column it applies")
+        raise InputError(f"{name!r} has an attribute like scale_factor or _FillValue, which names none of its columns")
     raw = dataset[()]
-    is_invalid = np.isin(raw, _invalid_marks(dataset))
-    if dataset.attrs.get("_Unsigned") in ("true", b"true"):
+    is_invalid = np.isin(raw, list(packing.invalid))
+    if packing.is_unsigned:
         raw = raw.view(raw.dtype.str.replace("i", "u"))
-    scale, offset = (np.asarray(dataset.attrs.get(*each), float) for each in (("scale_factor", 1), ("add_offset", 0)))
-    return np.where(is_invalid, np.nan, raw * scale + offset)
+    return np.where(is_invalid, np.nan, raw * np.array(packing.scale) + packing.offset)
 
 
 def write_hdf5(path: Path, frame: pd.DataFrame) -> None:
