@@ -1,3 +1,4 @@
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,3 +43,28 @@ def test_measured_whole_numbers_are_no_row_numbers(csv):
         frame = pd.DataFrame(rng.integers(high, size=(300, 3)), columns=["a", "b", "c"]).assign(x=0.5)
         same(read_events(csv(frame.to_csv(index=False))), frame, ["a", "b", "c", "x"])
     assert len(read_events(csv("kind,x\n" + "0,1.5\n" * 150 + "1,2.5\n" * 150))) == 300
+
+
+@pytest.mark.parametrize("name", ["event", "evt", "index", "EventNumber"])
+def test_a_column_that_is_called_like_an_index_is_refused_in_any_order(csv, tmp_path, name):
+    rng = np.random.default_rng(0)
+    for keys in (rng.integers(10**9, size=50), rng.integers(9, size=50)):
+        frame = pd.DataFrame({name: keys, "x": rng.normal(size=50)})
+        refused(csv(frame.to_csv(index=False)), f"numbered by {name!r}")
+        duckdb.from_df(frame[["x", name]]).write_parquet(str(path := tmp_path / "a.parquet"))
+        refused(path, f"numbered by {name!r}")
+        same(read_events(path, [name, "x"]), frame, [name, "x"])
+
+
+@pytest.mark.parametrize(("name", "values"), [("event", [0, 1]), ("pdg_id", [11, 13, 22]), ("row", range(9))])
+def test_flags_and_codes_are_no_row_numbers(csv, name, values):
+    frame = pd.DataFrame({name: np.random.default_rng(0).choice(values, 50), "x": 0.5})
+    same(read_events(csv(frame.to_csv(index=False))), frame, [name, "x"])
+
+
+@pytest.mark.parametrize("high", [40, 300, 3000])
+def test_a_table_sorted_by_whole_numbers_with_ties_is_read(csv, high):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"hits": np.sort(rng.integers(high, size=300)), "n": rng.poisson(3, 300), "x": 0.5})
+    for each in (frame, frame[["hits", "x"]]):
+        same(read_events(csv(each.to_csv(index=False))), each, list(each))
