@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from uqgof.data.formats import binary, hdf5, parquet, root, text
+from uqgof.data.formats.copies import find_copies
 from uqgof.data.formats.row_numbers import refuse_row_numbers
 from uqgof.data.formats.table import Label, Table, is_unnamed, listed, numbered, refuse_too_large
 from uqgof.errors import InputError
@@ -67,6 +68,7 @@ def read_events(
     Raises:
         InputError: If the file cannot be read as asked.
     """
+    text.check_encoding(encoding)
     path, inner = _split_key(path, key)
     wanted = None if columns is None else [columns] if isinstance(columns, str | int | np.integer) else list(columns)
     asked = [name.strip() for name in [*(wanted or []), label] if isinstance(name, str)]
@@ -151,26 +153,29 @@ def _refuse_mismatch(
 
 
 def _refuse_copies(folder: Path, frames: dict[Path, pd.DataFrame], opened: Opener) -> None:
-    """Refuse two files with the same rows, in any order. Single precision hides what saving again may change."""
-    alike: dict[tuple[int, bytes], list[Path]] = {}
-    for file, frame in frames.items():
-        if len(frame):
-            checksums = _single(frame).to_numpy().view(np.uint32).sum(axis=0)
-            alike.setdefault((len(frame), checksums.tobytes()), []).append(file)
-    seen: dict[int, Path] = {}
-    for file in (file for group in alike.values() if len(group) > 1 for file in group):
-        rows = frames[file]
-        # The chosen columns may agree by nature, as flags do, so the others are compared too if they can be read.
-        with suppress(InputError), opened(file) as table:
-            rows = table.select(sorted((each.name for each in table.columns if each.numeric), key=str.casefold))
-        digest = int(pd.util.hash_pandas_object(_single(rows), index=False).sum())
-        if (first := seen.setdefault(digest, file)) != file:
-            raise InputError(f"{folder}: {first.name} and {file.name} hold the same events; keep one of them")
+    files = [file for file, frame in frames.items() if len(frame)]
+    if len(files) < 2 or not (pairs := list(find_copies([frames[file] for file in files]))):
+        return
+    # The chosen columns may agree by nature, as a grid does, so the others are compared too if they can be read.
+    files = [files[i] for i in sorted({i for pair in pairs for i in pair})]
+    try:
+        suspects = _shared_columns(files, opened)
+    except InputError:
+        suspects = [frames[file] for file in files]
+    if pair := next(find_copies(suspects), None):
+        first, second = (files[i].name for i in sorted(pair))
+        raise InputError(f"{folder}: {first} and {second} hold the same events, or one a part of them; keep one file")
 
 
-def _single(frame: pd.DataFrame) -> pd.DataFrame:
-    with np.errstate(over="ignore"):
-        return frame.astype(np.float32)
+def _shared_columns(files: list[Path], opened: Opener) -> list[pd.DataFrame]:
+    names, frames = [], []
+    for file in files:
+        with opened(file) as table:
+            names.append({column.name.strip().casefold() for column in table.columns if column.numeric})
+    for file in files:
+        with opened(file) as table:
+            frames.append(table.select(sorted(set.intersection(*names))))
+    return frames
 
 
 def write_events(path: str | os.PathLike[str], frame: pd.DataFrame) -> None:

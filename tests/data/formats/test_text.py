@@ -14,6 +14,7 @@ from event_files import (
 )
 
 from uqgof.data.files import read_events, write_events
+from uqgof.errors import InputError
 
 
 @pytest.fixture
@@ -189,7 +190,7 @@ def test_names_that_look_like_numbers(csv, tmp_path):
     same(read_events(csv("x,1.10,1.1\n4,5,6\n"), ["1.10", "x"]), [[5, 4]], ["1.10", "x"])
     same(read_events(csv("2018_01,201801\n4,5\n"), ["2018_01"]), [[4]], ["2018_01"])
     refused(csv("x,2018\n4,5\n6,7\n"), "'x' on line 1", columns=[1])
-    refused(csv("2,1\n4,5\n"), "numbered 0 to 1", columns=["2"])
+    refused(csv("2,1\n4,5\n"), "numbered 0 to 1", columns=[2])
     arrays = {name: np.full((2, 1), i) for i, name in enumerate(["1.1", "0", "1.10", "2016_1"])}
     np.savez(tmp_path / "a.npz", **arrays)
     with h5py.File(tmp_path / "a.h5", "w") as file:
@@ -218,3 +219,52 @@ def test_public_text_files(public_data):
 
 def test_one_endless_line_is_refused(csv):
     refused(csv("1.5," * 300_000), "one event on each line")
+
+
+@pytest.mark.parametrize(
+    "cell", ["#N/A N/A", "#N/A Invalid Security", "#Error", "#Num!", "#NA", "#n/a", "#N/V", "#VALUE", "#DIV/0"]
+)
+def test_the_errors_of_other_programs_are_invalid_cells(csv, cell):
+    for text in ("a;b\n1;2\n{};3\n", "{},3\n1,2\n", "a\tb\n3\t{}\n1\t2\n", "a\n{}\n1\n", "a,b\n{0},{0}\n1,2\n"):
+        frame = read_events(csv(text.format(cell)), drop_invalid=True)
+        assert (len(frame), frame.attrs["dropped_rows"]) == (1, 1)
+    refused(csv(f"a b\n1 2\n{cell} 3\n4 5\n"), "line 3")
+
+
+def test_a_comment_that_could_be_an_event_is_refused(csv):
+    refused(csv("a,b\n1,2\n#Fehler,3\n"), "line 3 could be a comment or an event", columns="b")
+    same(read_events(csv("#seed,42\na,b\n1,2\n# Fehler,3\n#-1,3\n")), [[1, 2]], ["a", "b"])
+    same(read_events(csv("name,b\nCMS,2\n#ATLAS,3\n"), "b"), [[2]], ["b"])
+    same(read_events(csv("#VALUE,ERROR\n1,2\n")), [[1, 2]], ["VALUE", "ERROR"])
+
+
+def test_names_that_could_be_column_numbers_are_refused(csv):
+    path = csv("1,2,3\n4,5,6\n7,8,9\n")
+    refused(path, "line 1 could be names or an event", columns=["1", "2"])
+    same(read_events(path, [1, 2]), [[2, 3], [5, 6], [8, 9]], [1, 2])
+    same(read_events(csv("'1,'2,'3\n4,5,6\n"), ["1", "2"]), [[4, 5]], ["1", "2"])
+
+
+@pytest.mark.parametrize("dtype", [int, float])
+def test_some_of_the_numbered_columns_beside_their_index(csv, dtype):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(50, 9, (20, 3)).astype(dtype))[[0, 2]]
+    same(read_events(csv(frame.to_csv())), frame, ["0", "2"])
+    refused(csv(frame[::-3].to_csv()), "line 1 could be names", columns=[1, 2], drop_invalid=True)
+
+
+@pytest.mark.parametrize("between", " ,")
+def test_savetxt_may_start_with_whole_numbers(csv, between):
+    values = np.random.default_rng(0).normal(size=(50, 2))
+    values[0] = 1, 2
+    np.savetxt(path := csv(""), values, fmt="%g", delimiter=between)
+    same(read_events(path), np.loadtxt(path, delimiter=between), [0, 1])
+    frame = pd.DataFrame(values[1:], columns=[0, 2])
+    refused(csv(frame.to_csv(index=False, sep=between)), "line 1 could be names")
+    refused(csv(frame.round(3).to_csv(index=False)), "line 1 could be names")
+    refused(csv(frame.to_csv(index=False, header=[2018, 2019], float_format="%g")), "line 1 could be names")
+
+
+@pytest.mark.parametrize("encoding", ["foo", "hex"])
+def test_an_unknown_encoding_is_no_fault_of_the_file(csv, encoding):
+    with pytest.raises(InputError, match=f"^`encoding` .* not '{encoding}'"):
+        read_events(csv("a\n1\n"), encoding=encoding)

@@ -30,8 +30,10 @@ _MISSING = ["", "NA", "N/A", "n/a", "null", "NULL", "None"]
 _TRUTH = ("false", "true")
 # What a spreadsheet shows in place of a number, in its many languages. Both Python and DuckDB read this pattern.
 _ERROR = re.compile(
-    r"##+|#[^ a-z#]+[!?]|#(N/[ABD]|NV|I/T|Н/Д|Δ/Υ|YOK|HIÁNYZIK|NEDOSTUPNÝ|NENÍ_K_DISPOZICI|GETTING_DATA)|Err:\d{3}"
+    r"##+|#[^ a-z#]+[!?]|#(N/[BD]|I/T|Н/Д|Δ/Υ|YOK|HIÁNYZIK|NEDOSTUPNÝ|NENÍ_K_DISPOZICI|GETTING_DATA)|Err:\d{3}"
+    r"|#(N/?[AV]|n/a|N/A [A-Z][A-Za-z /.]*|DIV/0|VALUE|ERROR|Error|(Div/0|Name|Num|Ref|Type|Value)[!?])"
 )
+_RULE_OR_WORD = re.compile(r"#+|#(VALUE|ERROR|Error)")  # errors that also start comments
 _HASH = re.compile(r"\s*#(?!\d)")  # the start of a comment or of an error
 _NUMBER = re.compile(r"[-+−]?((\d+,\d+|\d+\.?\d*|\.\d+)([ed][-+−]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _OPEN_QUOTE = re.compile(r'(^|[,;\t|]) *"([^"]|"")*$')
@@ -67,6 +69,13 @@ def cells_by_line(path: Path, encoding: str = "utf-8") -> dict[int, list[str]]:
     layout = _layout(_head(path, encoding), encoding, asked=())
     rows = (_cells(line, layout.separator) for line in _event_lines(path, layout))
     return {int(number): [" ".join(cell.split()) for cell in cells] for number, *cells in rows}
+
+
+def check_encoding(encoding: str) -> None:
+    try:
+        "".encode(encoding)
+    except (LookupError, TypeError):
+        raise InputError(f"`encoding` must be a name like utf-8, utf-16 or cp1252, not {encoding!r}") from None
 
 
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
@@ -110,6 +119,7 @@ def _lines(path: Path, encoding: str) -> Generator[tuple[int, str], None, None]:
 
 
 def _head(path: Path, encoding: str) -> dict[int, str]:
+    check_encoding(encoding)
     head, length = {}, 0
     with closing(_lines(path, encoding)) as lines:
         for number, line in islice(lines, _HEAD):
@@ -139,9 +149,18 @@ def _is_comment(line: str, separator: str, width: int, in_heading: bool = False)
     if not _HASH.match(line):
         return False
     first, *rest = _cells(line, separator)
+    if first.startswith("#N/A"):  # Bloomberg adds words, which pass for cells between aligned columns
+        return False
     if not _ERROR.fullmatch(first) or ((separator == " " or not rest) and 1 + len(rest) != width):
         return True
-    return not first.strip("#") and (in_heading or separator == " ") and not any(map(_is_value, rest))
+    return bool(_RULE_OR_WORD.fullmatch(first)) and (in_heading or separator == " ") and not any(map(_is_value, rest))
+
+
+def _could_be_event(comment: str, layout: _Layout) -> bool:
+    """Whether it is like `#Fehler,3`, with an unknown error in place of a number."""
+    first, *rest = _cells(comment, layout.separator)
+    fits = layout.separator != " " and 1 + len(rest) == layout.width and any(map(_is_value, rest))
+    return fits and first[1:2].isalpha() and layout.columns[0].numeric
 
 
 def _layout(head: dict[int, str], encoding: str, asked: Collection[str]) -> _Layout:
@@ -183,7 +202,7 @@ def _layout(head: dict[int, str], encoding: str, asked: Collection[str]) -> _Lay
         start, names = max(above) + 1, _header(above, sample)
     elif not (names := _commented_header(comments, separator, sample) or []):
         if events[start] is sample[0]:
-            _refuse_doubtful_header(sample, start)
+            _refuse_doubtful_header(sample, start, separator, asked)
         names = numbered(_filled_width(sample))
     if separator in ";\t":
         _refuse_thousands_points(names, sample)
@@ -229,18 +248,20 @@ def _commented_header(comments: list[str], separator: str, sample: list[list[str
 
 
 def _is_header_of_numbers(sample: list[list[str]], asked: Collection[str], above: dict[int, list[str]]) -> bool:
-    """Whether the first row holds the names that were asked for, or is the `,0,1,2` or `id,0,1,2` of pandas."""
+    """Whether the first row holds the names that were asked for, or is pandas' `,0,2` or `id,0,1,2`."""
     first, *rest = sample
     if not rest or any(_fits(cells, sample) for cells in above.values()):
         return False
     if set(asked) <= set(first) and set(asked) - set(numbered(len(first) + 1)):
+        return True
+    if not first[0] and len(rest) > 1 and is_unnamed([cells[0] for cells in rest]):
         return True
     n_levels = first.index("0") if "0" in first else 0
     is_index = [not name or (not _is_value(name) and rest[0][i].isdigit()) for i, name in enumerate(first[:n_levels])]
     return n_levels > 0 and all(is_index) and is_unnamed(first[n_levels:])
 
 
-def _refuse_doubtful_header(sample: list[list[str]], line: int) -> None:
+def _refuse_doubtful_header(sample: list[list[str]], line: int, separator: str, asked: Collection[str]) -> None:
     """Refuse a first row that is unlike the events below it, or that is the `0,1,2` of pandas."""
     first, *rest = (cells[: _filled_width(sample)] for cells in sample)
     if not rest:
@@ -251,10 +272,28 @@ def _refuse_doubtful_header(sample: list[list[str]], line: int) -> None:
             raise InputError(f"there is {cell!r} on line {line}, which is not a number like those below it; {advice}")
     if is_unnamed(first):
         raise InputError(f"line {line} could be column numbers or an event; delete it, or write its 0 as 0.0")
-    if all(map(str.isdigit, first)) and len(set(first)) == len(first):
+    doubt, remedy = f"line {line} could be names or an event", "write its names like '2018"
+    if not first[0] and _are_labels(first[1:]) and len(rest) > 1 and _are_labels([cells[0] for cells in rest]):
+        raise InputError(f"{doubt}; if it is a header, {remedy}; if not, write nan in its empty cell")
+    if _are_labels(first) and not _is_from_savetxt(first, rest, separator):
         has_whole = [any(map(_WHOLE.fullmatch, below)) for below in zip(*rest, strict=True)]
-        if not (all(has_whole) if len(rest) >= 10 else any(has_whole)):
-            raise InputError(f"line {line} could be names or an event; {advice}; if not, write {first[0]}.0 in it")
+        is_asked = bool(asked) and set(asked) <= set(first)  # and they could be column numbers as well
+        if is_asked or not (all(has_whole) if len(rest) >= 10 else any(has_whole)):
+            advice = f"if it is a header, {remedy}" if is_asked else advice
+            raise InputError(f"{doubt}; {advice}; if not, write {first[0]}.0 in it")
+
+
+def _are_labels(cells: list[str]) -> bool:
+    return all(map(str.isdigit, cells)) and len(set(cells)) == len(cells) > 0
+
+
+def _is_from_savetxt(first: list[str], rest: list[list[str]], separator: str) -> bool:
+    """Whether the rows are in the format %g, which writes 1.0 as 1, and the first is of the size of the others."""
+    cells = list(chain.from_iterable(rest))
+    values = pd.to_numeric(cells, errors="coerce")
+    if cells != [f"{value:g}" for value in values] or max(map(int, first)) > 10 * abs(values).max():
+        return False
+    return separator == " " or cells != [f"{value:.5g}" for value in values]  # fewer digits are any rounded table's
 
 
 def _refuse_thousands_points(names: list[str], sample: list[list[str]]) -> None:
@@ -290,6 +329,8 @@ def _event_lines(path: Path, layout: _Layout) -> Iterator[str]:
                 held_back.clear()
                 cells = " ".join(line.split()) if separator == " " else line.rstrip("\n")
                 yield f"{number}{separator}{cells}\n"
+            elif _could_be_event(line, layout):
+                raise InputError(f"line {number} could be a comment or an event; start it with '# ' or with #N/A")
         elif line.strip(" \n") or layout.width == 1:
             # A row of empty cells is an event with missing values, unless it only pads the end of a sheet.
             held_back.append(f"{number}{separator * layout.width}\n")
