@@ -233,7 +233,7 @@ def test_what_cannot_pass_through_an_embedding_is_refused(embedding, qcd):
         validate(fresh, qcd[embedding.seen(qcd)])
     with pytest.raises(InputError, match="needs the columns 'ptd', which are not in the data"):
         validate(fresh, fresh.drop(columns="ptd"))
-    with pytest.raises(InputError, match="so the data cannot be counted"):
+    with pytest.raises(InputError, match=r"\d+ rows of the data trained the encoder, so .* cannot be counted"):
         validate(qcd[:2000], qcd[2000:], expected=1000)
     with pytest.raises(InputError, match="systematic 'a' moves features"):
         validate(None, fresh, systematics={"a": Systematic(scale=0.01)})

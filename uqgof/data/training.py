@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from uqgof.data.events import Columns, EventsLike, Positions, column_label
+from uqgof.data.hashes import row_hashes
 from uqgof.data.sample import Sample, as_sample
 from uqgof.data.weights import WeightVariance
 from uqgof.errors import InputError
@@ -177,10 +178,6 @@ def coarse_fingerprint(values: Tensor, center: Tensor, spread: Tensor) -> Tensor
 
 
 def _hash_counts(values: Tensor) -> Tensor:
-    hashes = np.zeros(len(values), np.uint64)
-    for column in values.T:
-        bits = column.float().cpu().numpy().view(np.uint32)  # single precision survives a change of file format
-        hashes = (hashes ^ bits) * np.uint64(0x9E3779B97F4A7C15)
-        hashes = (hashes ^ (hashes >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+    hashes = row_hashes(values).numpy().view(np.uint64)
     bins = (hashes >> np.uint64(64 - FINGERPRINT_BITS)).astype(np.int64)
     return torch.from_numpy(np.bincount(bins, minlength=2**FINGERPRINT_BITS))

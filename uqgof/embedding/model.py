@@ -15,12 +15,12 @@ from torch import Tensor
 
 from uqgof.data.events import Columns, EventsLike, column_label
 from uqgof.data.formats.table import listed
+from uqgof.data.hashes import row_hashes
 from uqgof.data.names import find_column
 from uqgof.data.sample import as_sample
 from uqgof.data.training import TrainingSample
 from uqgof.embedding import classes as labelled
 from uqgof.embedding.encoder import WIDTH, Encoder
-from uqgof.embedding.hashes import row_hashes
 from uqgof.errors import InputError, whole_number
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.devices import choose_device
@@ -43,14 +43,18 @@ class TrainedEncoder:
 
     def has_seen(self, features: Tensor, rows: slice = slice(None)) -> NDArray[np.bool_]:
         """For each event, whether it is among these rows of the training events."""
-        seen = np.isin(row_hashes(features).numpy(), self.hashes[rows].numpy())
+        seen = np.isin(_hashes(features).numpy(), self.hashes[rows].numpy())
         if self.coarse_hashes is not None:
             seen |= np.isin(_coarse_hashes(features, self.training).numpy(), self.coarse_hashes[rows].numpy())
         return seen
 
 
+def _hashes(values: Tensor) -> Tensor:
+    return row_hashes(values.float() + 0.0)  # the sum turns −0 into 0
+
+
 def _coarse_hashes(features: Tensor, training: TrainingSample) -> Tensor:
-    return row_hashes((STEPS_PER_SPREAD * training.standardize(features)).round())
+    return _hashes((STEPS_PER_SPREAD * training.standardize(features)).round())
 
 
 class Embedding:
@@ -96,7 +100,7 @@ class Embedding:
         standardized = [training.standardize(each) for each in chosen.values()]
         encoder = train(standardized, self.dimension, n_steps, self.seed, self.device)
         counts = {name: len(each) for name, each in chosen.items()}
-        exact, coarse = row_hashes(rows), _coarse_hashes(rows, training)
+        exact, coarse = _hashes(rows), _coarse_hashes(rows, training)
         is_telling = len(coarse.unique()) == len(exact.unique())
         self._fit = TrainedEncoder(encoder, training, counts, exact, coarse if is_telling else None)
         return self
