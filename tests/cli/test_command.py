@@ -53,7 +53,12 @@ def test_a_full_gpu_gets_one_line(run, monkeypatch):
     ("arguments", "message"),
     [
         (["validate", "a.csv"], "key=value"),
-        (["validate", "+test.toys=3"], "no option toys"),
+        (["validate", "+test.toys=3"], "test.toys: no such option; did you mean test.n_toys?"),
+        (["validate", "+test.systematics=1"], "test.systematics: no such option; did you mean systematics?"),
+        (["validate", "+test.null=a.csv"], "test.null: no such option"),
+        (["toys", "+test.seed=1"], "test.seed: no such option; did you mean seed?"),
+        (["closure", "+test.expected=1"], "test.expected: no such option"),
+        (["closure", "test.calibration=point"], "calibrations=[...] in place of test.calibration"),
         (["validate", "test.kernels=100"], "only the keys"),
         (["validate", "columns=x,y"], "key=[a,b]"),
         (["validate", "preset=pape"], "choose from paper"),
@@ -105,3 +110,9 @@ def test_the_wheel_is_whole_and_runs_outside_the_checkout():
 
 def files_in(folder):
     return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"}
+
+
+def test_a_test_config_of_the_users_may_leave_out_keys(run):
+    write_config("test/mine.yaml", "n_toys: 5")
+    code, _, error = run("closure", "-cd", "conf", "test=mine", "train=a.csv", "n_train=900", "n_test=200")
+    assert (code, "too small" in error) == (2, True)

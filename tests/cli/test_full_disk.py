@@ -10,9 +10,10 @@ from uqgof import cli
 def test_the_command_names_a_full_disk_in_one_line(line, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # so that the command's own setting is undone
     monkeypatch.setattr(sys, "argv", ["uqgof", *line.split(), "n_demo=100", f"output={tmp_path}/out"])
+    before = files_in(tmp_path)
     with full_disk(1000), pytest.raises(SystemExit):
         cli.main()
     (error,) = capsys.readouterr().err.splitlines()
     assert error.startswith(f"uqgof: {tmp_path}/out")
     assert "File too large" in error
-    assert not files_in(tmp_path)
+    assert files_in(tmp_path) == before

@@ -24,6 +24,14 @@ def write_arrays(*names):
     np.savez("arrays.npz", **{name: blobs(100 + i, i) for i, name in enumerate(names)})
 
 
+def test_a_path_may_name_its_table(run):
+    for name, n in (("g.h5", 100), ("g.npz", 101), ("g.root", 102)):
+        write_events(name, pd.DataFrame(blobs(n, 0)))
+    assert run("fit", ONE, "output=scan", "-m", "train=g.h5:events,g.npz:events,g.root:events")[0] == 0
+    assert sizes("scan/0", "scan/1", "scan/2") == [100, 101, 102]
+    assert "h.h5:events: no such file" in run("fit", "train=h.h5:events")[2]
+
+
 def test_a_data_key_of_zero_is_read(run):
     write_arrays("0", "train")
     run("validate", "train=arrays.npz", "data=arrays.npz", "key=train", "data_key=0", *QUICK, "output=o")

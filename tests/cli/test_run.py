@@ -1,7 +1,10 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+
+from uqgof.data.files import write_events
 
 from .commands import FILES, ONE, QUICK, result
 
@@ -15,6 +18,36 @@ def test_a_model_remembers_the_positions_of_its_columns(run):
     assert result("out")["pvalue"] > 1e-3
     run("sample", saved, "n=100", "format=npy", "output=new")
     assert np.load("new/events.npy").mean(0) == pytest.approx([0, 50], abs=0.5)
+
+
+def test_columns_that_are_no_whole_file_are_sampled_in_the_models_order(run):
+    np.save("a.npy", np.random.default_rng(0).normal([0, 50, 9], 1, (500, 3)))
+    run("fit", "train=a.npy", "columns=[2,1]", ONE, "output=fit")
+    run("sample", "model_file=fit/model.safetensors", "n=100", "format=npy", "output=new")
+    assert np.load("new/events.npy").mean(0) == pytest.approx([9, 50], abs=0.5)
+
+
+@pytest.mark.parametrize("task", ["validate", "marginals"])
+def test_a_file_that_is_wider_than_a_model_without_names_asks_for_columns(run, task):
+    np.save("a.npy", np.random.default_rng(0).normal(size=(500, 3)))
+    run("fit", "train=a.npy", "columns=[0,1]", ONE, "output=fit")
+    error = run(task, "model_file=fit/model.safetensors", "data=a.npy")[2]
+    assert all(part in error for part in ("data= has 3 columns", "columns=[0,1]"))
+
+
+def test_a_weight_column_matches_in_any_letter_case(run):
+    pd.read_csv("a.csv").eval("w = 1 + x * x").to_csv("a.csv", index=False)
+    assert run("fit", "train=a.csv", "train_weight=W", ONE, "output=out")[0] == 0
+    assert result("out")["model"]["columns"] == ["x", "[red]"]
+    assert "has the weights 'W' too" in run("validate", "train=a.csv", "data=a.csv", "train_weight=W")[2]
+
+
+def test_a_feature_is_not_taken_for_the_weights_in_another_letter_case(run):
+    train, data = (pd.read_csv(name).rename(columns={"x": "W"}) for name in ("a.csv", "b.csv"))
+    write_events("a.npz", train.assign(w=1 + train["W"] ** 2 / 99))
+    write_events("b.npz", data)
+    assert run("validate", "train=a.npz", "data=b.npz", "train_weight=w", *QUICK, "output=out")[0] == 0
+    assert set(result("out")["model"]["columns"]) == {"W", "[red]"}
 
 
 def test_text_in_another_encoding(run):

@@ -74,6 +74,7 @@ def input_paths(config: Config) -> Iterator[Path]:
 
 
 def on_disk(name: str) -> Path:
-    """The file or folder that a name refers to. That of `file.root:tree` is `file.root`."""
+    """The file or folder that a name refers to. That of `file.h5:key` is `file.h5`."""
     path = Path(expanduser(name))  # noqa: PTH111
-    return path if path.exists() else Path(re.sub(r"(?i)(?<=\.root):.*", "", str(path)))
+    file = Path(re.sub(r"^(.*\.\w+):.+", r"\1", str(path)))  # the reader knows which formats have keys
+    return file if not path.exists() and file.is_file() else path

@@ -40,7 +40,8 @@ def _bare_paths(kind: Kind, value: str) -> list[str]:
     """The paths in a value that uses none of Hydra's syntax, except for the commas of a sweep."""
     if value.startswith(("'", '"')):
         return []
-    if Kind.OUTPUT in kind or on_disk(value).exists():
+    # A comma may be part of a file's name, but one after `file:key` starts the next path.
+    if Kind.OUTPUT in kind or ((file := on_disk(value)).exists() and str(file).count(",") >= value.count(",")):
         return [value]
     is_list = Kind.SEVERAL in kind and value[0] + value[-1] == "[]"
     return [] if is_list or _SWEEP_CALL.fullmatch(value) else value.split(",")

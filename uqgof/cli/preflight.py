@@ -25,6 +25,8 @@ def checked(composed: DictConfig, task: str | None, typed: list[str], job: Any) 
     folders = [Path(each.path).resolve() for each in job.runtime.config_sources if each.schema == "file"]
     refuse_ignored_configs(folders[folders.index(CONF) + 1 :] if CONF in folders else [])
     _refuse_unknown_options(config, f"{composed} {OmegaConf.to_yaml(job.overrides.hydra)}", typed)
+    if "test" in TASKS[config["task"]].groups:
+        config["test"] = _test_options(config)
     if config.get("model_file") is None:
         _refuse_other_models_options(config, job.runtime.choices.get("preset"))
     elif any(each.lstrip("+").startswith("model.") for each in job.overrides.task):
@@ -103,6 +105,18 @@ def _refuse_unknown_options(config: Config, unresolved: str, typed: list[str]) -
     for key in sorted(map(str, config.keys() - known)):  # one that something refers to is a variable of the user's
         if not re.search(rf"\$\{{[^}}]*\b{re.escape(key)}\b", unresolved):
             raise InputError(no_such_option(key, config.keys() & known, config["task"]))
+
+
+def _test_options(config: Config) -> Config:
+    """The built-in config lists them all, and supplies those that one of the user's leaves out."""
+    (default,), given = _built_in("test/default.yaml"), config.get("test") or {}
+    if not isinstance(given, dict):
+        raise InputError("write the test's options as in test.n_toys=1000")
+    for key in (key for key in given if key not in default):
+        if key in config:
+            raise InputError(f"test.{key}: no such option; did you mean {key}?")
+        raise InputError(no_such_option(f"test.{key}", default, config["task"]))
+    return cast(Config, default | given)
 
 
 def _refuse_other_models_options(config: Config, preset: str | None) -> None:

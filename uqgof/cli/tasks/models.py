@@ -9,7 +9,7 @@ import pandas as pd
 from uqgof.cli.config import Config, values_of
 from uqgof.cli.schema import MarginalArguments
 from uqgof.cli.tasks import objects
-from uqgof.cli.tasks.run import Run, columns_of
+from uqgof.cli.tasks.run import Run, columns_of, refuse_wider
 from uqgof.data.files import check_writable, write_events
 from uqgof.report import terminal
 from uqgof.report.folder import MODEL_FILE
@@ -39,7 +39,8 @@ def sample(config: Config, folder: Path) -> terminal.Rows:
     check_writable(folder / name)
     model = objects.fitted_density(run)
     events = pd.DataFrame(model.sample(config["n"], config["seed"]).cpu().numpy(), columns=model.columns)
-    if positions := model.training_sample.positions:  # a file without names is laid out as the training file was
+    positions = model.training_sample.positions or ()
+    if sorted(positions) == [*range(events.shape[1])]:  # so that the model finds its columns by their numbers
         events = events.iloc[:, np.argsort(positions)]
     with run.saving(model=model.describe(), n=len(events)) as draft:
         write_events(draft / name, events)
@@ -54,6 +55,7 @@ def marginals(config: Config, folder: Path) -> terminal.Rows:
     model = objects.fitted_density(run)
     is_alone = config["data"] is None and config["model_file"] is not None
     data = None if is_alone else run.read("data", columns_of(model)).events
+    refuse_wider("data", data, model)
     arguments = values_of(MarginalArguments, config)
     with terminal.progress_bar("Refits", config["progress"]) as advance:
         columns = find_marginals(model, data, seed=config["seed"], progress=advance, **arguments)

@@ -8,12 +8,11 @@ from typing import Any, TypeGuard
 from hydra.core.hydra_config import HydraConfig
 from hydra.utils import instantiate
 
-from uqgof.cli.config import Config, keys_of
+from uqgof.cli.config import Config
 from uqgof.cli.tasks.run import Reader
 from uqgof.density import DensityModel
 from uqgof.embedding.model import Embedding
 from uqgof.engine.kernels import Kernels
-from uqgof.engine.options import Options
 from uqgof.errors import InputError
 from uqgof.models.generated.model import GeneratedSample
 from uqgof.models.loading import Model, load
@@ -22,8 +21,6 @@ from uqgof.report.folder import CHECKPOINT_FOLDER
 
 
 def engine_options(config: Config, folder: Path) -> Config:
-    if unknown := [key for key in config["test"] if key not in keys_of(Options)]:
-        raise InputError(f"there is no setting test.{unknown[0]}; `uqgof {config['task']} --help` lists them")
     try:
         kernels = Kernels(**config["test"]["kernels"])
     except TypeError as error:

@@ -19,6 +19,7 @@ from uqgof.storage.model_file import ModelFile
 from uqgof.storage.provenance import code_digest
 
 ORIGIN_FILE = ".origin.json"
+_FIRST_SEEN: dict[str, tuple[Any, str]] = {}  # by name, the user's code and its digest
 
 
 def origin_of(config: Config) -> dict[str, str]:
@@ -27,7 +28,7 @@ def origin_of(config: Config) -> dict[str, str]:
     return {
         "the version of uqgof": digest(version("uqgof"), code_digest()),
         **{f"the setting {key}": digest(value) for key, value in settings.items()},
-        **{f"the code of {name}": code_digest(each) for name, each in _users_code(settings).items()},
+        **{f"the code of {name}": _digest_before_use(name, each) for name, each in _users_code(settings).items()},
         **{str(file): _stamp(file) for path in input_paths(config) for file in _files_at(path)},
     }
 
@@ -71,9 +72,19 @@ def _users_code(settings: Config) -> dict[str, Any]:
     return code
 
 
+def _digest_before_use(name: str, code: Any) -> str:
+    """Once in each process, since an earlier job may have filled a cache that the code can reach."""
+    if name not in _FIRST_SEEN or _FIRST_SEEN[name][0] != code:
+        _FIRST_SEEN[name] = code, code_digest(code)
+    return _FIRST_SEEN[name][1]
+
+
 def _files_at(path: Path) -> list[Path]:
     """A folder holds files of events, or the jobs whose models are the members of an ensemble."""
-    return sorted(filter(Path.is_file, [path, *path.glob("[!.]*"), *path.glob("*/**/*.safetensors")]))
+    from uqgof.cli.tasks.links import linked_files  # late: only a sweep needs h5py for this
+
+    files = [*filter(Path.is_file, [path, *path.glob("[!.]*"), *path.glob("*/**/*.safetensors")])]
+    return sorted({*files, *(linked for file in files for linked in linked_files(file))})
 
 
 def _stamp(file: Path) -> str:

@@ -1,6 +1,6 @@
 """What all tasks do alike: read files of events, say what was dropped from them, and write one output folder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from uqgof import datasets
 from uqgof.cli.config import Config, as_list
 from uqgof.data.files import read_events
+from uqgof.data.names import find_column
 from uqgof.embedding.model import Embedding
 from uqgof.errors import InputError
 from uqgof.models.loading import Model
@@ -67,6 +68,7 @@ class Reader:
     def embedded(self, role: str, table: pd.DataFrame) -> pd.DataFrame:
         if self.embedding is None:
             return table
+        refuse_wider(role, table, self.embedding)
         if role == "train":
             self.embedding.refuse_mixed(table)
         points = self.embedding.transform(self.embedding.unseen(table))
@@ -139,17 +141,31 @@ def columns_of(fitted: "Model | Embedding") -> Any:
     return training.columns or (None if training.positions == tuple(range(training.dimension)) else training.positions)
 
 
+def refuse_wider(role: str, table: pd.DataFrame | None, fitted: "Model | Embedding") -> None:
+    """A fit to a file's first columns does not know whether there were more, so it cannot choose them unasked."""
+    if table is not None and columns_of(fitted) is None and table.shape[1] > (n := fitted.training_sample.dimension):
+        raise InputError(
+            f"{role}= has {table.shape[1]} columns, but the fit was made to {n} without names; "
+            f"choose them, as in columns=[{','.join(map(str, table.columns[:n]))}]"
+        )
+
+
 def names_in(table: pd.DataFrame) -> list[str] | None:
     return list(table.columns) if table.columns.inferred_type == "string" else None
 
 
 def label_in(table: pd.DataFrame, name: str) -> str | int:
     """The label of the column that was asked for by `name`. A file without names has integer labels."""
-    return int(name) if table.columns.inferred_type == "integer" and name.isdecimal() else name
+    if table.columns.inferred_type == "integer":
+        return int(name) if name.isdecimal() else name
+    place = find_column(name, [*map(str, table)])
+    return name if place is None else table.columns[place]
 
 
-def without(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    return table.drop(columns=[label_in(table, name) for name in names], errors="ignore")
+def without(table: pd.DataFrame, names: Sequence[str], features: Collection[Any] = ()) -> pd.DataFrame:
+    """The `features` stay: in a file that has no weights `w`, that name would match a column `W`."""
+    labels = (label_in(table, name) for name in names)
+    return table.drop(columns=[label for label in labels if label not in features], errors="ignore")
 
 
 def with_dropped_rows(chosen: NDArray[np.bool_], table: pd.DataFrame) -> NDArray[np.bool_]:

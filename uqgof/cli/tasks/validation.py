@@ -4,9 +4,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from uqgof.cli.config import Config, as_list, keys_of
 from uqgof.cli.tasks import objects
-from uqgof.cli.tasks.run import File, Reader, Run, columns_of, label_in, refuse_weights, with_dropped_rows, without
+from uqgof.cli.tasks.run import (
+    File,
+    Reader,
+    Run,
+    columns_of,
+    label_in,
+    refuse_weights,
+    refuse_wider,
+    with_dropped_rows,
+    without,
+)
 from uqgof.data.systematic import Systematic
 from uqgof.engine.goodness_of_fit import GoodnessOfFit
 from uqgof.engine.null_distribution import NullDistribution
@@ -26,8 +38,12 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
         options["null"] = NullDistribution.load(*as_list(config["null_file"]))
     model = objects.model_to_test(config)
     needs_fit = objects.needs_fit(model)
-    columns = columns_of(embedding) if embedding else None if needs_fit else columns_of(model)
+    fitted = embedding or (None if needs_fit else model)
+    columns = None if fitted is None else columns_of(fitted)
     train, data = _train_and_data(run, columns, needs_fit)
+    if fitted is not None:
+        refuse_wider("train", train.events, fitted)
+        refuse_wider("data", data.events, fitted)
     report = run_validation(
         train.events,
         data.events,
@@ -86,10 +102,10 @@ def _train_and_data(run: Run, columns: Any, needs_fit: bool) -> tuple[File, File
     if data.events is None:
         return train, data
     if config["data_weight"] is None and (name := config["train_weight"]) is not None:
-        unused = data.events.get(label_in(data.events, name))
-        if unused is not None and unused.nunique() > 1:
+        label = label_in(data.events, name)
+        if label in data.events and label not in train.events and data.events[label].nunique() > 1:
             raise InputError(f"{config['data']} has the weights {name!r} too; add data_weight={name}, or give columns=")
-    return train, File(without(data.events, _weight_columns(config)), data.aside)
+    return train, File(_without_weights(config, data, train), data.aside)
 
 
 def _systematics(config: Config) -> dict[str, Config]:
@@ -108,6 +124,11 @@ def _weight_columns(config: Config) -> list[str]:
     return [name for name in (config["train_weight"], *varied) if name is not None]
 
 
+def _without_weights(config: Config, file: File, train: File) -> pd.DataFrame:
+    """Another file's events, less any columns that hold weights in the training file."""
+    return without(file.events, _weight_columns(config), () if train.events is None else train.events.columns)
+
+
 def _systematic(config: Config, described: Config, train: File, columns: Any) -> Systematic:
     arguments = dict(described)
     for side, weight in (("up", "up_weight"), ("down", "down_weight")):
@@ -117,7 +138,7 @@ def _systematic(config: Config, described: Config, train: File, columns: Any) ->
             name = described.get(weight, config["train_weight"])  # a varied sample is weighted like the nominal one
             reader = Reader(config | {"drop_invalid": False})  # its rows may be paired with the training sample's
             varied = reader.read(side, columns, [name], path=described[side])
-            arguments |= {side: without(varied.events, _weight_columns(config)), weight: varied.aside.get(name)}
+            arguments |= {side: _without_weights(config, varied, train), weight: varied.aside.get(name)}
     if described.get("transform") is not None:
         arguments["transform"] = objects.users_object(str(described["transform"]), "transform")
     return Systematic(**arguments)
