@@ -1,8 +1,10 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 import torch
+import yaml
 
 import uqgof
 
@@ -47,3 +49,14 @@ def no_plots(monkeypatch):
     monkeypatch.setattr("uqgof.validation.page.write", lambda *_: None)
     monkeypatch.setattr("uqgof.studies.study.Study.plot", lambda _: None)
     monkeypatch.setattr("uqgof.report.figures.save_figure", lambda *_: None)
+
+
+@pytest.fixture
+def quick_hydra(monkeypatch):
+    """Composing a config is mostly parsing YAML, and copying a store that it only reads."""
+    monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # so that the command's own setting is undone
+    monkeypatch.setattr(yaml, "SafeLoader", getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    monkeypatch.setattr("hydra.core.config_store.ConfigStore.__deepcopy__", lambda store, _: store, raising=False)
+    gc.freeze()  # the many other copies would have the collector go through all of torch again and again
+    yield
+    gc.unfreeze()

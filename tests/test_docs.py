@@ -77,6 +77,7 @@ def assert_shows(page, printed, start):
         ("scaling", "null1.jsonl"),
     ],
 )
+@pytest.mark.usefixtures("small_constants")
 def test_a_page_runs(name, written, monkeypatch):
     tests = ["validate", "goodness_of_fit", "GoodnessOfFit", "closure", "power"]
     set_defaults(monkeypatch, tests, kernels=uqgof.Kernels(50), reference_size=4096)

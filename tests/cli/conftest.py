@@ -1,4 +1,3 @@
-import gc
 import sys
 
 import numpy as np
@@ -12,16 +11,12 @@ from uqgof import cli
 
 
 @pytest.fixture(autouse=True)
-def _folder(tmp_path, monkeypatch):
+def _folder(tmp_path, monkeypatch, quick_hydra, small_constants):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # so that the command's own setting is undone
     monkeypatch.setattr(sys, "path", sys.path.copy())
     events = pd.DataFrame(np.random.default_rng(0).normal([0, 5], [1, 2], (1800, 2)), columns=["x", "[red]"])
     events[:1000].to_csv("a.csv", index=False)
     events[1000:].iloc[:, ::-1].to_csv("b.csv", index=False)
-    gc.freeze()  # Hydra's many copies would have the collector go through all of torch again and again
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture

@@ -26,8 +26,7 @@ def test_the_command_gives_what_python_gives(run):
     assert not model.is_fitted
 
 
-def test_weights_systematics_and_a_yield_come_from_files_as_from_python(run, monkeypatch):
-    monkeypatch.setattr("uqgof.engine.nuisances.SIMULATED_EVENTS", 4096)  # both sides get the same
+def test_weights_systematics_and_a_yield_come_from_files_as_from_python(run):
     train, data = map(uqgof.read_events, ["a.csv", "b.csv"])
     weights = {"w": 1 + train["x"] ** 2 / 99, "w up": np.exp(train["x"] / 50)}
     train.assign(**weights).to_csv("a.csv", index=False)

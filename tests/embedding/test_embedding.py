@@ -249,9 +249,11 @@ def test_the_plot_shows_each_class_under_its_own_name(embedding, qcd, top):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
+def run(tmp_path, monkeypatch, capsys, quick_hydra, small_constants):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # so that the command's own setting is undone
+    monkeypatch.setattr(
+        "hydra._internal.hydra.Hydra.get_mode", lambda *_, **__: None
+    )  # it composes the config once more
     monkeypatch.setattr("uqgof.validation.page.write", lambda *_: None)  # plots take seconds
     monkeypatch.setattr(figures, "save_figure", lambda figure, stem: stem.with_suffix(".png").write_text(figure))
     monkeypatch.setattr("uqgof.embedding.plots.plot_classes", ",".join)
