@@ -233,7 +233,7 @@ def test_what_cannot_pass_through_an_embedding_is_refused(embedding, qcd):
         validate(fresh, qcd[embedding.seen(qcd)])
     with pytest.raises(InputError, match="needs the columns 'ptd', which are not in the data"):
         validate(fresh, fresh.drop(columns="ptd"))
-    with pytest.raises(InputError, match="so the data cannot be counted"):
+    with pytest.raises(InputError, match=r"\d+ rows of the data trained the encoder, so .* cannot be counted"):
         validate(qcd[:2000], qcd[2000:], expected=1000)
     with pytest.raises(InputError, match="systematic 'a' moves features"):
         validate(None, fresh, systematics={"a": Systematic(scale=0.01)})
@@ -249,9 +249,11 @@ def test_the_plot_shows_each_class_under_its_own_name(embedding, qcd, top):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
+def run(tmp_path, monkeypatch, capsys, quick_hydra, small_constants):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # so that the command's own setting is undone
+    monkeypatch.setattr(
+        "hydra._internal.hydra.Hydra.get_mode", lambda *_, **__: None
+    )  # it composes the config once more
     monkeypatch.setattr("uqgof.validation.page.write", lambda *_: None)  # plots take seconds
     monkeypatch.setattr(figures, "save_figure", lambda figure, stem: stem.with_suffix(".png").write_text(figure))
     monkeypatch.setattr("uqgof.embedding.plots.plot_classes", ",".join)
