@@ -1,25 +1,20 @@
 """Arrays, tensors and data frames as numbers, and the names by which their columns and rows are known."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from uqgof.data.names import find_column
 from uqgof.errors import InputError
 
 EventsLike: TypeAlias = Any  # an array, tensor, list or data frame of shape (N, D) or (N,)
 Columns: TypeAlias = tuple[str, ...] | None
 Positions: TypeAlias = tuple[int, ...] | None  # the numbers of columns that have no names, as in their file
 T = TypeVar("T")
-
-
-def find_column(name: str, names: Sequence[str]) -> int | None:
-    """Its place among the names. The letter case counts only where it tells two of them apart."""
-    found = [place for place, other in enumerate(names) if other.casefold() == name.casefold()]
-    return names.index(name) if name in names else found[0] if len(found) == 1 else None
 
 
 def by_column(given: Mapping[Any, T], columns: Columns, dimension: int, positions: Positions) -> dict[int, T]:

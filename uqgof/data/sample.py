@@ -7,7 +7,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from uqgof.data.events import Columns, EventsLike, Positions, as_numbers, by_row, column_label, find_column, labels_of
+from uqgof.data.events import Columns, EventsLike, Positions, as_numbers, by_row, column_label, labels_of
+from uqgof.data.names import find_column
 from uqgof.data.weights import WeightVariance, as_weights, shares_and_variance
 from uqgof.errors import MAX_COLUMNS, InputError
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import h5py
 
-from uqgof.data.formats.hdf5 import _source_file
+from uqgof.data.formats.hdf5 import source_file
 
 
 def linked_files(path: Path) -> Iterator[Path]:
@@ -35,7 +35,7 @@ def _sources(virtual: Path, name: str) -> Iterator[Path]:
     """`%b` in a name stands for 0, 1, ..., as far as there are such files."""
     for block in count():
         numbered = "%".join(part.replace("%b", str(block)) for part in name.split("%%"))
-        if (path := _source_file(virtual, numbered)) is None:
+        if (path := source_file(virtual, numbered)) is None:
             return
         yield path
         if "%b" not in name.replace("%%", ""):

@@ -95,7 +95,7 @@ def _virtual_packing(name: str, dataset: Any) -> _Packing:
         is_pattern = "%b" in file_name + inner  # for as many sources as there are, of which the first is looked at
         file_name, inner = (each.replace("%b", "0").replace("%%", "%") for each in (file_name, inner))
         missing = InputError(f"the virtual dataset {name!r} takes values from {file_name}:{inner}, which is missing")
-        if (path := _source_file(Path(dataset.file.filename), file_name)) is None:
+        if (path := source_file(Path(dataset.file.filename), file_name)) is None:
             raise missing
         with h5py.File(path, "r") as file:
             if not isinstance(file.get(inner), h5py.Dataset):
@@ -133,7 +133,7 @@ def _n_selected(space: Any, shape: tuple[int, ...]) -> int:
     return n
 
 
-def _source_file(virtual: Path, name: str) -> Path | None:
+def source_file(virtual: Path, name: str) -> Path | None:
     """The first of the places where HDF5 looks for a source."""
     if name == ".":
         return virtual
