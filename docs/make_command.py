@@ -11,7 +11,7 @@ from uqgof.cli import schema, usage
 from uqgof.cli.config import CONF
 
 PAGE = Path(__file__).with_name("command.md")
-SHARED = {"common": [schema.Task], "reading": [schema.Reading, schema.SavedModel]}
+SHARED = {"common": [schema.Task], "reading": [schema.Selection, schema.Reading, schema.SavedModel]}
 
 
 def page() -> str:
@@ -36,7 +36,7 @@ def table(name: str) -> str:
 def keys(name: str) -> list[usage.Key]:
     """A task's table leaves out the keys that the shared tables hold."""
     if name in SHARED:
-        return [key for settings in SHARED[name] for key in usage.schema_keys(settings())]
+        return [*dict.fromkeys(key for settings in SHARED[name] for key in usage.schema_keys(settings()))]
     if name in schema.TASKS:
         shared = [key for each in SHARED for key in keys(each)]
         return [key for key in usage.schema_keys(schema.TASKS[name]()) if key not in shared]

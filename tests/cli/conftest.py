@@ -36,6 +36,7 @@ def run(capsys):
                 patch.setattr(Sweeper, "validate_batch_is_legal", lambda *_: None)
             if not draws:
                 patch.setattr("uqgof.validation.page.write", lambda *_: None)
+                patch.setattr("uqgof.two_sample.page.write", lambda *_: None)
                 patch.setattr(Figure, "draw_without_rendering", lambda _: None)
             try:
                 cli.main()

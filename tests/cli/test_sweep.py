@@ -7,7 +7,6 @@ import pytest
 import torch
 
 import uqgof
-from uqgof.cli import tasks
 
 from .commands import FEW_TOYS, FILES, ONE, QUICK, result, sizes, write_config
 
@@ -51,7 +50,7 @@ def test_a_sweep_takes_the_gpus_in_turn(run, monkeypatch):
 
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "device", device)
-    monkeypatch.setitem(tasks.TASKS, "fit", lambda *_: used.append(current[-1]) or [])
+    monkeypatch.setattr("uqgof.cli.tasks.models.fit", lambda *_: used.append(current[-1]) or [])
     run("fit", "-m", "seed=1,2,3")
     assert used == [0, 1, 0]
 

@@ -122,7 +122,7 @@ def _run(composed: DictConfig, task: str | None, typed: list[str], job: Any) -> 
 
     folder = Path(job.runtime.output_dir)
     if job.mode != RunMode.MULTIRUN:
-        return tasks.run(config, folder if job.job.chdir else Path(job.run.dir))
+        return tasks.run_task(config, folder if job.job.chdir else Path(job.run.dir))
     folder = folder if job.job.chdir else Path(job.sweep.dir, str(job.sweep.subdir))
     return tasks.run_in_sweep(config, folder, job.job.num, job.launcher._target_.endswith(".LocalLauncher"))
 
@@ -155,7 +155,7 @@ class Sweep(Callback):
         from uqgof.cli import tasks
 
         try:
-            print(tasks.run({"task": "gather", "sweep": config.hydra.sweep.dir, "scheduler": None}, Path()))
+            print(tasks.run_task({"task": "gather", "sweep": config.hydra.sweep.dir, "scheduler": None}, Path()))
         except MISTAKES as error:
             _fail(_explain(error, "gather"))
 

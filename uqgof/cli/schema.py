@@ -37,6 +37,9 @@ INNER_KEYS: dict[str, Any] = {
     "model.members": Files,
 }
 
+TRAIN = "The training sample: an NPY, NPZ, CSV, Parquet, HDF5 or ROOT file, or a folder of them."
+FORMAT = "The format of the events: `csv`, `npy`, `npz`, `parquet`, `h5` or `root`."
+
 
 def setting(meaning: str, default: Any = None) -> Any:
     return field(default_factory=lambda: default, metadata={"meaning": meaning})
@@ -44,6 +47,7 @@ def setting(meaning: str, default: Any = None) -> Any:
 
 @dataclass(eq=False, repr=False)
 class Task:
+    function: ClassVar[str] = ""  # in `cli/tasks/`, by name, so that a task imports only what it needs
     groups: ClassVar[tuple[str, ...]] = ("model",)  # of `conf/`, besides `experiment`
 
     seed: int = setting("The seed of every random choice.", 0)
@@ -59,10 +63,14 @@ class Task:
 
 
 @dataclass(eq=False, repr=False)
-class Reading:
+class Selection:
     columns: Names = setting("The columns to read, in this order; by default all, or those of a saved model.")
     key: Name = setting("The tree, array or group, in files that hold several.")
     drop_invalid: bool = setting("Drop and count rows with NaN, infinity or an empty cell.", False)
+
+
+@dataclass(eq=False, repr=False)
+class Reading(Selection):
     embedding_file: File = setting("An encoder saved by `uqgof embed`, through which the files are read.")
 
 
@@ -72,34 +80,53 @@ class SavedModel:
 
 
 @dataclass(eq=False, repr=False)
+class TwoSamples:
+    train: File = setting(TRAIN)
+    train_weight: Name = setting("The column that holds its weights.")
+    data: File = setting("Independent events to test. Without them, `validate` holds out half of `train`.")
+    data_key: Name = setting("The tree, array or group in `data`; by default `key`.")
+    data_weight: Name = setting("The column that holds the weights of the data.")
+    expected: float | list[float] | None = setting("The number of events that the data should hold, or `[N,error]`.")
+    systematics: ByName = setting("Nuisances, each added as in `+systematics.NAME.scale.COLUMN=0.01`.", {})
+
+
+@dataclass(eq=False, repr=False)
 class Fit(Reading, Task):
     """Fit a model to a training sample, and save it.
 
     uqgof fit train=sim.parquet 'columns=[pt,eta]' model.n_components=32 output=qcd
     """
 
+    function = "models:fit"
     groups = ("model", "preset")
-    train: File = setting("The training sample: an NPY, NPZ, CSV, Parquet, HDF5 or ROOT file, or a folder of them.")
+    train: File = setting(TRAIN)
     train_weight: Name = setting("The column that holds its weights.")
 
 
 @dataclass(eq=False, repr=False)
-class Validate(SavedModel, Reading, Task):
+class Validate(TwoSamples, SavedModel, Reading, Task):
     """Fit a model to a training sample, and test it against data.
 
     uqgof validate train=sim.parquet data=obs.root 'columns=[pt,eta]' output=out
     """
 
+    function = "validation:validate"
     groups = ("model", "preset", "test")
-    train: File = setting("The training sample: an NPY, NPZ, CSV, Parquet, HDF5 or ROOT file, or a folder of them.")
-    train_weight: Name = setting("The column that holds its weights.")
-    data: File = setting("Independent events to test. Without them, half of `train` is held out.")
-    data_key: Name = setting("The tree, array or group in `data`; by default `key`.")
-    data_weight: Name = setting("The column that holds the weights of the data.")
     null_file: Files = setting("The model's saved null distribution, or a list of its shards.")
     alpha: float = setting("The overall rate of false alarms.", 0.05)
-    expected: float | list[float] | None = setting("The number of events that the data should hold, or `[N,error]`.")
-    systematics: ByName = setting("Nuisances, each added as in `+systematics.NAME.scale.COLUMN=0.01`.", {})
+
+
+@dataclass(eq=False, repr=False)
+class Compare(TwoSamples, Selection, Task):
+    """Test whether two samples differ, with no model, and rank what differs.
+
+    uqgof compare train=sim.parquet data=obs.root 'columns=[pt,eta]' output=out
+    """
+
+    function = "comparison:compare"
+    groups = ()
+    n_permutations: int = setting("The p-value is counted among these, or computed if few reach the statistic.", 399)
+    min_pvalue: float | None = setting("How far a small p-value is followed; by default to 1e-13. Raise it for speed.")
 
 
 @dataclass(eq=False, repr=False)
@@ -109,8 +136,9 @@ class Sample(SavedModel, Task):
     uqgof sample model_file=qcd/model.safetensors n=1e6 format=parquet output=generated
     """
 
+    function = "models:sample"
     n: int = setting("How many events to draw.", 10000)
-    format: str = setting("The format of the events: `csv`, `npy`, `npz`, `parquet`, `h5` or `root`.", "csv")
+    format: str = setting(FORMAT, "csv")
 
 
 @dataclass(eq=False, repr=False)
@@ -128,6 +156,7 @@ class Marginals(MarginalArguments, SavedModel, Reading, Task):
     uqgof marginals model_file=qcd/model.safetensors data=obs.root
     """
 
+    function = "models:marginals"
     groups = ("model", "preset")
     data: File = setting("Events to plot beside the model, if any.")
 
@@ -153,6 +182,7 @@ class Closure(StudyArguments, Reading, Task):
     uqgof closure experiment=toy2d -m model.n_components=16,32,64,128
     """
 
+    function = "studies:study"
     groups = ("model", "preset", "test")
     train: File = setting("A pool of events, split anew into training and test events for each fit.")
     target: str | None = setting("A built-in source of events in place of `train`: `toy2d`, the default, or `normal`.")
@@ -185,13 +215,14 @@ class Embed(Reading, Task):
     uqgof embed embedding_file=encoder/embedding.safetensors data=obs.root output=embedded
     """
 
+    function = "embedding:embed"
     classes: Files | ByName = setting("A list of files, each a class that takes its name; or `+classes.NAME=FILE`.")
     train: File = setting("One file with all classes, in place of `classes`. With neither, the built-in jets are used.")
     label: Name = setting("The column of `train` that holds each event's class.")
     data: File = setting("Events to embed and write, less those that trained the encoder.")
     data_key: Name = setting("The tree, array or group in `data`; by default `key`.")
     keep: Names = setting("Columns of the data to copy beside the embedding, such as weights.")
-    format: str = setting("The format of the events: `csv`, `npy`, `npz`, `parquet`, `h5` or `root`.", "csv")
+    format: str = setting(FORMAT, "csv")
     embedding: EmbeddingArguments = field(default_factory=EmbeddingArguments)
 
 
@@ -228,6 +259,7 @@ class Tension(MixtureArguments, MeasurementColumns, Task):
     uqgof tension 'data=[a.csv,b.csv]' x=x2 y=ratio theory=polynomial 'start=[1,0,0]'
     """
 
+    function = "tension:tension"
     groups = ()
     data: Files = setting("A table of measurements, as CSV or HEPData YAML, or a list of them.")
     covariance: Files = setting("A file with a matrix. For several data files it is a list, with `null` for none.")
@@ -243,6 +275,7 @@ class Toys(SavedModel, Task):
     uqgof toys model_file=qcd/model.safetensors n_test=5e4 test.n_toys=1000 n_shards=4 -m 'shard=range(4)'
     """
 
+    function = "validation:toys"
     groups = ("model", "preset", "test")
     n_test: int | None = setting("Events in the data sets to be tested; by default as many as trained the model.")
     shard: int = setting("The part that this job makes. A sweep merges its shards.", 0)
@@ -256,11 +289,12 @@ class Gather(Task):
     uqgof gather sweep=scan
     """
 
+    function = "studies:gather"
     sweep: File = setting("The folder that holds a folder for each job.", ".")
     output: Folder = setting("It has no effect here: the results are written into `sweep`.", "${sweep}")
 
 
 TASKS: dict[str, type[Task]] = {
     task.__name__.lower(): task
-    for task in (Validate, Fit, Sample, Marginals, Closure, Power, Embed, Tension, Toys, Gather)
+    for task in (Validate, Compare, Fit, Sample, Marginals, Closure, Power, Embed, Tension, Toys, Gather)
 }

@@ -22,6 +22,7 @@ FIGURES = (
     "pvalue",
     "pvalue_error",
     "significance",
+    "significance_error",
     "sample_pvalue",
     "verdict",
     "mean_log_likelihood",
@@ -31,6 +32,7 @@ FIGURES = (
 FLAGS = (
     "is_upper_limit",
     "is_extrapolated",
+    "is_inconclusive",
     "converged",
     "fit_converged",
     "solver_converged",

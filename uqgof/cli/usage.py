@@ -8,7 +8,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any, NamedTuple
 
 from uqgof.cli.config import CONF
-from uqgof.cli.schema import TASKS
+from uqgof.cli.schema import TASKS, TwoSamples
 
 OVERVIEW = """\
 uqgof: does a fitted density agree with data, within the fit's own uncertainty?
@@ -22,6 +22,7 @@ Examples:
   uqgof validate
   uqgof validate train=sim.parquet data=obs.root 'columns=[pt,eta]' output=out
   uqgof validate train=a.csv data=b.csv -m model.n_components=8,16,32
+  uqgof compare train=a.csv data=b.csv
 
 With no files, a task runs on a built-in toy. `uqgof TASK --help` lists its options."""
 FLAGS = """\
@@ -58,9 +59,10 @@ def purpose_and_examples(name: str) -> tuple[str, list[str]]:
 
 
 def schema_keys(settings: Any, prefix: str = "") -> Iterator[Key]:
-    """A class's own keys come before those that it inherits."""
+    """A class's own keys come before those that it inherits, except the files of two samples."""
     declared = {each.name: each for each in fields(settings)}
-    for name in dict.fromkeys(key for base in type(settings).__mro__ for key in inspect.get_annotations(base)):
+    bases = sorted(type(settings).__mro__, key=lambda base: base is not TwoSamples)
+    for name in dict.fromkeys(key for base in bases for key in inspect.get_annotations(base)):
         if is_dataclass(value := getattr(settings, name)):
             yield from schema_keys(value, f"{name}.")
         elif name in declared:

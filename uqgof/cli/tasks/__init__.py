@@ -3,35 +3,25 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
+from pkgutil import resolve_name
 
 import torch
 from joblib import parallel_config
 
 from uqgof.cli.config import Config
-from uqgof.cli.tasks import embedding, models, origin, studies, tension, validation
+from uqgof.cli.schema import TASKS
+from uqgof.cli.tasks import origin
 from uqgof.errors import InputError
 from uqgof.numerics.devices import one_thread
 from uqgof.report import terminal
 
-TASKS = {
-    "validate": validation.validate,
-    "toys": validation.toys,
-    "fit": models.fit,
-    "sample": models.sample,
-    "marginals": models.marginals,
-    "closure": studies.study,
-    "power": studies.study,
-    "embed": embedding.embed,
-    "tension": tension.tension,
-    "gather": studies.gather,
-}
 
-
-def run(config: Config, folder: Path) -> str:
+def run_task(config: Config, folder: Path) -> str:
     """Run the config's task, write its files into `folder`, and return its summary."""
+    function = resolve_name(f"{__name__}.{TASKS[config['task']].function}")
     try:
         with nullcontext() if config["scheduler"] is None else _dask_cluster(str(config["scheduler"])):
-            return terminal.as_text(TASKS[config["task"]](config, folder))
+            return terminal.as_text(function(config, folder))
     except torch.OutOfMemoryError as error:
         raise InputError(
             "the GPU is out of memory; use fewer events, a smaller model or fewer jobs at once, or device=cpu"
@@ -39,7 +29,7 @@ def run(config: Config, folder: Path) -> str:
 
 
 def run_in_sweep(config: Config, folder: Path, number: int, shares_machine: bool) -> str:
-    """As `run`, unless an earlier attempt at the sweep has finished this job."""
+    """As `run_task`, unless an earlier attempt at the sweep has finished this job."""
     made_from = origin.origin_of(config)
     if origin.has_finished(folder, made_from):
         return f"Already finished: {folder}"
@@ -50,7 +40,7 @@ def run_in_sweep(config: Config, folder: Path, number: int, shares_machine: bool
             stack.enter_context(parallel_config("sequential"))
         if config["device"] in ("auto", "cuda") and (n_gpus := torch.cuda.device_count()) > 1:
             stack.enter_context(torch.cuda.device(number % n_gpus))  # both names mean the current GPU
-        return run(config, folder)
+        return run_task(config, folder)
 
 
 @contextmanager

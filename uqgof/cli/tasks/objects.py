@@ -1,15 +1,13 @@
-"""From a config to the objects that it names: models, an encoder, the test's options and the user's own code."""
+"""From a config to the objects that it names: models, an encoder and the test's options."""
 
-import pkgutil
-import sys
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from hydra.core.hydra_config import HydraConfig
 from hydra.utils import instantiate
 
 from uqgof.cli.config import Config
 from uqgof.cli.tasks.run import Reader
+from uqgof.cli.tasks.user_code import users_object
 from uqgof.density import DensityModel
 from uqgof.embedding.model import Embedding
 from uqgof.engine.kernels import Kernels
@@ -87,17 +85,6 @@ def _density(model: Model, config: Config) -> DensityModel:
     if not isinstance(model, DensityModel):
         raise InputError(f"`uqgof {config['task']}` needs a density; a generated sample suits only validate and toys")
     return model
-
-
-def users_object(name: str, role: str) -> Any:
-    """What `module.name` stands for. The module may be installed, or lie in the working folder."""
-    here = HydraConfig.get().runtime.cwd if HydraConfig.initialized() else str(Path.cwd())  # before any hydra.job.chdir
-    if here not in sys.path:
-        sys.path.append(here)  # workers started later inherit it
-    try:
-        return pkgutil.resolve_name(name)
-    except (AttributeError, ImportError, ValueError) as error:
-        raise InputError(f"cannot import the {role} {name!r}: {error}") from error
 
 
 def saved_embedding(config: Config) -> Embedding | None:

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from uqgof.cli.config import Config, input_paths
-from uqgof.cli.tasks.objects import users_object
+from uqgof.cli.tasks.user_code import users_object
 from uqgof.errors import InputError
-from uqgof.models.loading import BUILT_IN, class_of
 from uqgof.report.folder import RESULT_FILE
 from uqgof.report.settings import settings_of
 from uqgof.storage.atomic import whole_file
@@ -66,6 +65,8 @@ def _users_code(settings: Config) -> dict[str, Any]:
         if is_named and isinstance(name, str) and "." in name.replace(":", ".") and not name.startswith("uqgof."):
             code[name] = users_object(name, section if last == "_target_" else last)
     if (path := settings.get("model_file")) is not None:
+        from uqgof.models.loading import BUILT_IN, class_of  # late: not every task has a model
+
         file = ModelFile.read(Path(path).expanduser())
         if file.class_name not in BUILT_IN:  # it may be an installed plugin's, which no setting names
             code[file.class_name] = class_of(file, path)

@@ -1,10 +1,12 @@
 """What all tasks do alike: read files of events, say what was dropped from them, and write one output folder."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,13 +16,14 @@ from uqgof import datasets
 from uqgof.cli.config import Config, as_list
 from uqgof.data.files import read_events
 from uqgof.data.names import find_column
-from uqgof.embedding.model import Embedding
 from uqgof.errors import InputError
-from uqgof.models.loading import Model
 from uqgof.numerics.seeds import derive_seed
 from uqgof.report import terminal
 from uqgof.report.folder import RESULT_FILE, refuse_taken, whole_run
-from uqgof.validation.summary import embedding_rows
+
+if TYPE_CHECKING:  # not every task needs them
+    from uqgof.embedding.model import Embedding
+    from uqgof.models.loading import Model
 
 
 class File(NamedTuple):
@@ -119,11 +122,15 @@ class Run(Reader):
 
     def rows(self) -> terminal.Rows:
         """What the summary says of the inputs."""
-        return [
+        rows = [
             *([("Input", self.built_in)] if self.built_in else []),
             *(("Dropped", f"{n:,} invalid row(s) of {role}") for role, n in self.dropped_rows.items() if n),
-            *(embedding_rows(self.embedding, self.seen_rows) if self.embedding else []),
         ]
+        if self.embedding:
+            from uqgof.validation.summary import embedding_rows  # late: it imports the models
+
+            rows += embedding_rows(self.embedding, self.seen_rows)
+        return rows
 
     def saved(self, name: str) -> tuple[str, str]:
         return "Saved", str(self.folder / name)
@@ -135,13 +142,13 @@ def refuse_weights(role: str, names: Sequence[str | None]) -> None:
         raise InputError(f"the weight column {name!r} needs {role}=FILE")
 
 
-def columns_of(fitted: "Model | Embedding") -> Any:
+def columns_of(fitted: Model | Embedding) -> Any:
     """The columns to read for it: their names, or else their positions, unless those were simply the first ones."""
     training = fitted.training_sample
     return training.columns or (None if training.positions == tuple(range(training.dimension)) else training.positions)
 
 
-def refuse_wider(role: str, table: pd.DataFrame | None, fitted: "Model | Embedding") -> None:
+def refuse_wider(role: str, table: pd.DataFrame | None, fitted: Model | Embedding) -> None:
     """A fit to a file's first columns does not know whether there were more, so it cannot choose them unasked."""
     if table is not None and columns_of(fitted) is None and table.shape[1] > (n := fitted.training_sample.dimension):
         raise InputError(

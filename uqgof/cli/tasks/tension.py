@@ -6,8 +6,8 @@ from typing import Any
 from uqgof import datasets
 from uqgof.cli.config import Config, as_list, values_of
 from uqgof.cli.schema import MeasurementColumns, MixtureArguments
-from uqgof.cli.tasks.objects import users_object
 from uqgof.cli.tasks.run import Run
+from uqgof.cli.tasks.user_code import users_object
 from uqgof.errors import InputError, whole_number
 from uqgof.global_fit import theories
 from uqgof.global_fit.formats.tables import read_measurements
