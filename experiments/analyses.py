@@ -14,7 +14,7 @@ import uqgof
 from uqgof.data.sample import Sample, as_sample
 from uqgof.datasets import bump, toy2d
 from uqgof.engine.tails import counted_pvalue
-from uqgof.two_sample.permutation import compare
+from uqgof.two_sample.compare import compare
 
 N, ALPHA = 20_000, 0.05
 SCALE = 0.025  # of x₂
@@ -45,7 +45,7 @@ def outcome(test, train, data, seed):
     """The statistic and a toy of the composite test, with the p-value of the sample comparison."""
     result = test(data)
     theirs = Sample(test.model.events_to_test(data))
-    sample = compare(train, theirs, test.settings.nuisances, 199, seed)
+    sample = compare(train, theirs, test.model.training_sample.names, test.settings.nuisances, seed, 0.01, 199)
     fitted = result.systematics.get("scale", {})
     return {"t": result.statistic, "toy": result.null_distribution[0], "sample": sample.pvalue, **fitted}
 

@@ -94,7 +94,7 @@ def closure_and_bump(model, seed):
     for name, events in (("null", data), ("bump", with_bump(data, BUMP_SHARE, seed))):
         found |= {name: test.statistic(events), f"{name} p": uqgof.compare_samples(train, events, seed=seed).pvalue}
     baseline = torch.tensor(train) if found["bump p"] <= ALPHA / 2 else test.model.sample(4 * N, seed)
-    first = find_boxes(Sample(baseline), Sample(torch.tensor(events)), Nuisances(), seed, worth=N)[0]
+    first = find_boxes(Sample(baseline), Sample(torch.tensor(events)), Nuisances(), worth=N)[0]
     found["located"] = bool(first.holds(torch.tensor([BUMP])))
     return found | {name: peer(train, data, seed) for name, peer in PEERS.items()}
 

@@ -39,12 +39,6 @@ def small_constants(monkeypatch):
 
 
 @pytest.fixture
-def few_centers(monkeypatch):
-    """For many sample comparisons in one column, where the kernels along that column see all that the others do."""
-    monkeypatch.setattr("uqgof.two_sample.grid.MOST_CENTERS", 16)
-
-
-@pytest.fixture
 def no_plots(monkeypatch):
     monkeypatch.setattr("uqgof.validation.page.write", lambda *_: None)
     monkeypatch.setattr("uqgof.studies.study.Study.plot", lambda _: None)

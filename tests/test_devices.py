@@ -67,7 +67,7 @@ def generated(device):
 @pytest.fixture
 def on_both(request, monkeypatch):
     monkeypatch.setattr("uqgof.models.mixture.model.MOST_REFITS_AT_ONCE", 2)  # all of these only to save time
-    monkeypatch.setattr("uqgof.two_sample.grid.MOST_CENTERS", 32)
+    monkeypatch.setattr("uqgof.two_sample.features.JOINT_KERNELS", [(0.2, 32, 0.1)])
     monkeypatch.setattr("uqgof.engine.response.N_KERNELS", 32)
     monkeypatch.setattr("uqgof.validation.localization.N_KERNELS", 50)
     monkeypatch.setattr("uqgof.engine.features.MEAN_CHUNK", 2**15)
@@ -209,8 +209,11 @@ def test_an_embedding_separates_its_classes(on_both):
 
 
 def test_the_sample_comparison(on_both):
-    found, expected = on_both(lambda device: uqgof.compare_samples(TRAIN[:100], DATA[:100] + 1, device=device))
-    assert found.pvalue == expected.pvalue == 1 / 400
+    found, expected = on_both(
+        lambda device: uqgof.compare_samples(TRAIN[:100], DATA[:100] + 1, min_pvalue=1e-4, device=device)
+    )
+    assert max(found.pvalue, expected.pvalue) <= 1e-4
+    assert found.ranking.kind[0] == expected.ranking.kind[0]
     assert found.statistic == pytest.approx(expected.statistic, rel=1e-3)
 
 

@@ -39,7 +39,7 @@ def test_letter_case_matters_only_where_it_tells_columns_apart():
     assert torch.equal(model.log_prob(DATA.set_axis(["X", "Y"], axis=1)[["Y", "X"]]), model.log_prob(DATA))
     twins = GaussianMixture(1).fit(TRAIN.set_axis(["m", "M"], axis=1))
     assert torch.equal(twins.log_prob(DATA.set_axis(["m", "M"], axis=1)[["M", "m"]]), twins.log_prob(DATA.to_numpy()))
-    with pytest.raises(InputError, match="fitted to the columns"):
+    with pytest.raises(InputError, match="has the columns"):
         twins.log_prob(DATA.set_axis(["m", "z"], axis=1))
 
 

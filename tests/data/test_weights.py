@@ -55,12 +55,17 @@ def test_the_covariance_and_the_refits_match_the_scatter_of_weighted_fits(source
 
 
 @pytest.mark.parametrize("source", [broad, signed])
-@pytest.mark.usefixtures("few_centers")
 def test_the_sample_comparison_closes_with_weights_on_both_sides(source):
     def pvalue(seed, shift=0.0):
         (train, train_weight), (data, data_weight) = source(1500, seed), broad(1000, 500 + seed)
         return compare_samples(
-            train, data + shift, train_weight=train_weight, data_weight=data_weight, n_permutations=39, seed=seed
+            train,
+            data + shift,
+            train_weight=train_weight,
+            data_weight=data_weight,
+            n_permutations=39,
+            min_pvalue=0.1,
+            seed=seed,
         ).pvalue
 
     assert stats.kstest([pvalue(seed) - 1 / 80 for seed in range(50)], "uniform").pvalue > 0.01

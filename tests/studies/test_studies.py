@@ -171,7 +171,6 @@ def test_an_unknown_option_is_named(name):
         uqgof.power(normal, spike, shares=0.1, **{name: 10})
 
 
-@pytest.mark.usefixtures("few_centers")
 def test_a_study_of_the_verdict_joins_both_tests():
     sizes = {"n_train": 400, "n_fits": 10, "n_datasets": 1, "n_toys": 4, "n_jobs": 1, **SMALLEST}
     study = uqgof.power(normal, lambda n, seed: normal(n, seed) / 10 + 2, shares=0.15, verdict=True, **sizes)

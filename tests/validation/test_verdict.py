@@ -47,7 +47,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(bumped, tmp_path):
     tags, html = [], (tmp_path / "report.html").read_text()
     Page().feed(html + bumped._repr_html_())
     sources = [attributes[key] for _, attributes in tags for key in ("src", "href") if key in attributes]
-    assert [source[:14] for source in sources] == ["data:image/png"] * 3
+    assert [source[:14] for source in sources] == ["data:image/png"] * 5
     assert "script" not in dict(tags)
     assert "&lt;script&gt;" in html
     assert "(extrapolated)" in html
@@ -133,13 +133,31 @@ def test_a_pvalue_that_few_toys_resolve_is_compatible():
 
 
 @pytest.mark.usefixtures("small_constants")
-def test_permutations_that_all_fall_short_do_not_show_agreement(monkeypatch):
-    monkeypatch.setattr("uqgof.two_sample.permutation.MOST_PERMUTATIONS", 9)
+def test_the_sample_test_decides_at_five_sigma():
     ideal = stats.norm.ppf((np.arange(500) + 0.5) / 500)
     train = with_bump(normal(500, 0)[:, None], 0.2, center=0, width=0.01)  # which the fit smooths over
     report = uqgof.validate(train, ideal, GaussianMixture(1), FIVE_SIGMA, **IN_1D | {"n_toys": 9})
-    assert (report.verdict, report.result.is_upper_limit) == ("inconclusive", False)
-    assert "No permutation" in report.meaning
+    assert (report.verdict, report.ranking.kind[0]) == ("data_differ", "local deficit")
+    assert report.sample_significance > 5
+
+
+@pytest.mark.usefixtures("small_constants")
+def test_weights_that_leave_too_little_give_no_verdict():
+    weights = np.r_[[300] * 3, np.ones(497)]
+    report = uqgof.validate(
+        normal(500, 0), normal(500, 1), GaussianMixture(1), train_weight=weights, **IN_1D | {"n_toys": 9}
+    )
+    assert (report.verdict, report.sample_pvalue, "weights" in report.meaning) == ("inconclusive", 1, True)
+
+
+@pytest.mark.usefixtures("small_constants")
+def test_both_tests_count_a_repeated_row_once():
+    train, data, options = normal(300, 0), normal(200, 1), IN_1D | {"n_toys": 9}
+    plain = uqgof.validate(train, data, GaussianMixture(1), **options)
+    repeated = uqgof.validate(train.repeat(3), data.repeat(2), GaussianMixture(1), **options)
+    assert (repeated.pvalue, repeated.sample_pvalue) == (plain.pvalue, plain.sample_pvalue)
+    assert "900 rows count as 300" in str(repeated)
+    assert np.isnan(repeated.anomaly_scores).tolist() == [False, True] * 200
 
 
 @pytest.mark.usefixtures("small_constants")

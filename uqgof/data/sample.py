@@ -50,11 +50,11 @@ class Sample:
             order = [find_column(name, self.columns) for name in columns]
             if len(order) != len(self.columns) or set(order) != set(range(len(order))):
                 raise InputError(
-                    f"the model was fitted to the columns {list(columns)}, but the data have {list(self.columns)}"
+                    f"the training sample has the columns {list(columns)}, but the data have {list(self.columns)}"
                 )
             return self.values[:, order]
         if self.values.shape[1] != dimension:
-            raise InputError(f"the model was fitted to {dimension} column(s), but the data have {self.values.shape[1]}")
+            raise InputError(f"the training sample has {dimension} column(s), but the data have {self.values.shape[1]}")
         if positions and self.positions and positions != self.positions and set(positions) == set(self.positions):
             return self.values[:, [self.positions.index(each) for each in positions]]
         return self.values

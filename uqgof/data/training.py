@@ -42,8 +42,8 @@ class TrainingSample:
     def of(cls, train: Sample) -> Self:
         values, variance = train.values, train.weight_variance
         if len(values) < 2:
-            raise InputError(f"a fit needs at least 2 training events, not {len(values)}")
-        if values.shape[1] > max(WIDEST_FOR_FEW_EVENTS, len(values)):
+            raise InputError(f"the training sample needs at least 2 events, not {len(values)}")
+        if len(values) <= WIDEST_FOR_FEW_EVENTS < values.shape[1]:
             raise InputError(
                 f"the training sample has {len(values):,} events of {values.shape[1]:,} columns; "
                 "check that the events are rows"

@@ -82,7 +82,7 @@ class Options:
     def calibration_for(self, model: NullModel) -> str:
         return self.calibration or model.default_calibration
 
-    def scanning(self, model: NullModel) -> Self:
+    def with_default_scan(self, model: NullModel) -> Self:
         """With the scan on, as `validate` has it, unless the user's choices call for one width."""
         has_toys = CALIBRATIONS[self.calibration_for(model)].toy is not None
         by_default = has_toys and self.kernels.width is None and self.kernels.centers is None

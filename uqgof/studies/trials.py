@@ -145,7 +145,7 @@ class Trials:
 
     def _options_for(self, model: DensityModel, calibration: str) -> Options:
         options = replace(self.options, calibration=calibration)
-        return options.scanning(model) if self.n_permutations else options
+        return options.with_default_scan(model) if self.n_permutations else options
 
     def _trial(self, seed: int) -> Record:
         """For each calibration and point: t of each data set, with the toys' t or else the p-values."""

@@ -1,7 +1,7 @@
 """The sample test: do the data and the training sample come from one distribution?"""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +17,7 @@ from uqgof.errors import positive_number, whole_number
 from uqgof.numerics.devices import choose_device, full_precision
 from uqgof.report.terminal import interval
 from uqgof.two_sample.comparison import SampleComparison
-from uqgof.two_sample.copies import with_copies_merged
+from uqgof.two_sample.copies import notes_on_copies, with_copies_merged
 from uqgof.two_sample.features import all_families
 from uqgof.two_sample.pool import Pool, effective_size
 from uqgof.two_sample.ranking import ranking
@@ -83,12 +83,13 @@ def compare(
     seed: int,
     min_pvalue: float,
     n_draws: int = PERMUTATIONS,
+    notes: Sequence[str] = (),
 ) -> SampleComparison:
     """Only the relabellings depend on the seed."""
     # Pool the events, and choose the features without a look at the labels
     given = train, data
     train, data = (each.counted() for each in with_copies_merged(train, data))
-    notes = [*_notes_on_copies(given, (train, data))]
+    notes = [*notes, *notes_on_copies(given, (train, data))]
     pool = Pool(train, data)
     families = all_families(pool)
 
@@ -114,8 +115,6 @@ def compare(
     statistic = Statistic(relabelling, families, further)
     t = -math.inf if is_inconclusive else float(statistic(relabelling.observed[None]))
     tail = Tail(relabelling, statistic, t, n_draws, min_pvalue, seed)
-    significances = statistic.binomials.significances(relabelling.observed)
-    ranked = ranking(pool, families, significances, statistic.log_odds(significances), tail.significance_at, names)
     return SampleComparison(
         statistic=max(t, tail.null.min()) if is_inconclusive else t,
         pvalue=tail.pvalue_at(t),
@@ -124,20 +123,14 @@ def compare(
         is_upper_limit=tail.is_upper_limit,
         is_exact=not (pool.is_weighted or nuisances),
         is_inconclusive=is_inconclusive,
-        ranking=ranked,
-        notes=notes,
+        ranking=ranking(pool, families, statistic, relabelling.observed, tail.significance_at, names),
+        notes=[*notes],
         pulls=pulls,
         null_distribution=tail.null,
         names=tuple(names),
         train=train,
         data=data,
     )
-
-
-def _notes_on_copies(given: Sequence[Sample], merged: Sequence[Sample]) -> Iterator[str]:
-    for role, before, after in zip(("training sample", "data"), given, merged, strict=True):
-        if len(after) < len(before):
-            yield f"Rows are repeated throughout the {role}, so {len(before):,} rows count as {len(after):,} events."
 
 
 def _left_out(pool: Pool, is_left_out: NDArray[np.bool_], names: Sequence[str]) -> tuple[float, str]:

@@ -1,5 +1,6 @@
 """Equal values that are not what they seem: those that two precisions tell apart, and copies of one event."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -40,6 +41,12 @@ def with_copies_merged(train: Sample, data: Sample) -> tuple[Sample, Sample]:
     of_train, of_data = np.split(rows, [len(train)])
     pooled = np.bincount(rows)
     return _merged(train, of_train, pooled), _merged(data, of_data, pooled)
+
+
+def notes_on_copies(given: Sequence[Sample], merged: Sequence[Sample]) -> Iterator[str]:
+    for role, before, after in zip(("training sample", "data"), given, merged, strict=True):
+        if (n := len(after.counted())) < len(before):
+            yield f"Rows are repeated throughout the {role}, so {len(before):,} rows count as {n:,} events."
 
 
 def _merged(sample: Sample, rows: NDArray[np.intp], pooled: NDArray[np.intp]) -> Sample:

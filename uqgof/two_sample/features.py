@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,8 +11,6 @@ import torch
 from torch import Tensor
 
 from uqgof.engine.kernel_basis import KernelBasis
-from uqgof.numerics import kmeans
-from uqgof.numerics.seeds import seeded
 from uqgof.two_sample.pool import PROBE_EVENTS, Pool
 
 Kind = Literal["shift", "width", "correlation", "local"]
@@ -25,9 +23,9 @@ MOST_KERNEL_PAIRS = 32
 PRODUCTS_PER_COLUMN = 32
 STEP_SPACING, STEP_WIDTH = 0.6, 0.12
 ATOMS_PER_COLUMN, LEAST_ATOM, ATOM_WIDTH = 4, 5, 1e-3
-JOINT_KERNELS = {0.2: 128, 0.03: 384, 0.005: 1024}  # how many there are, by the share of the events under one
+JOINT_KERNELS = ((0.2, 128, 0.02), (0.02, 384, 0.12), (0.005, 1024, 0.02))  # mass under one, count, `together`
 CANDIDATES = 2**13  # events among which the centres are chosen
-WHITENING_RIDGE = 0.02
+COINCIDENT = 1e-4  # a squared distance
 HALF_WIDTH = 1.5  # in kernel widths: about the box that best counts a peak of that width
 
 
@@ -57,7 +55,7 @@ class Products(Family):
     """x, x² or x·y."""
 
     def __call__(self, points: Tensor) -> Tensor:
-        first, *others = (points[each] for each in self.views.T.to(points.device))
+        first, *others = (_rows(points, each) for each in self.views.T)
         return first.mul_(others[0]) if others else first
 
 
@@ -69,7 +67,7 @@ class Tails(Family):
 
     def __call__(self, points: Tensor) -> Tensor:
         edges = self.edges.to(points)
-        beyond = points[self.views[:, 0].to(points.device)].sub_(edges).mul_(edges.sign() / STEP_WIDTH)
+        beyond = _rows(points, self.views[:, 0]).sub_(edges).mul_(edges.sign() / STEP_WIDTH)
         return beyond.clamp_(min=-20).sigmoid_()
 
     def box(self, index: int) -> Box:
@@ -79,15 +77,22 @@ class Tails(Family):
 
 @dataclass
 class Bumps(Family):
-    """Gaussian kernels in one or two views."""
+    """Gaussian kernels in one view, in rising order; or in two, as products of such."""
 
     centers: Tensor  # (J, k)
     width: float
 
+    def __post_init__(self) -> None:
+        factors, places = np.unique(self.views.numpy() + 1j * self.centers.numpy(), return_inverse=True)
+        self._views, self._centers = torch.from_numpy(factors.real).long(), torch.from_numpy(factors.imag[:, None])
+        self._places = torch.from_numpy(places.reshape(self.views.shape).T.copy())
+
     def __call__(self, points: Tensor) -> Tensor:
-        sides = zip(self.views.T.to(points.device), self.centers.T.to(points), strict=True)
-        first, *others = (points[views].sub_(centers[:, None]).square_() for views, centers in sides)
-        return (first.add_(others[0]) if others else first).mul_(-0.5 / self.width**2).clamp_(min=-20).exp_()
+        squares = _rows(points, self._views).sub_(self._centers.to(points)).square_()
+        factors = squares.mul_(-0.5 / math.log(2) / self.width**2).clamp_(min=-30).exp2_()
+        return (
+            factors if len(self._places) == 1 else _rows(factors, self._places[0]).mul_(_rows(factors, self._places[1]))
+        )
 
     def box(self, index: int) -> Box:
         sides, reach = (
@@ -113,21 +118,18 @@ class JointKernels(Bumps):
 
 def all_families(pool: Pool) -> list[Family]:
     """Their shares were set by hand, so that no kind of difference is neglected."""
-    probe = pool.points[: pool.dimension, :PROBE_EVENTS].double()
-    covariance = probe.cov().reshape(pool.dimension, -1)
-    pairs = _pairs_by_correlation(covariance)
+    pairs = _pairs_by_correlation(pool.covariance)
     linear = torch.arange(pool.dimension + len(pool.residuals), device="cpu")[:, None]
     families = [
-        Products("shift", 0.18, 0.04, linear),
-        Products("width", 0.08, 0.01, linear.repeat(1, 2)),
-        Products("correlation", 0.08, 0.02, pairs[: PRODUCTS_PER_COLUMN * pool.dimension]),
-        _tails(pool),
+        Products("shift", 0.24, 0.03, linear),
+        Products("width", 0.12, 0.01, linear.repeat(1, 2)),
+        Products("correlation", 0.07, 0.015, pairs[: PRODUCTS_PER_COLUMN * pool.dimension]),
+        _tails(pool, range(len(linear)), 0.05),
         _atoms(pool),
         *column_kernels(pool),
     ]
     if pool.dimension > 1:
-        spectrum, axes = torch.linalg.eigh(covariance)
-        families += joint_kernels(pool, (axes * (spectrum + WHITENING_RIDGE).rsqrt()) @ axes.T)
+        families += [_tails(pool, [len(linear)], 0.03, least=1), *joint_kernels(pool, pool.whitening)]
     if pool.dimension > 2:
         families.append(_pair_kernels(pool, pairs[:MOST_KERNEL_PAIRS]))
     return [each for each in families if len(each)]
@@ -135,25 +137,40 @@ def all_families(pool: Pool) -> list[Family]:
 
 def column_kernels(pool: Pool) -> Iterator[Family]:
     """Along each single column, one width apart."""
-    share = 1 if pool.dimension > 1 else 3  # they then stand in for the joint kernels
+    share = 1 if pool.dimension > 1 else 6  # they then stand in for the joint kernels
     for width in COLUMN_WIDTHS:
         views, steps = _occupied([(each / width).round() for each in pool.points[: pool.dimension]])
         if len(views) <= MOST_COLUMN_KERNELS or width == COLUMN_WIDTHS[0]:
-            yield Bumps("local", 0.025 * share, 0.005 * share, views, steps * width, width)
+            yield Bumps("local", 0.02 * share, 0.003 * share, views, steps * width, width)
 
 
 def joint_kernels(pool: Pool, whitening: Tensor) -> Iterator[Family]:
     """A kernel of width w covers the share (w² / (w² + 2))^(D/2) of normal events, which sets the widths."""
     dimension = pool.dimension
     candidates = pool.points[:dimension, :CANDIDATES].T
-    whitened = candidates @ whitening.float()
-    with seeded(0, candidates.device):
-        spread_out = kmeans.spread_out(whitened, min(max(JOINT_KERNELS.values()), 1 + len(candidates) // 4), trials=1)
-    centers = candidates[kmeans.nearest(spread_out, whitened)]
-    for mass, count in JOINT_KERNELS.items():  # k-means++ spreads its first centres as well as all of them
+    most = min(JOINT_KERNELS[-1][1], 1 + len(candidates) // 4)
+    centers = candidates[_spread_out(candidates @ whitening, most)]
+    for mass, count, together in JOINT_KERNELS:  # k-means++ spreads its first centres as well as all of them
         some, width = centers[:count], math.sqrt(2 / (mass ** (-2 / dimension) - 1))
         views = torch.arange(dimension, device="cpu").expand(len(some), -1)
-        yield JointKernels("local", 0.04, 0.06, views, some, width, whitening.float().to(pool.device))
+        yield JointKernels("local", 0.03, together, views, some, width, whitening.to(pool.device))
+
+
+def _rows(table: Tensor, indices: Tensor) -> Tensor:
+    return table.index_select(0, indices.to(table.device))
+
+
+def _spread_out(points: Tensor, count: int) -> list[int]:
+    """Rows by k-means++. Each round adds an eighth to them, which is much quicker than one at a time."""
+    rng, chosen, norms = np.random.default_rng(0), [0], points.square().sum(1)
+    gaps = (points - points[0]).square().sum(1)
+    while len(chosen) < count and (n_apart := int((gaps > COINCIDENT).sum())):
+        races = torch.from_numpy(rng.exponential(size=len(gaps))) / gaps  # each wins in proportion to its gap
+        new = races.topk(min(1 + len(chosen) // 8, n_apart), largest=False).indices
+        distances = torch.addmm(norms[new, None], points[new], points.T, alpha=-2).amin(0) + norms
+        gaps = gaps.minimum(distances.clamp_(min=0)).index_fill_(0, new, 0)
+        chosen += new.tolist()
+    return chosen[:count]
 
 
 def _pairs_by_correlation(covariance: Tensor) -> Tensor:
@@ -164,10 +181,10 @@ def _pairs_by_correlation(covariance: Tensor) -> Tensor:
     return pairs.T[strengths.argsort(descending=True, stable=True)]
 
 
-def _tails(pool: Pool) -> Family:
-    views, steps = _occupied([(each / STEP_SPACING).trunc() for each in pool.points])
-    kept = steps[:, 0] != 0
-    return Tails("local", 0.08, 0.0, views[kept], steps[kept] * STEP_SPACING)
+def _tails(pool: Pool, views: Sequence[int], share: float, least: float = -math.inf) -> Family:
+    places, steps = _occupied([(pool.points[each] / STEP_SPACING).trunc() for each in views])
+    kept = (steps[:, 0] != 0) & (steps[:, 0] >= least)
+    return Tails("local", share, 0.0, places[kept] + views[0], steps[kept] * STEP_SPACING)
 
 
 def _atoms(pool: Pool) -> Family:
@@ -177,7 +194,7 @@ def _atoms(pool: Pool) -> Family:
         distinct, ties = np.unique(column, return_counts=True)
         most = np.argsort(-ties, kind="stable")[:ATOMS_PER_COLUMN]
         atoms.append(torch.from_numpy(distinct[most[ties[most] >= LEAST_ATOM]]))
-    return Bumps("local", 0.02, 0.0, *_occupied(atoms), ATOM_WIDTH)
+    return Bumps("local", 0.015, 0.0, *_occupied(atoms), ATOM_WIDTH)
 
 
 def _pair_kernels(pool: Pool, pairs: Tensor) -> Family:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 from matplotlib.ticker import MaxNLocator
@@ -62,7 +62,7 @@ class Bins:
         texts = [f"{each:.{digits}g}".replace("-", "−") for each in ticks]
         places = [*self.ticks]
         room = 28 * np.median(np.diff(sorted(places))) / self.n if len(places) > 1 else np.inf  # in letters
-        every = 1 + int(max(map(len, texts), default=0) / room) if axis.axis_name == "x" else 1
+        every = 1 + int(max(map(len, texts), default=0) / room) if isinstance(axis, XAxis) else 1
         axis.set_ticks(places[::every], texts[::every])
         axis.set_label_text(textwrap.fill(name, 28, max_lines=3, placeholder="…"), **AS_TEXT)
 
@@ -78,7 +78,8 @@ def _edges(samples: list[Array], gaps: Array, n: int) -> tuple[Array, Array]:
         ticks = np.asarray(MaxNLocator(5).tick_values(edges[0], edges[-1]))
     else:
         origin, unit = (0, low) if low > 0 else (middle, spread)  # the first is nearly logarithmic
-        edges = origin + unit * np.sinh(np.linspace(*np.arcsinh((np.array([low, high]) - origin) / unit), n + 1))
+        first, last = np.arcsinh((np.array([low, high]) - origin) / unit)
+        edges = origin + unit * np.sinh(np.linspace(first, last, n + 1))
         step = max(gaps.min(), 1e-12 * unit)
         edges = low + step * (np.unique(np.round((edges - low) / step)) - 0.5)
         rough = np.quantile(edges, np.linspace(0.1, 0.9, 5))

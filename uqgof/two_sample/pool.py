@@ -1,6 +1,7 @@
 """Two samples thrown together, on coordinates that do not depend on which sample an event came from."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,9 +9,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.special import ndtri
+from torch import Tensor
 
 from uqgof.data.sample import Sample
 from uqgof.data.training import NORMAL_90_PERCENT_RANGE
+from uqgof.numerics.blocks import blocks
 from uqgof.two_sample.copies import Array, in_common_precision
 
 LARGEST_RATIO = 128  # of the samples' sizes: all further events would lower the variance by under 1%
@@ -20,6 +23,8 @@ KNEE = 2.0  # spreads beyond which distances are compressed
 FARTHEST = 10.0  # spreads, beyond which an outlier does not sway a covariance
 ROUNDING = 2.0**-21  # a few steps of single precision
 RIDGE = 1e-6  # on a correlation matrix
+WHITENING_RIDGE = 0.02
+ANCHORS = 512
 CLOSE_LINK = 0.5
 LEAST_EXPLAINED = 0.2  # of a column's variance by the others, for its residual to tell anything new
 
@@ -35,9 +40,9 @@ class Residual(NamedTuple):
 class Pool:
     """The events in a random order that the values alone decide, so that the test is the same for every seed.
 
-    `points` (V, N) holds the views of each event: its D coordinates, its residuals and, for D > 1, its Mahalanobis
-    distance from the middle. A coordinate is the mean of a column's normal score, which opens up edges and peaks,
-    and its scaled value, which keeps gaps open. All views have a spread of about 1.
+    `points` (V, N) holds the views of each event: its D coordinates and, for D > 1, its residuals and its isolation.
+    A coordinate is the mean of a column's normal score, which opens up edges and peaks, and its scaled value, which
+    keeps gaps open. All views have a spread of about 1.
     """
 
     def __init__(self, train: Sample, data: Sample, ratio: float = LARGEST_RATIO, worth: float = math.inf) -> None:
@@ -60,14 +65,19 @@ class Pool:
         self.amplitudes = np.concatenate([-shares[0], shares[1]])[order]  # their sum is the data less the training
 
         self.residuals: list[Residual] = []
-        views = [coordinates, *([self._joint_views()] if self.dimension > 1 else [])]
-        self.points = torch.from_numpy(np.concatenate(views))
+        self.points = torch.from_numpy(coordinates)
+        self.covariance = self.points[:, :PROBE_EVENTS].double().cov().reshape(self.dimension, -1)
+        spectrum, axes = torch.linalg.eigh(self.covariance)
+        self.whitening = ((axes * (spectrum + WHITENING_RIDGE).rsqrt()) @ axes.T).float()
+        if self.dimension > 1:
+            residuals = torch.from_numpy(np.hstack([*self._residual_views()]))
+            self.points = torch.cat([self.points, residuals, self._isolation(self.points.T)[None]])
         self.points -= self.points.mean(1, keepdim=True)
 
     def __len__(self) -> int:
         return len(self.is_data)
 
-    def standardized(self, rows: slice) -> Array:
+    def standardized(self, rows: slice | NDArray[np.intp]) -> Array:
         return ((self.values[:, rows].T - self.center) / self.spread).T.clip(-FARTHEST, FARTHEST)
 
     def inside(self, box: dict[int, tuple[float, float]]) -> NDArray[np.bool_]:
@@ -88,20 +98,21 @@ class Pool:
         spread = (high - low) / NORMAL_90_PERCENT_RANGE or column.std() or 1
         self.center[index], self.spread[index] = center, spread
 
-        # Values that rounding alone tells apart, as it does 0.3 and 3 × 0.1, become one.
+        # Repeated values that rounding alone tells apart, as it does 0.3 and 3 × 0.1, become one.
         gaps = np.diff(distinct)
         wider = np.maximum(np.append(gaps, 0)[1:], np.append(0, gaps)[:-1])
-        is_new = np.append(True, gaps > np.minimum(ROUNDING * np.abs(distinct[1:]).clip(spread), wider / 100))
+        is_rounding = gaps <= np.minimum(ROUNDING * np.abs(distinct[1:]).clip(spread), wider / 100)
+        is_new = np.append(True, ~is_rounding | (ties[1:] + ties[:-1] == 2))
         distinct, place = distinct[is_new], (is_new.cumsum() - 1)[place]
         column[:], ties = distinct[place], np.bincount(place)
 
         scores = ndtri((ties.cumsum() - ties / 2) / len(column))
         return ((scores + compressed((distinct - center) / spread)) / 2).astype(np.float32)[place]
 
-    def _joint_views(self) -> NDArray[np.float32]:
-        """The residuals (Σ⁻¹x)ⱼ, along which a thin direction of the events shows, and the distance √(xᵀΣ⁻¹x)."""
+    def _residual_views(self) -> Iterator[NDArray[np.float32]]:
+        """Along (Σ⁻¹x)ⱼ, a difference in a thin direction of the events shows."""
         probe = self.standardized(slice(PROBE_EVENTS))
-        mean, covariance = probe.mean(1, keepdims=True), np.cov(probe)
+        covariance = np.cov(probe)
         precision = np.linalg.inv(covariance + RIDGE * np.eye(self.dimension))
         scaled = precision / np.sqrt(precision.diagonal())[:, None]  # gives residuals of variance 1
         explained = 1 - 1 / (precision.diagonal() * (covariance.diagonal() + RIDGE))
@@ -112,17 +123,21 @@ class Pool:
             links[column] = CLOSE_LINK
             coefficients = precision[column] / precision[column, column] * self.spread[column] / self.spread
             self.residuals.append(Residual(column, int(links.argmax()), coefficients))
-
-        views = np.empty((len(kept) + 1, len(self)), np.float32)
+        scaled, mean = scaled[kept], probe.mean(1, keepdims=True)
         for start in range(0, len(self), PROBE_EVENTS):
-            rows = slice(start, start + PROBE_EVENTS)
-            standard = self.standardized(rows) - mean
-            pulls = precision @ standard
-            views[:-1, rows] = compressed(pulls[kept] / np.sqrt(precision.diagonal()[kept, None]))
-            views[-1, rows] = np.sqrt((pulls * standard).sum(0).clip(0))
-        low, middle, high = np.quantile(views[-1, :PROBE_EVENTS], [0.16, 0.5, 0.84])
-        views[-1] = compressed((views[-1] - middle) / max((high - low) / 2, 0.5))
-        return views
+            yield compressed(scaled @ (self.standardized(slice(start, start + PROBE_EVENTS)) - mean)).astype(np.float32)
+
+    def _isolation(self, coordinates: Tensor) -> Tensor:
+        """The whitened distance to the nearest of some other events. It is large off the shape that they fill."""
+        anchors = coordinates[:ANCHORS] @ self.whitening
+        distances = coordinates.new_empty(len(coordinates))
+        for rows in blocks(coordinates, ANCHORS):
+            points = coordinates[rows] @ self.whitening
+            squares = torch.addmm(anchors.square().sum(1), points, anchors.T, alpha=-2)
+            squares += (norms := points.square().sum(1, keepdim=True))
+            distances[rows] = squares.masked_fill_(squares <= 1e-5 * (1 + norms), math.inf).amin(1).sqrt()
+        distances = distances.nan_to_num(posinf=0)
+        return (distances - distances.mean()) / distances.std().clamp(min=0.01)
 
 
 def compressed(distances: Array) -> Array:

@@ -11,42 +11,66 @@ from uqgof.two_sample.copies import Array
 from uqgof.two_sample.features import Family
 from uqgof.two_sample.pool import Pool
 from uqgof.two_sample.relabelling import Indices
+from uqgof.two_sample.statistic import Statistic
 
 FIELDS = ["columns", "kind", "size", "significance", "local_significance", "description"]
 MOST_PAIRS = 45
+CLEARLY_LARGER = 1.2
 PLAINER = 0.8  # a moment names the difference if its Z is this share of a local feature's
 
 
 def ranking(
     pool: Pool,
     families: Sequence[Family],
-    significances: Tensor,
-    log_odds: Tensor,
+    statistic: Statistic,
+    sums: Tensor,
     calibrated: Callable[[float], float],
     names: Sequence[str],
 ) -> pd.DataFrame:
     """A row's share of T is held against the null distribution of all of T, which allows for the search."""
-    sizes = [*map(len, families)]
-    features = pd.DataFrame(np.concatenate([_columns_seen(pool, each) for each in families]), columns=["one", "other"])
-    features["family"] = np.repeat(np.arange(len(families)), sizes)
-    features["place"] = np.concatenate([*map(np.arange, sizes)])
-    features["z"], features["odds"] = (each[: sum(sizes)].double().cpu().numpy() for each in (significances, log_odds))
-    is_local = np.repeat([each.kind == "local" for each in families], sizes)
-    features["merit"] = features.odds - is_local * (1 - PLAINER**2) / 2 * features.z**2
-    features = features[features.one >= 0]
+    features = [(family, place) for family in families for place in range(len(family))]
+    significances = statistic.binomials.significances(_about_own_means(pool, families, sums))
+    z, odds = (
+        each[: len(features)].double().cpu().numpy() for each in (significances, statistic.log_odds(significances))
+    )
+    seen = np.concatenate([_columns_seen(pool, each) for each in families])
+    is_local, is_single = np.array([family.kind == "local" for family, _ in features]), seen[:, 0] == seen[:, 1]
 
-    peaks = features.groupby(["one", "other"]).odds.transform("max")
-    totals = np.exp(features.odds - peaks).groupby([features.one, features.other]).transform("sum")
-    best = features.assign(t=peaks + np.log(totals)).sort_values(["t", "merit"], ascending=False, kind="stable")
-    best = best.drop_duplicates(["one", "other"])
-    best = best[(best.one == best.other) | ((best.one != best.other).cumsum() <= MOST_PAIRS)]
+    # A pair inherits the local differences of its columns, so its own count only if they are clearly larger.
+    of_columns = np.full(pool.dimension + 1, -np.inf)
+    np.maximum.at(of_columns, seen[is_single, 0], odds[is_single])
+    inherited = of_columns[seen].max(1)
+    odds[is_local & ~is_single & (inherited > 0) & (odds < CLEARLY_LARGER * inherited)] = -np.inf
+    merits = odds - is_local * (1 - PLAINER**2) / 2 * z**2
+
+    order = np.lexsort((-merits, *seen.T))
+    order = order[(seen[order, 0] >= 0) & np.isfinite(odds[order])]
+    starts = np.flatnonzero(np.diff(seen[order], axis=0, prepend=-1).any(1))
+    shares_of_t = np.logaddexp.reduceat(odds[order], starts)
+    worst_first = np.argsort(-shares_of_t, kind="stable")
+    is_pair = np.ptp(seen[order[starts[worst_first]]], axis=1) > 0
 
     rows = []
-    for one, other, family, place, z, t in zip(*(best[each] for each in [*best.columns[:5], "t"]), strict=True):
-        kind, size, description = _effect(pool, families[family], place, z, names)
-        columns = tuple(names[each] for each in sorted({one, other}))
-        rows.append((columns, kind, size, max(0.0, calibrated(t)), abs(z), description))
+    for group in worst_first[~is_pair | (is_pair.cumsum() <= MOST_PAIRS)]:
+        best = order[starts[group]]
+        family, place = features[best]
+        kind, size, description = _effect(pool, family, place, z[best], names)
+        columns = tuple(names[each] for each in np.unique(seen[best]))
+        rows.append((columns, kind, size, max(0.0, calibrated(shares_of_t[group])), abs(z[best]), description))
     return pd.DataFrame(rows, columns=FIELDS)
+
+
+def _about_own_means(pool: Pool, families: Sequence[Family], sums: Tensor) -> Tensor:
+    """Shifts of x and y alone move the sum of x·y, by Sₓ Sᵧ (1 / N_test − 1 / N_train). That part is taken out."""
+    imbalance = float(pool.amplitudes**2 @ np.where(pool.is_data, 1, -1))
+    sums = sums.clone()
+    parts = sums[: sum(map(len, families))].split([*map(len, families)])
+    shifts = next(part for family, part in zip(families, parts, strict=True) if family.kind == "shift")
+    for family, part in zip(families, parts, strict=True):
+        if family.kind in ("width", "correlation"):
+            own = part - imbalance * shifts[family.views.to(sums.device)].prod(1)
+            part.clamp_(-own.abs(), own.abs())
+    return sums
 
 
 def _columns_seen(pool: Pool, family: Family) -> Indices:

@@ -96,16 +96,16 @@ def bundle_sums(
     sums = torch.empty(bundles.shape[1], sum(sizes), dtype=torch.float32, device=pool.device)
     totals = torch.zeros(len(probes), sum(sizes), dtype=torch.float64, device=pool.device)
     for part in blocks(sums, sum(sizes), least=256):
-        running = sums.new_zeros(sum(sizes), len(sums[part]))
-        for events in bundles[:, part]:
-            points = pool.points[:, events].to(pool.device)
-            factors = torch.from_numpy(np.vstack([scales[events], probes[:, events]]) * (events >= 0)).to(sums)
-            for family, own, total in zip(families, running.split(sizes), totals.split(sizes, 1), strict=True):
-                values = family(points)
-                own.addcmul_(values, factors[0])
+        events = bundles[:, part]
+        points = pool.points[:, events].transpose(0, 1).contiguous().to(pool.device)
+        factors = torch.from_numpy(np.vstack([scales[None, events], probes[:, events]]) * (events >= 0)).to(sums)
+        for family, own, total in zip(families, sums[part].split(sizes, 1), totals.split(sizes, 1), strict=True):
+            running = sums.new_zeros(own.T.shape)
+            for layer, factor in zip(points, factors.unbind(1), strict=True):
+                running.addcmul_(values := family(layer), factor[0])
                 if len(probes):
-                    total += factors[1:] @ values.T
-        sums[part] = running.T
+                    total += factor[1:] @ values.T
+            own.copy_(running.T)
     return sums, totals
 
 

@@ -20,7 +20,7 @@ FAINTEST = 1e-5  # the root mean square of a feature's terms, below which they a
 ENOUGH_REACH = 6.0  # −log of the least p-value of a feature, from which it gets its full share (after Tarone)
 EXCESS_SHARE = 0.8  # of a local feature's false alarms; the rest is for deficits
 MOST_TOGETHER = 384  # features in a sum of squares
-RIDGE = 0.5
+RIDGE = 0.3
 
 
 class Binomials(NamedTuple):
@@ -115,11 +115,11 @@ class Statistic:
         shares = [each.alone * own / own.sum().clamp(min=1e-3) for each, own in zip(families, able, strict=True)]
         self._shares = torch.cat([*shares, relabelling.terms.new_tensor(further)]) / total
         upwards = np.repeat([EXCESS_SHARE if each.kind == "local" else 0.5 for each in families], sizes)
-        self._upwards = self._shares.new_tensor([*upwards, *[0.5] * len(further)])
+        self._bias = self._shares * self._shares.new_tensor([*upwards - 0.5, *[0] * len(further)])
 
     def log_odds(self, significances: Tensor) -> Tensor:
         """log(share / p) of each single feature, with 1 / p ≈ (2 + 2.3 z) exp(z² / 2) on either side."""
-        shares = self._shares * self._upwards.where(significances > 0, 1 - self._upwards)
+        shares = torch.addcmul(self._shares / 2, self._bias, significances.sign())
         odds = shares.mul_(significances.abs().mul_(2.3).add_(2)).clamp_(min=1e-30)
         return odds.log_().addcmul_(significances, significances, value=0.5)
 

@@ -47,7 +47,7 @@ def embed(embedding: Embedding, features: Sample, seen: NDArray[np.bool_], keep_
     return Sample(embedding.encode(kept.values), embedding.names, None, embedding.digest(), weights, features.role)
 
 
-def carried(name: str, systematic: Systematic, embedding: Embedding, train: Sample | None) -> Systematic:
+def embedded_systematic(name: str, systematic: Systematic, embedding: Embedding, train: Sample | None) -> Systematic:
     """A systematic of the features, as one of the embedding."""
     if not systematic.is_transformation:
         with naming(name):

@@ -9,6 +9,7 @@ from uqgof.report.page import Section, write_page
 from uqgof.report.settings import settings_of
 from uqgof.studies.marginal_plots import draw_marginals
 from uqgof.studies.marginals import quick_marginals
+from uqgof.two_sample import page as sample_page
 from uqgof.validation import plots, summary
 from uqgof.validation.report import Report
 
@@ -42,6 +43,7 @@ def write(path: Path, report: Report, facts: dict[str, Any]) -> None:
             "Each test's statistic, beside what it would be if nothing were amiss.",
             plots.nulls(report),
         ),
+        *(sample_page.sections(report.samples) if report.samples and report.verdict == "data_differ" else []),
         Section(
             "Where the discrepancy lies",
             f"The largest departures from the {baseline}. A local Z ignores how many places were searched.{chance}",

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from uqgof.report.figures import AS_TEXT, LOOKS, styled
+from uqgof.report.figures import AS_TEXT, styled
+from uqgof.two_sample.plots import draw_null
 from uqgof.validation.report import Report
 
 MOST_POINTS = 20_000
@@ -19,27 +20,13 @@ SHOWN_RANGE = (0.001, 0.999)
 def nulls(report: Report) -> Figure:
     result = report.result
     panels = [("Model test", result.calibration, result.statistic, result.null_distribution)]
-    if report.samples:
+    if report.samples and not report.samples.is_inconclusive:
         kind = "permutation" if report.samples.is_exact else "bootstrap"
         panels.append(("Sample test", kind, report.samples.statistic, report.samples.null_distribution))
     with styled(3.5 * len(panels), 2.6) as figure:
         for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
-            _null(axes, *panel)
+            draw_null(axes, *panel)
     return figure
-
-
-def _null(axes: Axes, title: str, kind: str, observed: float, null: np.ndarray) -> None:
-    """A statistic far beyond its null is drawn as an arrow, so that the null keeps its shape."""
-    end = min(observed, null.max() + 2 * np.ptp(null))
-    edges = np.histogram_bin_edges(np.append(null, end), int(np.clip(2 * math.sqrt(len(null)), 10, 40)))
-    axes.hist(null, edges.tolist(), color=LOOKS[kind]["color"], alpha=0.5, label=f"{kind} null")
-    label = f"observed: {observed:.4g}"
-    if end < observed:
-        axes.plot(end, 0.3, "k>", markersize=8, label=label, transform=axes.get_xaxis_transform())
-    else:
-        axes.axvline(observed, color="black", ymax=0.72, label=label)
-    axes.set(title=title, xlabel="Statistic", ylabel="Count", ylim=(0, 1.4 * axes.get_ylim()[1]))
-    axes.legend(loc="upper right")
 
 
 def scores(report: Report) -> Figure:

@@ -19,7 +19,8 @@ from uqgof.engine.options import Options
 from uqgof.errors import InputError
 from uqgof.null_model import NullModel
 from uqgof.numerics.seeds import derive_seed
-from uqgof.validation.embedded import Embedded, carried, embed, features_of
+from uqgof.two_sample.copies import notes_on_copies, with_copies_merged
+from uqgof.validation.embedded import Embedded, embed, embedded_systematic, features_of
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Samples:
     tested: NDArray[np.bool_]  # which of the given rows are in `data`
     held_out: bool  # those rows are the training sample's
     embedded: Embedded | None = None
+    notes: tuple[str, ...] = ()  # on copies that were merged
 
     @classmethod
     def checked(
@@ -68,7 +70,7 @@ class Samples:
         if train is not None and nominal is not None:
             train = train.counted()
             training = TrainingSample.of(replace(train, weights=None))
-            training.independent(kept)
+            training.independent(kept)  # this and the variations raise now what would else come after the fit
             for name, systematic in systematics.items():
                 systematic.variation(name, training, nominal, nominal)
         return cls(train, kept, nominal, systematics, tested.numpy(), held_out=data is None)
@@ -90,7 +92,7 @@ class Samples:
         if train is not None:
             embedding.refuse_mixed(train.values)
         points = {role: embed(embedding, each, seen[role], keep_yield=role == "train") for role, each in given.items()}
-        systematics = {name: carried(name, each, embedding, train) for name, each in systematics.items()}
+        systematics = {name: embedded_systematic(name, each, embedding, train) for name, each in systematics.items()}
         samples = cls._split(points.get("train"), points.get("data"), systematics, options.seed)
 
         source = "train" if samples.held_out else "data"
@@ -100,8 +102,24 @@ class Samples:
         seen_rows = {role: int(each.sum()) for role, each in seen.items()}
         return replace(samples, tested=tested, embedded=Embedded(embedding, seen_rows, features))
 
+    def with_copies_merged(self, in_train: bool) -> Self:
+        """So that the model test too counts a repeated row as one weighted event."""
+        if self.train is None or self.held_out:  # random halves share their copies
+            return self
+        values = self.data.in_order(self.train.columns, self.train.values.shape[1], self.train.positions)
+        train, data = with_copies_merged(self.train, replace(self.data, values=values))
+        train, data = train if in_train else self.train, replace(data, values=self.data.values)
+        kept, tested = (data.weights_or_ones != 0).cpu().numpy(), self.tested.copy()
+        tested[tested] = kept
+        embedded = self.embedded and replace(self.embedded, features=self.embedded.features[kept])
+        notes = tuple(notes_on_copies((self.train, self.data), (train, data)))
+        return replace(self, train=train.counted(), data=data.counted(), tested=tested, embedded=embedded, notes=notes)
+
     def for_model(self, model: NullModel) -> Self:
-        """In the model's columns and on its device. The training sample must be the one that it was fitted to."""
+        """In the model's columns and on its device. The training sample must be the one that it was fitted to.
+
+        If that had weights and they are not given, it is dropped, and with it the sample test.
+        """
         training = model.training_sample
         data = replace(training.aligned(self.data).to(model.device), values=model.events_to_test(self.data))
         if self.train is None or self.nominal is None:

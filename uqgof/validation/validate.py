@@ -20,7 +20,7 @@ from uqgof.models.mixture.model import GaussianMixture
 from uqgof.null_model import NullModel
 from uqgof.report.terminal import progress_bar
 from uqgof.storage.checkpoint import Location
-from uqgof.two_sample import compare
+from uqgof.two_sample.compare import MIN_PVALUE, compare
 from uqgof.two_sample.comparison import SampleComparison
 from uqgof.validation.diagnosis import training_bias, worth_of
 from uqgof.validation.report import Report
@@ -68,12 +68,14 @@ def validate(
         embedding: Fit and test in it. The rows that trained it are dropped, and systematics refer to the features.
         bounds: The hard edges of the default model, as in `GaussianMixture`.
         train_weight, data_weight: One for each row.
+        max_toys: By default 2 / level, which is 79; 39 once the sample test has rejected.
         progress: Show bars on a terminal.
     """
     # Check the arguments and the samples, before a fit that can take long
     options, alpha = Options.among(locals()), positive_number("alpha", alpha, below=1)
     model = _checked_model(model, bounds, options.seed)
     samples = Samples.checked(train, data, train_weight, data_weight, embedding, options)
+    samples = samples.with_copies_merged(in_train=_will_fit_with_weights(model))
 
     # Fit
     with progress_bar("Fitting", progress):
@@ -83,22 +85,42 @@ def validate(
     nuisances = Nuisances.of_model(model, samples.systematics, options.expected, samples.nominal)
 
     # The sample test compares the data with the training sample, and takes half of alpha
-    level = alpha / 2 if train else alpha
-    names, least = model.training_sample.names, min(compare.MIN_PVALUE, level / 10)
-    comparison = compare.compare(train, data, names, nuisances, options.seed, least) if train else None
+    level, comparison = alpha / 2 if train else alpha, None
+    if train:
+        with progress_bar("Comparing the samples", progress):
+            names, min_pvalue = model.training_sample.names, min(MIN_PVALUE, level / 10)
+            comparison = compare(train, data, names, nuisances, options.seed, min_pvalue, notes=samples.notes)
 
     # The model test compares them with the fit
-    limited = replace(options, max_toys=options.max_toys or _toys_needed(level, comparison))
-    test = ModelTest(model, limited.scanning(model), nuisances)
+    options = replace(options, max_toys=options.max_toys or _toys_needed(level, comparison))
+    test = ModelTest(model, options.with_default_scan(model), nuisances)
     with progress_bar("Pseudo-experiments", progress) as advance:
         bias = training_bias(test, train)
         result = test.on(data, advance)
         findings = {} if nuisances else worth_of(model, data, alpha, options)
 
-    # Decide
-    verdict = decide(result, comparison, level)
-    tested = train, data, samples.tested, samples.held_out, samples.embedded
-    return Report(verdict, alpha, level, model, result, comparison, bias, findings, test.settings, *tested)
+    return Report(
+        verdict=decide(result, comparison, level),
+        alpha=alpha,
+        level=level,
+        model=model,
+        result=result,
+        samples=comparison,
+        bias=bias,
+        findings=findings,
+        settings=test.settings,
+        train=train,
+        data=data,
+        tested=samples.tested,
+        held_out=samples.held_out,
+        embedded=samples.embedded,
+    )
+
+
+def _will_fit_with_weights(model: NullModel) -> bool:
+    if not isinstance(model, DensityModel) or model.is_fitted:
+        return False
+    return type(model)._fit_weighted is not DensityModel._fit_weighted
 
 
 def _checked_model(model: NullModel | None, bounds: Any, seed: int) -> NullModel:

@@ -51,7 +51,7 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
 def toys(config: Config, folder: Path) -> terminal.Rows:
     run = Run(config, folder, [NULL_FILE])
     model = objects.fitted_model(run)
-    test = GoodnessOfFit(model, **vars(Options.among(objects.engine_options(config, folder)).scanning(model)))
+    test = GoodnessOfFit(model, **vars(Options.among(objects.engine_options(config, folder)).with_default_scan(model)))
     n_test = model.n_train if config["n_test"] is None else config["n_test"]
     with terminal.progress_bar("Pseudo-experiments", config["progress"]) as advance:
         null = test.simulate(n_test, shard=config["shard"], n_shards=config["n_shards"], progress=advance)
