@@ -53,7 +53,7 @@ def test_a_shift_has_the_pull_and_constraint_of_two_normal_means(train, model, w
 def test_a_shift_far_beyond_its_prior_is_not_absorbed(train, model):
     data, given = normal(4000, 1) + 6 * SHIFT, {"shift": Systematic(shift=SHIFT)}
     assert uqgof.goodness_of_fit(model, data, systematics=given, **QUICK).is_upper_limit
-    assert compare_samples(train, data, systematics=given, n_permutations=99).pvalue == 0.01
+    assert compare_samples(train, data, systematics=given, min_pvalue=1e-4).pvalue < 1e-3
 
 
 def test_the_noise_of_varied_samples_frees_nothing(model):

@@ -50,7 +50,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(bumped, tmp_path):
     assert [source[:14] for source in sources] == ["data:image/png"] * 5
     assert "script" not in dict(tags)
     assert "&lt;script&gt;" in html
-    assert "(extrapolated)" in html
+    assert "more events than expected" in html
     result = json.loads((tmp_path / "result.json").read_text(), parse_constant=pytest.fail)
     assert (result["verdict"], result["sample_pvalue"]) == ("data_differ", bumped.sample_pvalue)
     assert 0 < result["sample_pvalue"] < 1 / 400

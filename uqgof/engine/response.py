@@ -2,10 +2,13 @@
 
 (p₊ − p₋) / (p₊ + p₋) is regressed on kernels. Each of its components is then shrunk by how much of it is noise, under a
 spectrum that is fitted to them all, so that the varied samples' fluctuations do not become a direction of their own.
+A second version first fits each column and its square, and leaves only the rest to the kernels.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -18,6 +21,8 @@ from uqgof.numerics import kmeans
 from uqgof.numerics.blocks import blocks, weighted_covariance
 from uqgof.numerics.seeds import seeded
 
+Basis = Callable[[Tensor], Tensor]  # from points (N, D) to values (J, N)
+
 N_KERNELS = 300
 CANDIDATES = 4096
 KNEE = 2.0  # spreads beyond which distances are compressed
@@ -27,16 +32,58 @@ LARGEST_ASYMMETRY = 0.95
 LEAST_LIKENESS = 0.5  # the correlation from which two sides count as going the same way
 
 
+class Regression(NamedTuple):
+    """The asymmetry's components along a whitened basis."""
+
+    means: Tensor  # (J,), of the basis
+    whitening: Tensor  # (J, m)
+    spectrum: Tensor  # (m,), as are the rest
+    found: Tensor
+    variances: Tensor
+
+    @classmethod
+    def of(cls, basis: Basis, points: list[Tensor], shares: list[Tensor]) -> Self:
+        pooled, sizes = torch.cat(points), torch.cat(shares).abs()
+        sizes, width = sizes / sizes.sum(), len(basis(pooled[:1]))
+        means = sum((basis(pooled[rows]) @ sizes[rows] for rows in blocks(pooled, width, 256)), pooled.new_zeros(width))
+        spectrum, axes = torch.linalg.eigh(weighted_covariance(lambda rows: basis(pooled[rows]).T, sizes))
+        kept = spectrum > FAINTEST * spectrum[-1]
+        whitening = axes[:, kept] * spectrum[kept].rsqrt()
+
+        def terms(side: int, rows: slice) -> Tensor:
+            return (basis(points[side][rows]).T - means) @ whitening * (shares[side][rows, None] * (0.5 - side))
+
+        if len(points[0]) == len(points[1]):  # if the rows are the same events varied, most of their noise cancels
+            parts = (terms(0, rows) + terms(1, rows) for rows in blocks(points[0], N_KERNELS))
+        else:
+            parts = (terms(side, rows) for side in (0, 1) for rows in blocks(points[side], N_KERNELS))
+        found, variances = torch.stack([torch.stack([part.sum(0), part.square().sum(0)]) for part in parts]).sum(0)
+        return cls(means, whitening, spectrum[kept], found, variances)
+
+    @property
+    def trust(self) -> Tensor:
+        return _signal_shares(self.found, self.variances + 1e-30, self.spectrum / self.spectrum[-1])
+
+    @property
+    def amplitudes(self) -> Tensor:
+        return self.whitening @ (self.trust * self.found)
+
+    @property
+    def errors(self) -> Tensor:
+        return self.whitening * (self.trust * self.variances).sqrt()
+
+
 @dataclass(frozen=True, eq=False)
 class Response:
     training: TrainingSample
-    kernels: KernelBasis
+    basis: Basis
     means: Tensor  # (J,)
     amplitudes: Tensor  # (J,); all 0 if the samples show no effect
     errors: Tensor  # (J, m): independent one-sigma changes of the amplitudes
     span: float  # standard deviations between the two samples
     noise: float  # the variance of g that its errors make
     rate: float  # the change in the logarithm of the yield
+    with_trend: "Response | None" = None  # for the sample test, which would notice that kernels fade in the tails
 
     @classmethod
     def of(cls, variation: Variation, rate: float, training: TrainingSample, device: torch.device) -> Self:
@@ -47,25 +94,20 @@ class Response:
         with seeded(0, pooled.device):
             centers = kmeans.spread_out(pooled[kmeans.draw_categories(sizes, CANDIDATES)], N_KERNELS, trials=1)
         kernels = KernelBasis(centers, torch.full_like(centers[0], training.dimension / 5))
-        covariance = weighted_covariance(lambda rows: kernels(pooled[rows]).T, sizes / sizes.sum())
-        means = kernels.sums(pooled, sizes / sizes.sum())
-        spectrum, basis = torch.linalg.eigh(covariance)
-        kept = spectrum > FAINTEST * spectrum[-1]
-        whitening = basis[:, kept] * spectrum[kept].rsqrt()
-
-        def terms(side: int, rows: slice) -> Tensor:
-            return (kernels(points[side][rows]).T - means) @ whitening * (shares[side][rows, None] * (0.5 - side))
-
-        if len(points[0]) == len(points[1]):  # if the rows are the same events varied, most of their noise cancels
-            parts = (terms(0, rows) + terms(1, rows) for rows in blocks(points[0], N_KERNELS))
-        else:
-            parts = (terms(side, rows) for side in (0, 1) for rows in blocks(points[side], N_KERNELS))
-        found, variances = torch.stack([torch.stack([part.sum(0), part.square().sum(0)]) for part in parts]).sum(0)
-        trust = _signal_shares(found, variances + 1e-30, spectrum[kept] / spectrum[-1])
-        errors, noise = whitening * (trust * variances).sqrt(), float(trust @ variances) * (2 / span) ** 2
+        local, trend = (Regression.of(basis, points, shares) for basis in (kernels, _powers))
         placed = KernelBasis(centers.to(device), kernels.widths.to(device))
-        tensors = means.to(device), (whitening @ (trust * found)).to(device), errors.to(device)
-        return cls(training, placed, *tensors, span, noise, rate)
+
+        def response(basis: Basis, *parts: Regression) -> Self:
+            means, amplitudes = (
+                torch.cat(each).to(device) for each in zip(*((p.means, p.amplitudes) for p in parts), strict=True)
+            )
+            errors = torch.block_diag(*(each.errors for each in parts)).to(device)
+            noise = sum(float(each.trust @ each.variances) for each in parts) * (2 / span) ** 2
+            return cls(training, basis, means, amplitudes, errors, span, noise, rate)
+
+        explained = kernels.sums(pooled, (_powers(pooled).T - trend.means) @ trend.amplitudes * sizes / sizes.sum())
+        rest = local._replace(found=local.found - explained @ local.whitening)
+        return replace(response(placed, local), with_trend=response(partial(_with_powers, placed), trend, rest))
 
     @property
     def is_resolved(self) -> bool:
@@ -75,15 +117,21 @@ class Response:
         """g, shape (N,). With `misses` (m, n) in units of its errors, n versions that are just as likely: (N, n)."""
         amplitudes = self.amplitudes if misses is None else self.amplitudes[:, None] + self.errors @ misses
         points = _coordinates(events, self.training)
-        asymmetry = torch.cat(
-            [(self.kernels(points[r]).T - self.means) @ amplitudes for r in blocks(points, N_KERNELS)]
-        )
+        asymmetry = torch.cat([(self.basis(points[r]).T - self.means) @ amplitudes for r in blocks(points, N_KERNELS)])
         return asymmetry.clamp(-LARGEST_ASYMMETRY, LARGEST_ASYMMETRY).atanh() * (2 / self.span)
 
     def drawn(self, events: Tensor, n: int, generator: torch.Generator) -> Tensor:
         """ν g for n toys, shape (N, n), each with its own ν and its own version of g."""
         normal = torch.randn(1 + self.errors.shape[1], n, generator=generator, dtype=torch.float64, device="cpu")
         return normal[0].to(events) * self(events, normal[1:].to(events))
+
+
+def _powers(points: Tensor) -> Tensor:
+    return torch.cat([points, points.square()], 1).T
+
+
+def _with_powers(kernels: KernelBasis, points: Tensor) -> Tensor:
+    return torch.cat([_powers(points), kernels(points)])
 
 
 def _coordinates(events: Tensor, training: TrainingSample) -> Tensor:
@@ -105,7 +153,7 @@ def go_the_same_way(up: Sample, down: Sample, nominal: Sample, training: Trainin
 
     def moments(sample: Sample) -> Tensor:
         points, weights = _coordinates(sample.values, training), sample.weights_or_ones
-        return weights @ torch.cat([points, points.square()], 1) / weights.sum()
+        return _powers(points) @ weights / weights.sum()
 
     if (moments(up) - moments(nominal)) @ (moments(down) - moments(nominal)) <= 0:  # as is usual
         return False

@@ -27,7 +27,7 @@ STEEP = 10.0  # times the usual weight
 STRATUM = 128  # bundles whose events have like chances
 NEWTON_STEPS = 12
 LARGEST_TILT = 5.0
-N_MISSES = 16  # versions of a systematic's direction that stand for its error
+N_MISSES = 24
 
 
 class Pairing(NamedTuple):
@@ -56,9 +56,9 @@ class Pairing(NamedTuple):
 
 def multipliers(pool: Pool, families: Sequence[Family], pairing: Pairing, nuisances: Nuisances) -> Relabelling:
     """The normalisation and the systematics are profiled out of every sum. The pulls follow as further sums."""
-    events = torch.from_numpy(pool.values.T)
-    shifts = _shifts(nuisances, events.to(pool.device) if nuisances.responses else events)
-    directions = np.vstack([np.ones(len(pool)), shifts[: len(nuisances.responses)]])  # g
+    events = torch.from_numpy(pool.values.T).to(pool.device)
+    nuisances = Nuisances({name: each.with_trend or each for name, each in nuisances.responses.items()})
+    directions = np.vstack([np.ones(len(pool)), nuisances.directions(events).T.cpu().numpy()])  # g
     prior, h = np.diag(np.arange(len(directions)) > 0).astype(float), pairing.efficiencies
 
     best = np.zeros(len(directions))
@@ -74,6 +74,7 @@ def multipliers(pool: Pool, families: Sequence[Family], pairing: Pairing, nuisan
     scales = h * np.sqrt(own * partners)
     skews = np.sign(amplitudes) * (own - partners) / np.sqrt(own * partners)
     bundles = _bundles(skews, n_bundles(families))
+    shifts = np.vstack([directions[1:], _misses(nuisances, events, np.sqrt(pulls**2 + inverse.diagonal())[1:])])
     probes = np.vstack([h * amplitudes, masses, masses * shifts])
     terms, totals = bundle_sums(pool, families, bundles, scales, probes)
 
@@ -97,14 +98,14 @@ def multipliers(pool: Pool, families: Sequence[Family], pairing: Pairing, nuisan
     return Relabelling(observed.float(), terms, (0.5 - skew / np.sqrt(4 * skew**2 + 16)).clip(1e-9, 1 - 1e-9))
 
 
-def _shifts(nuisances: Nuisances, events: Tensor) -> Array:
-    """Independent changes of the log-density by one standard deviation: each systematic's g, and then its errors."""
-    directions, generator = nuisances.directions(events), torch.Generator().manual_seed(0)
-    shifts = [directions]
-    for response, direction in zip(nuisances.responses.values(), directions.T, strict=True):
+def _misses(nuisances: Nuisances, events: Tensor, sizes: Array) -> Array:
+    """Independent changes of the log-density that stand for the errors of the directions, at pulls of these sizes."""
+    generator = torch.Generator().manual_seed(0)
+    changes = events.new_zeros(len(events), N_MISSES if nuisances.responses else 0)
+    for response, size in zip(nuisances.responses.values(), sizes, strict=True):
         misses = torch.randn(response.errors.shape[1], N_MISSES, generator=generator, device="cpu").to(events)
-        shifts.append((response(events, misses) - direction[:, None]) / math.sqrt(N_MISSES))
-    return torch.cat(shifts, 1).T.cpu().numpy()
+        changes += (response(events, misses) - response(events)[:, None]) * (size / math.sqrt(N_MISSES))
+    return changes.T.cpu().numpy()
 
 
 def _bundles(skews: Array, most: int) -> Indices:
