@@ -23,6 +23,7 @@ import uqgof
 from uqgof.cli.tasks.studies import study_options
 from uqgof.data.sample import Sample
 from uqgof.engine.calibrations import capacity_for
+from uqgof.engine.nuisances import Nuisances
 from uqgof.engine.statistic import Statistic
 from uqgof.engine.tails import counted_pvalue
 from uqgof.numerics.seeds import derive_seed
@@ -45,13 +46,13 @@ def classifier(train, data, seed):
 
 
 def sample_test(train, data, seed):
-    return uqgof.compare_samples(train, data, n_permutations=199, seed=seed).pvalue
+    return uqgof.compare_samples(train, data, n_permutations=199, min_pvalue=0.01, seed=seed).pvalue
 
 
 def trial(trials, toys, jets, number):
     seed = trials.seed_of(number)
     model, *_ = trials.fit(seed)
-    settings = trials.options.settings(model, "bootstrap")
+    settings = trials.options.settings(model, Nuisances())
     statistic = Statistic(model, settings, capacity_for(2 * N_TRAIN), seed)
     train, rest = as_source(jets["qcd"], "the jets").split(N_TRAIN, derive_seed(seed, "train"))
     train, data = train.values.numpy(), rest.draw(N_TRAIN, seed).values.numpy()
@@ -61,7 +62,7 @@ def trial(trials, toys, jets, number):
     def on(columns, test, events):
         return test(train[:, columns], events[:, columns], number)
 
-    tests = {"tilted model": lambda events: counted_pvalue(statistic(Sample(torch.tensor(events[:, :4]))).t, toys)}
+    tests = {"tilted model": lambda events: counted_pvalue(statistic([Sample(torch.tensor(events[:, :4]))]).t, toys)}
     for label, columns in (("embedding", slice(4)), ("features", slice(4, None))):
         tests |= {f"{test.__name__}, {label}": partial(on, columns, test) for test in (sample_test, classifier)}
 

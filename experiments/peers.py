@@ -92,7 +92,10 @@ def closure_and_bump(model, seed):
     train, data, test = trial(model, seed)
     found = {"toys": test.simulate(N).statistics}
     for name, events in (("null", data), ("bump", with_bump(data, BUMP_SHARE, seed))):
-        found |= {name: test.statistic(events), f"{name} p": uqgof.compare_samples(train, events, seed=seed).pvalue}
+        found |= {
+            name: test.statistic(events),
+            f"{name} p": uqgof.compare_samples(train, events, min_pvalue=0.01, seed=seed).pvalue,
+        }
     baseline = torch.tensor(train) if found["bump p"] <= ALPHA / 2 else test.model.sample(4 * N, seed)
     first = find_boxes(Sample(baseline), Sample(torch.tensor(events)), Nuisances(), worth=N)[0]
     found["located"] = bool(first.holds(torch.tensor([BUMP])))
@@ -103,7 +106,7 @@ def thresholds(model, toys, seed):
     train, data, test = trial(model, seed)
 
     def ours(train, data, seed):
-        sample = 2 * uqgof.compare_samples(train, data, seed=seed).pvalue
+        sample = 2 * uqgof.compare_samples(train, data, min_pvalue=0.01, seed=seed).pvalue
         return sample if sample <= ALPHA else 2 * counted_pvalue(test.statistic(data), toys)
 
     def bisect(method, inject, low, high):

@@ -86,7 +86,10 @@ def halvings(folder):
     def pvalues(events, seed):
         train, data = np.array_split(np.random.default_rng(seed).permutation(events), 2)
         moved = data + 0.1 * stats.iqr(events[:, 0], scale="normal") * np.eye(events.shape[1])[0]
-        return [uqgof.compare_samples(train, each, seed=seed).pvalue for each in [data, moved][: 1 + (seed < 20)]]
+        return [
+            uqgof.compare_samples(train, each, min_pvalue=0.01, seed=seed).pvalue
+            for each in [data, moved][: 1 + (seed < 20)]
+        ]
 
     for name in FILES:
         found = Parallel(-1)(delayed(pvalues)(read(folder, name).to_numpy(), seed) for seed in range(100))

@@ -70,6 +70,7 @@ def assert_shows(page, printed, start):
     ("name", "written"),
     [
         ("verdict", "out/report.html"),
+        ("comparing", "out/ranking.csv"),
         ("analyses", "weighted.safetensors"),
         ("python", "toy.safetensors"),
         ("tilted", "tilted.safetensors"),

@@ -2,20 +2,20 @@
 
 python experiments/sample_test/false_alarms.py [--cases CASE ...] [--trials 200] [--first 0] [--jobs N]
 
-The cases are HONEST of cases.py and the further ones here. The two largest get 30% of the trials.
+The cases are HONEST of cases.py and the further ones here. The three largest get 30% of the trials.
 """
 
 import argparse
 import zlib
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
-from cases import HONEST, two
+from cases import HONEST, split, table, two
 from joblib import Parallel, delayed
 
 import uqgof
 
-LARGEST = ("jets_4d", "jets_4d_tenfold")
+LARGEST = ("jets_4d", "jets_4d_tenfold", "embedded_jets")
 
 
 def normal(dimension):
@@ -76,7 +76,15 @@ def resampled(rng):
     return {"train": rng.choice(x, 5000, p=weights / weights.sum()), "data": rng.normal(size=3000)}
 
 
+@cache
+def embedded():
+    tables = {name: table(f"jets/{name}.parquet") for name in ("qcd", "w", "top")}
+    embedding = uqgof.Embedding(4, n_per_class=7500).fit(tables)
+    return embedding.transform(embedding.unseen(tables["qcd"]))
+
+
 FURTHER = {
+    "embedded_jets": lambda rng: split(embedded(), rng, 30_000, 30_000),
     "wild_in_one_half": partial(wild_in_one_place, edge=0),
     "wild_in_one_tail": partial(wild_in_one_place, edge=1.5),
     "wild_on_both_sides": wild_on_both_sides,

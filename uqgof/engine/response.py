@@ -86,7 +86,7 @@ class Response:
     with_trend: "Response | None" = None  # for the sample test, which would notice that kernels fade in the tails
 
     @classmethod
-    def of(cls, variation: Variation, rate: float, training: TrainingSample, device: torch.device) -> Self:
+    def of(cls, variation: Variation, rate: float, training: TrainingSample, device: torch.device) -> "Response":
         *sides, span = variation
         points = [_coordinates(each.values, training) for each in sides]
         shares = [each.weights_or_ones / each.weights_or_ones.sum() for each in sides]
@@ -97,7 +97,7 @@ class Response:
         local, trend = (Regression.of(basis, points, shares) for basis in (kernels, _powers))
         placed = KernelBasis(centers.to(device), kernels.widths.to(device))
 
-        def response(basis: Basis, *parts: Regression) -> Self:
+        def response(basis: Basis, *parts: Regression) -> "Response":
             means, amplitudes = (
                 torch.cat(each).to(device) for each in zip(*((p.means, p.amplitudes) for p in parts), strict=True)
             )

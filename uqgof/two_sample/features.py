@@ -120,13 +120,14 @@ def all_families(pool: Pool) -> list[Family]:
     """Their shares were set by hand, so that no kind of difference is neglected."""
     pairs = _pairs_by_correlation(pool.covariance)
     linear = torch.arange(pool.dimension + len(pool.residuals), device="cpu")[:, None]
+    columns = np.flatnonzero(~pool.is_flag).tolist()  # a flag's mean says all about it
     families = [
         Products("shift", 0.24, 0.03, linear),
         Products("width", 0.12, 0.01, linear.repeat(1, 2)),
         Products("correlation", 0.07, 0.015, pairs[: PRODUCTS_PER_COLUMN * pool.dimension]),
-        _tails(pool, range(len(linear)), 0.05),
-        _atoms(pool),
-        *column_kernels(pool),
+        _tails(pool, [*columns, *range(pool.dimension, len(linear))], 0.05),
+        _atoms(pool, columns),
+        *column_kernels(pool, columns),
     ]
     if pool.dimension > 1:
         families += [_tails(pool, [len(linear)], 0.03, least=1), *joint_kernels(pool, pool.whitening)]
@@ -135,11 +136,11 @@ def all_families(pool: Pool) -> list[Family]:
     return [each for each in families if len(each)]
 
 
-def column_kernels(pool: Pool) -> Iterator[Family]:
+def column_kernels(pool: Pool, columns: Sequence[int]) -> Iterator[Family]:
     """Along each single column, one width apart."""
     share = 1 if pool.dimension > 1 else 6  # they then stand in for the joint kernels
     for width in COLUMN_WIDTHS:
-        views, steps = _occupied([(each / width).round() for each in pool.points[: pool.dimension]])
+        views, steps = _occupied({each: (pool.points[each] / width).round() for each in columns})
         if len(views) <= MOST_COLUMN_KERNELS or width == COLUMN_WIDTHS[0]:
             yield Bumps("local", 0.02 * share, 0.003 * share, views, steps * width, width)
 
@@ -182,18 +183,18 @@ def _pairs_by_correlation(covariance: Tensor) -> Tensor:
 
 
 def _tails(pool: Pool, views: Sequence[int], share: float, least: float = -math.inf) -> Family:
-    places, steps = _occupied([(pool.points[each] / STEP_SPACING).trunc() for each in views])
+    places, steps = _occupied({each: (pool.points[each] / STEP_SPACING).trunc() for each in views})
     kept = (steps[:, 0] != 0) & (steps[:, 0] >= least)
-    return Tails("local", share, 0.0, places[kept] + views[0], steps[kept] * STEP_SPACING)
+    return Tails("local", share, 0.0, places[kept], steps[kept] * STEP_SPACING)
 
 
-def _atoms(pool: Pool) -> Family:
-    """The values of each column that are repeated most, such as a flag's or a stuck channel's."""
-    atoms = []
-    for column in pool.points[: pool.dimension].numpy():
-        distinct, ties = np.unique(column, return_counts=True)
+def _atoms(pool: Pool, columns: Sequence[int]) -> Family:
+    """The values of each column that are repeated most, such as a marker or a stuck channel's."""
+    atoms = {}
+    for column in columns:
+        distinct, ties = np.unique(pool.points[column].numpy(), return_counts=True)
         most = np.argsort(-ties, kind="stable")[:ATOMS_PER_COLUMN]
-        atoms.append(torch.from_numpy(distinct[most[ties[most] >= LEAST_ATOM]]))
+        atoms[column] = torch.from_numpy(distinct[most[ties[most] >= LEAST_ATOM]])
     return Bumps("local", 0.015, 0.0, *_occupied(atoms), ATOM_WIDTH)
 
 
@@ -208,8 +209,10 @@ def _pair_kernels(pool: Pool, pairs: Tensor) -> Family:
     return Bumps("local", 0.07, 0.0, torch.cat(views), torch.cat(centers), PAIR_WIDTH)
 
 
-def _occupied(steps: list[Tensor]) -> tuple[Tensor, Tensor]:
+def _occupied(steps: dict[int, Tensor]) -> tuple[Tensor, Tensor]:
     """The number of each view beside each of its distinct steps, both of shape (J, 1)."""
-    distinct = [np.unique(each.numpy()) for each in steps]
-    views = np.repeat(np.arange(len(distinct)), [*map(len, distinct)])
-    return torch.from_numpy(views[:, None]), torch.from_numpy(np.concatenate(distinct)[:, None])
+    distinct = [np.unique(each.numpy()) for each in steps.values()]
+    views = np.repeat(np.array([*steps], int), np.array([*map(len, distinct)], int))
+    return torch.from_numpy(views[:, None]), torch.from_numpy(
+        np.concatenate([np.empty(0, np.float32), *distinct])[:, None]
+    )

@@ -52,6 +52,7 @@ class Pool:
         train, data = thinned(train, enough), thinned(data, enough)
         self.values = in_common_precision(train, data)  # (D, N)
         self.dimension, self.device = len(self.values), data.values.device
+        self.is_flag = np.zeros(self.dimension, bool)  # it has two values
         self.center, self.spread = np.zeros((2, self.dimension))
         coordinates = np.stack([*map(self._coordinates, range(self.dimension))])
 
@@ -91,7 +92,7 @@ class Pool:
         return float(values.min()), float(values.max())
 
     def _coordinates(self, index: int) -> NDArray[np.float32]:
-        """Of one column, whose center and spread are found on the way. Tied values share their middle rank."""
+        """Of one column, whose center, spread and kind are found on the way. Tied values share their middle rank."""
         column = self.values[index]
         distinct, place, ties = np.unique(column, return_inverse=True, return_counts=True)
         low, center, high = distinct[ties.cumsum().searchsorted(len(column) * np.array([0.05, 0.5, 0.95]))]
@@ -104,7 +105,7 @@ class Pool:
         is_rounding = gaps <= np.minimum(ROUNDING * np.abs(distinct[1:]).clip(spread), wider / 100)
         is_new = np.append(True, ~is_rounding | (ties[1:] + ties[:-1] == 2))
         distinct, place = distinct[is_new], (is_new.cumsum() - 1)[place]
-        column[:], ties = distinct[place], np.bincount(place)
+        column[:], ties, self.is_flag[index] = distinct[place], np.bincount(place), len(distinct) <= 2
 
         scores = ndtri((ties.cumsum() - ties / 2) / len(column))
         return ((scores + compressed((distinct - center) / spread)) / 2).astype(np.float32)[place]

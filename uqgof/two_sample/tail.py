@@ -17,10 +17,12 @@ from uqgof.two_sample.relabelling import Relabelling
 from uqgof.two_sample.statistic import Statistic
 
 DRAWS_AT_ONCE = 512
-POPULATION = 256
+POPULATION = (256, 1024)  # the more, the fewer numbers a relabelling has
+POPULATION_NUMBERS = 2**19
 SMALL_POPULATION = 32  # enough to show that a statistic lies far beyond the last level
 FAR_BEYOND = 15.0  # in T
-MOVES = 4  # in each round
+MOVES = 4  # in a round that keeps half
+MOST_COPIES = 10
 MOST_IDLE_ROUNDS = 8  # in which a discrete statistic takes no higher value
 ACCEPTANCE = 0.4
 KINSHIP = 2.0  # by which the copies' likeness raises the variance of an estimate
@@ -40,7 +42,8 @@ class Population:
         copied = np.resize(self._rng.permutation(np.flatnonzero(self.statistics > level)), len(lost))
         self._multipliers[lost], self.statistics[lost] = self._multipliers[copied], self.statistics[copied]
         self._sums[lost] = self._sums[copied]
-        for _ in range(MOVES):
+        copies = len(self.statistics) / (len(self.statistics) - len(lost))  # many, if the statistic is discrete
+        for _ in range(round(MOVES * min(max(copies / 2, 1), MOST_COPIES))):
             self._move(level)
 
     def _move(self, level: float) -> None:
@@ -73,7 +76,10 @@ class Tail:
         p = self.pvalue_at(observed)
         self._variance, self.is_upper_limit = (1 - p + 1 / n_draws) / (p * n_draws), p == 1 / (n_draws + 1)  # of log p
         if p <= self._fewest and least < 1 / (n_draws + 1):
-            size = SMALL_POPULATION if observed > FAR_BEYOND - math.log(least) else POPULATION
+            size = int(
+                np.clip(POPULATION_NUMBERS // (len(relabelling.terms) // 8 + len(relabelling.observed)), *POPULATION)
+            )
+            size = SMALL_POPULATION if observed > FAR_BEYOND - math.log(least) else size
             self._split(Population(relabelling, statistic, size, rng), least)
 
     def _split(self, population: Population, least: float) -> None:
