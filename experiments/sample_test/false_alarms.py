@@ -43,6 +43,11 @@ def negative_fifth(rng):
     return {"train": train, "data": data[kept][:3000], "train_weight": np.repeat([1.0, -1.0], [4000, 1000])}
 
 
+def few_against_signed(rng):
+    weights = np.where(rng.random(10_000) < 0.15, -1.0, 1.0)
+    return two(normal(1), rng, 10_000, 200) | {"train_weight": weights}
+
+
 def slices(rng):
     """A falling spectrum, simulated in four slices with equally many events."""
     edges = np.array([0, 1, 2.5, 4.5, np.inf])
@@ -89,6 +94,7 @@ FURTHER = {
     "wild_in_one_tail": partial(wild_in_one_place, edge=1.5),
     "wild_on_both_sides": wild_on_both_sides,
     "negative_fifth": negative_fifth,
+    "few_against_signed": few_against_signed,
     "slices": slices,
     "hidden_variable": hidden_variable,
     "shifted_data": shifted_data,

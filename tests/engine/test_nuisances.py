@@ -116,3 +116,14 @@ def test_two_sides_that_go_the_same_way_do_not_cancel():
         train, data + 0.2, systematics={"s": Systematic(up_weight=tilt, down_weight=1 / tilt)}
     )
     assert usual.pulls == {"s": pytest.approx(1, abs=0.3)}
+
+
+def test_the_sample_test_closes_under_a_shift_far_above_the_noise(monkeypatch):
+    monkeypatch.setattr("uqgof.engine.response.N_KERNELS", 40)
+
+    def pvalue(seed, nu):
+        train, data, given = normal(3000, seed), normal(3000, 50 + seed) + 0.2 * nu, {"s": Systematic(shift=0.2)}
+        return compare_samples(train, data, systematics=given, n_permutations=99, min_pvalue=0.5).pvalue
+
+    assert sum(pvalue(seed, 1.5) <= 0.05 for seed in range(10)) <= 3
+    assert pvalue(0, 5) <= 0.05

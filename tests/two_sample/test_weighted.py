@@ -54,3 +54,10 @@ def test_data_where_evenly_weighted_events_are_missing_do_differ():
 def test_weights_that_leave_too_little_are_inconclusive(pair):
     comparison = compare_samples(**pair)
     assert (comparison.is_inconclusive, comparison.pvalue, comparison.ranking.significance.max()) == (True, 1, 0)
+
+
+def test_a_few_data_far_from_a_signed_simulation_are_not_left_out():
+    rng = np.random.default_rng(0)
+    weights = np.where(rng.random(3000) < 0.15, -1, 1)
+    comparison = compare_samples(rng.normal(size=3000), rng.normal(5, 0.1, 50), train_weight=weights, min_pvalue=0.5)
+    assert (comparison.pvalue, comparison.notes) == (1 / 400, [])

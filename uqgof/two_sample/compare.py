@@ -135,7 +135,7 @@ def compare(
 
 def _left_out(pool: Pool, is_left_out: NDArray[np.bool_], names: Sequence[str]) -> tuple[float, str]:
     """The larger share that a sample loses, and a sentence that names the column in which those events lie farthest."""
-    share = max(abs(pool.amplitudes @ (is_left_out & side)) for side in (pool.is_data, ~pool.is_data))
+    share = max(abs(float(pool.amplitudes @ (is_left_out & side))) for side in (pool.is_data, ~pool.is_data))
     coordinates = pool.points[: pool.dimension].numpy()[:, is_left_out]
     column = int(np.abs(coordinates).mean(1).argmax())
     values, is_low = pool.values[column, is_left_out], coordinates[column] < 0

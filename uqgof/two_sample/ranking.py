@@ -113,7 +113,7 @@ def _effect(pool: Pool, family: Family, place: int, z: float, names: Sequence[st
 
 
 def _moment(kind: str, values: Array, weights: Array) -> float:
-    shares = weights / weights.sum()
+    shares, values = weights / weights.sum(), values.clip(-1e150, 1e150)  # whose squares do not overflow
     means = values @ shares
     if kind == "shift":
         return float(means[0])

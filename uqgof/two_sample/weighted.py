@@ -47,9 +47,13 @@ class Pairing(NamedTuple):
 
         # Where one side's weights are so steep that it would have next to no events, nothing can be compared.
         others = np.where(is_positive, negative.mean, positive.mean)
-        steep = np.flatnonzero((variances > STEEP * np.median(variances)) & (others > variances / 2))
+        steep = np.flatnonzero(variances > STEEP * np.median(variances))
         steep = steep[np.argsort(-variances[steep])]
-        hopeless = steep[np.cumsum(own[steep] / others[steep]) < FEWEST_TO_COMPARE]
+        is_light = others[steep] > variances[steep] / 2
+        expected, found = np.cumsum(is_light * own[steep] / others[steep]), np.cumsum(~is_light)
+        hopeless = steep[
+            (expected < FEWEST_TO_COMPARE) & (found < np.minimum(3 * FEWEST_TO_COMPARE, is_light.cumsum()))
+        ]
         is_left_out = variances > variances[hopeless].min(initial=math.inf)
         return cls(np.where(is_positive, negative.drawn, positive.drawn), ~is_left_out / variances, is_left_out)
 
