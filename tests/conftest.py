@@ -36,6 +36,7 @@ def small_constants(monkeypatch):
     monkeypatch.setattr("uqgof.engine.nuisances.SIMULATED_EVENTS", 2**13)
     monkeypatch.setattr("uqgof.validation.localization.MODEL_EVENTS", (2**12, 2**21))
     monkeypatch.setattr("uqgof.validation.localization.N_KERNELS", 50)
+    monkeypatch.setattr("uqgof.validation.validate.MIN_PVALUE", 1e-3)
 
 
 @pytest.fixture

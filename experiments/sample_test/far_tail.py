@@ -35,12 +35,8 @@ def exact():
 def counted():
     rng = np.random.default_rng(0)
     train, data = rng.normal(size=(2, 150, 2))
-    for weights, shift in [
-        (None, 0.5),
-        (None, 0.6),
-        (rng.lognormal(0, 0.7, 150), 0.55),
-        (rng.lognormal(0, 0.7, 150), 0.65),
-    ]:
+    scattered = rng.lognormal(0, 0.7, 150)
+    for weights, shift in [(None, 0.25), (None, 0.33), (scattered, 0.35), (scattered, 0.45)]:
         pair = {"train": train, "data": data + np.array([shift, 0]), "train_weight": weights}
         truth = uqgof.compare_samples(**pair, n_permutations=10**6, min_pvalue=0.5)
         z = [uqgof.compare_samples(**pair, seed=seed).significance for seed in range(SEEDS)]

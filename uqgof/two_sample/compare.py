@@ -106,17 +106,15 @@ def compare(
     pulls = dict(zip(nuisances.responses, relabelling.observed[sum(map(len, families)) :].tolist(), strict=True))
     further = [PULL_SHARE / len(pulls) for _ in pulls]
     if nuisances.rate:
-        relabelling, further = (
-            relabelling.with_normal_feature(nuisances.rate_significance(data)),
-            [*further, RATE_SHARE],
-        )
+        relabelling = relabelling.with_normal_feature(nuisances.rate_significance(data))
+        further.append(RATE_SHARE)
 
     # Hold the statistic against its null distribution
     statistic = Statistic(relabelling, families, further)
     t = -math.inf if is_inconclusive else float(statistic(relabelling.observed[None]))
     tail = Tail(relabelling, statistic, t, n_draws, min_pvalue, seed)
     return SampleComparison(
-        statistic=max(t, tail.null.min()) if is_inconclusive else t,
+        statistic=0.0 if is_inconclusive else t,
         pvalue=tail.pvalue_at(t),
         significance=tail.significance_at(t),
         significance_error=tail.significance_error,

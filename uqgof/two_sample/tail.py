@@ -70,16 +70,14 @@ class Tail:
         draws = (statistic(relabelling.sums(relabelling.draw(size, rng))) for size in sizes)
         self.null: Array = torch.cat([*draws]).double().cpu().numpy()
         self._observed, self._levels, self._log_pvalues = observed, [-math.inf], [0.0]
-        self._fewest = min(ENOUGH_EXCEEDANCES, (n_draws + 1) // 2) / (
-            n_draws + 1
-        )  # the p-value from which it is computed
-        p = self.pvalue_at(observed)
-        self._variance, self.is_upper_limit = (1 - p + 1 / n_draws) / (p * n_draws), p == 1 / (n_draws + 1)  # of log p
-        if p <= self._fewest and least < 1 / (n_draws + 1):
-            size = int(
-                np.clip(POPULATION_NUMBERS // (len(relabelling.terms) // 8 + len(relabelling.observed)), *POPULATION)
-            )
-            size = SMALL_POPULATION if observed > FAR_BEYOND - math.log(least) else size
+        self._least_counted = min(ENOUGH_EXCEEDANCES, (n_draws + 1) // 2) / (n_draws + 1)
+        p, resolution = self.pvalue_at(observed), 1 / (n_draws + 1)
+        self._variance = (1 - p + resolution) / (p * n_draws)  # of log p
+        self.is_upper_limit = p == resolution
+        if p <= self._least_counted and least < resolution:
+            is_far = observed > FAR_BEYOND - math.log(least)
+            numbers = len(relabelling.terms) // 8 + len(relabelling.observed)  # that a move handles
+            size = SMALL_POPULATION if is_far else int(np.clip(POPULATION_NUMBERS // numbers, *POPULATION))
             self._split(Population(relabelling, statistic, size, rng), least)
 
     def _split(self, population: Population, least: float) -> None:
@@ -99,9 +97,9 @@ class Tail:
         """The computed value never exceeds those that are counted, so the test stays exact at their levels."""
         t = min(t, self._observed) - TIE
         counted = float(counted_pvalue(t, self.null))
-        if counted > self._fewest or len(self._levels) == 1:
+        if counted > self._least_counted or len(self._levels) == 1:
             return counted
-        return min(math.exp(np.interp(t, self._levels[1:], self._log_pvalues[1:])), self._fewest)
+        return min(math.exp(np.interp(t, self._levels[1:], self._log_pvalues[1:])), self._least_counted)
 
     def significance_at(self, t: float) -> float:
         return -float(ndtri(min(self.pvalue_at(t), len(self.null) / (len(self.null) + 1))))

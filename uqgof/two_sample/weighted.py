@@ -51,10 +51,8 @@ class Pairing(NamedTuple):
         steep = steep[np.argsort(-variances[steep])]
         is_light = others[steep] > variances[steep] / 2
         expected, found = np.cumsum(is_light * own[steep] / others[steep]), np.cumsum(~is_light)
-        hopeless = steep[
-            (expected < FEWEST_TO_COMPARE) & (found < np.minimum(3 * FEWEST_TO_COMPARE, is_light.cumsum()))
-        ]
-        is_left_out = variances > variances[hopeless].min(initial=math.inf)
+        is_empty = (expected < FEWEST_TO_COMPARE) & (found < is_light.cumsum().clip(max=3 * FEWEST_TO_COMPARE))
+        is_left_out = variances > variances[steep[is_empty]].min(initial=math.inf)
         return cls(np.where(is_positive, negative.drawn, positive.drawn), ~is_left_out / variances, is_left_out)
 
 
