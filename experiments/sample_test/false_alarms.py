@@ -48,6 +48,13 @@ def few_against_signed(rng):
     return two(normal(1), rng, 10_000, 200) | {"train_weight": weights}
 
 
+def prescaled(rng):
+    """Of the events above a threshold, 2% are kept."""
+    train = rng.normal(size=1500)
+    train = train[(train < 1) | (rng.random(1500) < 0.02)]
+    return {"train": train, "data": rng.normal(size=1500), "train_weight": np.where(train < 1, 1, 50)}
+
+
 def slices(rng):
     """A falling spectrum, simulated in four slices with equally many events."""
     edges = np.array([0, 1, 2.5, 4.5, np.inf])
@@ -95,6 +102,7 @@ FURTHER = {
     "wild_on_both_sides": wild_on_both_sides,
     "negative_fifth": negative_fifth,
     "few_against_signed": few_against_signed,
+    "prescaled": prescaled,
     "slices": slices,
     "hidden_variable": hidden_variable,
     "shifted_data": shifted_data,

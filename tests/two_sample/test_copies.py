@@ -45,3 +45,19 @@ def test_counts_that_differ_are_not_taken_for_copies():
     train, data = np.random.default_rng(0).poisson([[50], [65]], (2, 2000))
     comparison = counted(train, data)
     assert (comparison.notes, comparison.is_exact, comparison.pvalue) == ([], True, 1 / 400)
+
+
+@pytest.mark.parametrize("decimals", [1, 3])
+def test_copies_of_rounded_values_count_once(decimals):
+    train, data = normal(500, 0).round(decimals), normal(1500, 1).round(decimals)
+    assert counted(train.repeat(4), data).pvalue == counted(train, data).pvalue
+
+
+@pytest.mark.parametrize("form", [lambda x: [float(f"{each:.2g}") for each in x], lambda x: np.exp(x.round(1))])
+def test_values_on_an_uneven_lattice_are_not_taken_for_copies(form):
+    comparison = counted(normal(1500, 0), form(normal(1500, 1) + 0.2))
+    assert (comparison.notes, comparison.pvalue) == ([], 1 / 400)
+
+
+def test_many_stuck_values_are_a_difference():
+    assert counted(normal(1500, 0), np.r_[normal(1050, 1), normal(15, 2).repeat(30)]).pvalue == 1 / 400

@@ -15,12 +15,18 @@ def wild_in_one_half(rng):
     return {"train": train, "data": rng.normal(size=800), "train_weight": weights}
 
 
+def prescaled(rng):
+    train = rng.normal(size=1500)
+    train = train[(train < 1) | (rng.random(1500) < 0.02)]
+    return {"train": train, "data": rng.normal(size=1500), "train_weight": np.where(train < 1, 1, 50)}
+
+
 def subtracted(rng):
     data = np.r_[rng.normal(size=500), rng.uniform(-5, 5, 800)]
     return {"train": rng.normal(size=800), "data": data, "data_weight": np.repeat([1, -1], [900, 400])}
 
 
-@pytest.mark.parametrize("case", [steep, wild_in_one_half, subtracted])
+@pytest.mark.parametrize("case", [steep, wild_in_one_half, prescaled, subtracted])
 def test_honest_weights_raise_few_alarms_and_hide_no_shift(case):
     def pvalue(seed, shift=0.0):
         pair = case(np.random.default_rng(seed))
@@ -61,3 +67,9 @@ def test_a_few_data_far_from_a_signed_simulation_are_not_left_out():
     weights = np.where(rng.random(3000) < 0.15, -1, 1)
     comparison = compare_samples(rng.normal(size=3000), rng.normal(5, 0.1, 50), train_weight=weights, min_pvalue=0.5)
     assert (comparison.pvalue, comparison.notes) == (1 / 400, [])
+
+
+def test_steep_weights_do_not_hide_a_marker():
+    train, data = np.random.default_rng(0).normal(size=(2, 1500))
+    data[:150] = -999
+    assert compare_samples(train, data - 0.5, train_weight=np.exp(-train / 2), min_pvalue=0.5).pvalue < 0.01

@@ -156,6 +156,7 @@ def test_both_tests_count_a_repeated_row_once():
     plain = uqgof.validate(train, data, GaussianMixture(1), **options)
     repeated = uqgof.validate(train.repeat(3), data.repeat(2), GaussianMixture(1), **options)
     assert (repeated.pvalue, repeated.sample_pvalue) == (plain.pvalue, plain.sample_pvalue)
+    assert uqgof.validate(train.repeat(3), data, repeated.model, **options).pvalue == plain.pvalue
     assert "900 rows count as 300" in str(repeated)
     assert np.isnan(repeated.anomaly_scores).tolist() == [False, True] * 200
 

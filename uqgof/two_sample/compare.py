@@ -69,7 +69,8 @@ def compare_samples(
     training.independent(tested)
     paired = {name: each.paired_with(train) for name, each in checked_systematics(systematics or {}).items()}
     rate = None if expected is None else Yield.checked(expected)
-    nuisances = Nuisances.of(paired, rate, training, nominal, nominal, device)
+    moved = with_copies_merged(nominal.counted(), tested.counted())[0].counted() if paired else nominal
+    nuisances = Nuisances.of(paired, rate, training, nominal, moved, device)
     train, data = nominal.counted().to(device), tested.counted().to(device)
     return compare(train, data, training.names, nuisances, seed, least, n_permutations)
 

@@ -15,7 +15,8 @@ Array = NDArray[np.float64]
 LEAST_COPIED_ROWS = 10
 LEAST_COPIED_SHARE = 0.01  # of a sample's distinct rows
 CLEAR_EXCESS = 5.0  # standard deviations
-STUCK = 20  # times the multiplicity that 99% of the rows stay within
+FEW, STUCK = 0.1, 5  # a share of the rows, and how many times as often as all others they are repeated
+UNEVEN = 0.5  # the median |log ratio| of neighbouring gaps, which is 1.1 for continuous values
 SPARSE_LATTICE = 10  # sites for each row
 
 
@@ -30,16 +31,15 @@ def in_common_precision(train: Sample, data: Sample) -> Array:
 
 
 def with_copies_merged(train: Sample, data: Sample) -> tuple[Sample, Sample]:
-    """Where repetition runs through a sample, a row's first copy gets the weight of all, and the others get 0.
-
-    Honest ties are as common between the samples as within each, whereas copies lie within one.
-    """
+    """Where repetition runs through a sample, a row's first copy gets the weight of all, and the others get 0."""
     hashes = pd.util.hash_pandas_object(pd.DataFrame(in_common_precision(train, data).T), index=False)
     rows, distinct = pd.factorize(hashes)
     if len(rows) - len(distinct) < LEAST_COPIED_ROWS:
         return train, data
     of_train, of_data = np.split(rows, [len(train)])
-    pooled = np.bincount(rows)
+    pooled = np.add(
+        *(np.bincount(each, minlength=len(distinct)) // _common_factor(each) for each in (of_train, of_data))
+    )
     return _merged(train, of_train, pooled), _merged(data, of_data, pooled)
 
 
@@ -52,21 +52,42 @@ def notes_on_copies(given: Sequence[Sample], merged: Sequence[Sample]) -> Iterat
 def _merged(sample: Sample, rows: NDArray[np.intp], pooled: NDArray[np.intp]) -> Sample:
     """`rows` numbers the sample's distinct rows, and `pooled` counts each of those in both samples."""
     distinct, first, place, counts = np.unique(rows, return_index=True, return_inverse=True, return_counts=True)
-    chances = (len(rows) / pooled.sum()) ** pooled[pooled > 1]  # that all of a row's ties fall into this sample
-    excess = ((counts > 1) & (counts == pooled[distinct])).sum() - chances.sum()
-    noise = np.sqrt(chances @ (1 - chances))
-    if excess < max(LEAST_COPIED_ROWS, LEAST_COPIED_SHARE * len(distinct), CLEAR_EXCESS * noise):
+    weights = sample.weights_or_ones.cpu().numpy()
+    if (factor := _common_factor(rows)) > 1:
+        owners, groups = np.empty_like(rows), np.lexsort((weights, rows)).reshape(-1, factor)
+        owners[groups] = groups[:, :1]
+    elif _keeps_to_itself(counts, pooled[distinct], pooled) and not _is_discrete(sample.values.cpu().numpy()[first]):
+        owners = np.where(
+            _is_stuck(counts, np.bincount(place, weights).astype(float))[place], np.arange(len(rows)), first[place]
+        )
+    else:
         return sample
-    if _fills_a_lattice(sample.values.cpu().numpy()[first]):
-        return sample
-    is_stuck = counts > STUCK * np.quantile(counts, 0.99, method="lower")
-    owner = np.where(is_stuck[place], np.arange(len(rows)), first[place])
-    weights = np.bincount(owner, sample.weights_or_ones.cpu().numpy(), len(rows))
-    return replace(sample, weights=torch.from_numpy(weights).to(sample.values.device))
+    return replace(sample, weights=torch.from_numpy(np.bincount(owners, weights, len(rows))).to(sample.values.device))
 
 
-def _fills_a_lattice(rows: Array) -> bool:
-    """Whether the distinct rows of counts or rounded values leave so few sites free that they must repeat."""
-    gaps = (np.diff(np.unique(column)) for column in rows.T)
-    log_sites = sum(np.log((len(each) + 1) * np.median(each) / each.min()) for each in gaps if len(each))
-    return bool(log_sites < np.log(SPARSE_LATTICE * len(rows)))
+def _common_factor(rows: NDArray[np.intp]) -> int:
+    """Of all multiplicities. Ties have none, so it shows copies even among counts and rounded values."""
+    counts = np.unique(rows, return_counts=True)[1]
+    return int(np.gcd.reduce(counts)) if len(counts) >= 2 * LEAST_COPIED_ROWS else 1
+
+
+def _keeps_to_itself(counts: NDArray[np.intp], in_both: NDArray[np.intp], pooled: NDArray[np.intp]) -> bool:
+    """Honest ties are as common between the samples as within each, whereas copies lie within one."""
+    chances = (counts.sum() / pooled.sum()) ** pooled[pooled > 1]  # that all of a row's ties fall into this sample
+    excess, noise = ((counts > 1) & (counts == in_both)).sum() - chances.sum(), np.sqrt(chances @ (1 - chances))
+    return bool(excess >= max(LEAST_COPIED_ROWS, LEAST_COPIED_SHARE * len(counts), CLEAR_EXCESS * noise))
+
+
+def _is_discrete(rows: Array) -> bool:
+    """Whether distinct rows crowd a lattice, as counts and rounded values do. Its neighbouring gaps are alike."""
+    values = [np.unique(column) for column in rows.T]
+    unevenness = (np.median(np.abs(np.diff(np.log(np.diff(each))))) for each in values if len(each) > 2)
+    is_crowded = np.log([*map(len, values)]).sum() < np.log(SPARSE_LATTICE * len(rows))
+    return bool(is_crowded) and all(each < UNEVEN for each in unevenness)
+
+
+def _is_stuck(counts: NDArray[np.intp], weights: Array) -> NDArray[np.bool_]:
+    """The few rows that are repeated far more often than all others, and whose weights do not make up for it."""
+    levels = np.unique(counts[counts >= np.quantile(counts, 1 - FEW, method="lower")])
+    least = levels[1:][levels[1:] >= STUCK * levels[:-1]].min(initial=counts.max() + 1)
+    return (counts >= least) & (np.abs(weights) >= STUCK * np.median(np.abs(weights)))

@@ -56,12 +56,12 @@ class Binomials(NamedTuple):
         )
 
     def significances(self, sums: Tensor) -> Tensor:
-        """The signed root of the likelihood ratio. Beyond the binomial's range it goes on as a normal one's does."""
+        """The signed root of the likelihood ratio. Beyond the binomial's range, its square grows in proportion."""
         excess = sums * (self.scales.sign() / self.jumps)
         inner = excess.clamp(-0.999 * self.high, 0.999 * self.low)
         half = (inner / self.high).log1p_().mul_(self.high + inner)
         half.addcmul_((inner / -self.low).log1p_(), self.low - inner)
-        half.addcmul_((excess - inner).mul_(excess + inner), (1 / self.high + 1 / self.low) / 2)
+        half.mul_(excess.div(inner).nan_to_num_(1))
         return half.clamp_(min=0).mul_(2).sqrt_().copysign_(excess)
 
     @property

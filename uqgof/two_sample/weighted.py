@@ -42,7 +42,7 @@ class Pairing(NamedTuple):
         """A simulated training sample can be `worth` fewer events than it holds."""
         is_positive, own = pool.amplitudes > 0, np.abs(pool.amplitudes)
         positive, negative = Side.of(pool, is_positive), Side.of(pool, ~is_positive)
-        negative = Side(*(each.clip(1 / worth) for each in negative))
+        negative = Side(negative.mean.clip(1 / worth), negative.drawn.clip(1 / worth))
         variances = positive.mean + negative.mean
 
         # Where one side's weights are so steep that it would have next to no events, nothing can be compared.
@@ -52,7 +52,8 @@ class Pairing(NamedTuple):
         is_light = others[steep] > variances[steep] / 2
         expected, found = np.cumsum(is_light * own[steep] / others[steep]), np.cumsum(~is_light)
         is_empty = (expected < FEWEST_TO_COMPARE) & (found < is_light.cumsum().clip(max=3 * FEWEST_TO_COMPARE))
-        is_left_out = variances > variances[steep[is_empty]].min(initial=math.inf)
+        is_empty &= np.diff(variances[steep], append=0) < 0  # tied events go together
+        is_left_out = variances >= variances[steep[is_empty]].min(initial=math.inf)
         return cls(np.where(is_positive, negative.drawn, positive.drawn), ~is_left_out / variances, is_left_out)
 
 

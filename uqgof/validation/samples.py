@@ -14,6 +14,7 @@ from uqgof.data.events import EventsLike
 from uqgof.data.sample import Sample, as_sample
 from uqgof.data.systematic import Systematic
 from uqgof.data.training import TrainingSample
+from uqgof.density import DensityModel
 from uqgof.embedding.model import Embedding
 from uqgof.engine.options import Options
 from uqgof.errors import InputError
@@ -102,13 +103,16 @@ class Samples:
         seen_rows = {role: int(each.sum()) for role, each in seen.items()}
         return replace(samples, tested=tested, embedded=Embedded(embedding, seen_rows, features))
 
-    def with_copies_merged(self, in_train: bool) -> Self:
+    def with_copies_merged(self, model: NullModel) -> Self:
         """So that the model test too counts a repeated row as one weighted event."""
         if self.train is None or self.held_out:  # random halves share their copies
             return self
         values = self.data.in_order(self.train.columns, self.train.values.shape[1], self.train.positions)
         train, data = with_copies_merged(self.train, replace(self.data, values=values))
-        train, data = train if in_train else self.train, replace(data, values=self.data.values)
+        train, data = (
+            train if _can_train(model, train.counted()) else self.train,
+            replace(data, values=self.data.values),
+        )
         kept, tested = (data.weights_or_ones != 0).cpu().numpy(), self.tested.copy()
         tested[tested] = kept
         embedded = self.embedded and replace(self.embedded, features=self.embedded.features[kept])
@@ -132,3 +136,10 @@ class Samples:
         if math.isinf(model.mean_sample_size) and not np.isclose(train.effective_size, training.effective_size):
             raise InputError("the model was fitted with other weights than train_weight")
         return replace(self, train=train, data=data, nominal=training.aligned(self.nominal))
+
+
+def _can_train(model: NullModel, merged: Sample) -> bool:
+    """Whether the model was fitted to the merged rows, or can be."""
+    if isinstance(model, DensityModel) and not model.is_fitted:
+        return type(model)._fit_weighted is not DensityModel._fit_weighted
+    return model.training_sample.size == len(merged)

@@ -75,7 +75,7 @@ def validate(
     options, alpha = Options.among(locals()), positive_number("alpha", alpha, below=1)
     model = _checked_model(model, bounds, options.seed)
     samples = Samples.checked(train, data, train_weight, data_weight, embedding, options)
-    samples = samples.with_copies_merged(in_train=_will_fit_with_weights(model))
+    samples = samples.with_copies_merged(model)
 
     # Fit
     with progress_bar("Fitting", progress):
@@ -115,12 +115,6 @@ def validate(
         held_out=samples.held_out,
         embedded=samples.embedded,
     )
-
-
-def _will_fit_with_weights(model: NullModel) -> bool:
-    if not isinstance(model, DensityModel) or model.is_fitted:
-        return False
-    return type(model)._fit_weighted is not DensityModel._fit_weighted
 
 
 def _checked_model(model: NullModel | None, bounds: Any, seed: int) -> NullModel:
