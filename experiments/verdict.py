@@ -1,7 +1,7 @@
 """Closure of the whole of `validate`, its verdicts on real files, and its trust horizon. All with default settings.
 
 python experiments/verdict.py toy | twice | heavy | bounded
-python experiments/verdict.py halvings | files | horizons  FOLDER
+python experiments/verdict.py files | horizons  FOLDER
 
 The folder holds the CMS Open Data files under cms/, and simulated QCD jets as jets/qcd.parquet.
 """
@@ -11,7 +11,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-from joblib import Parallel, delayed
 from scipy import stats
 
 import uqgof
@@ -80,23 +79,6 @@ def read(folder, name):
     return uqgof.read_events(Path(folder, name), FILES[name])[:N_TRAIN]
 
 
-def halvings(folder):
-    """The sample comparison alone. For power, the first column of one half is moved by a tenth of its spread."""
-
-    def pvalues(events, seed):
-        train, data = np.array_split(np.random.default_rng(seed).permutation(events), 2)
-        moved = data + 0.1 * stats.iqr(events[:, 0], scale="normal") * np.eye(events.shape[1])[0]
-        return [
-            uqgof.compare_samples(train, each, min_pvalue=0.01, seed=seed).pvalue
-            for each in [data, moved][: 1 + (seed < 20)]
-        ]
-
-    for name in FILES:
-        found = Parallel(-1)(delayed(pvalues)(read(folder, name).to_numpy(), seed) for seed in range(100))
-        null, power = np.array([each[0] for each in found]), sum(each[1] <= 0.05 for each in found[:20])
-        print(f"{name}: median p {np.median(null):.2f}, {np.mean(null <= 0.05):.0%} rejected; moved: {power} of 20")
-
-
 def files(folder):
     for name, model in [*((name, None) for name in FILES), ("jets/qcd.parquet", uqgof.GaussianMixture(2))]:
         start = time.perf_counter()
@@ -121,7 +103,7 @@ def horizons(folder):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (toy, twice, heavy, bounded, halvings, files, horizons)}
+    studies = {study.__name__: study for study in (toy, twice, heavy, bounded, files, horizons)}
     name, *arguments = sys.argv[1:] or [""]
     if name not in studies:
         sys.exit(__doc__)

@@ -11,7 +11,7 @@ from scipy import stats
 
 import uqgof
 
-NEAR_FIVE_SIGMA = {"bump": 2.5, "ripple": 1.9, "w_jets": 1.6, "exponential_tail": 1.6, "weighted_shift": 1.3}
+NEAR_FIVE_SIGMA = {"bump": 2.0, "ripple": 1.4, "w_jets": 2.0, "exponential_tail": 1.6, "weighted_shift": 1.3}
 SEEDS = 10
 
 
