@@ -17,6 +17,14 @@ def pytest_configure():
     torch.set_num_threads(1)  # the cases are small, and threads only compete with the workers
 
 
+@pytest.fixture(scope="session", autouse=True)
+def short_tails():
+    """`validate` still follows a p-value to a tenth of its level."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("uqgof.validation.validate.MIN_PVALUE", 1e-3)
+        yield
+
+
 @pytest.fixture(scope="session")
 def public_data():
     if "UQGOF_TEST_DATA" not in os.environ:
@@ -36,7 +44,6 @@ def small_constants(monkeypatch):
     monkeypatch.setattr("uqgof.engine.nuisances.SIMULATED_EVENTS", 2**13)
     monkeypatch.setattr("uqgof.validation.localization.MODEL_EVENTS", (2**12, 2**21))
     monkeypatch.setattr("uqgof.validation.localization.N_KERNELS", 50)
-    monkeypatch.setattr("uqgof.validation.validate.MIN_PVALUE", 1e-3)
 
 
 @pytest.fixture

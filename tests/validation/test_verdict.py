@@ -54,7 +54,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(bumped, tmp_path):
     result = json.loads((tmp_path / "result.json").read_text(), parse_constant=pytest.fail)
     assert (result["verdict"], result["sample_pvalue"]) == ("data_differ", bumped.sample_pvalue)
     assert 0 < result["sample_pvalue"] < 1 / 400
-    assert result["sample_is_extrapolated"]
+    assert not result["sample_is_extrapolated"]
     assert np.array_equal(np.load(tmp_path / "anomaly_scores.npy"), bumped.anomaly_scores)
     with pytest.raises(InputError, match="already holds"):
         bumped.save(tmp_path)

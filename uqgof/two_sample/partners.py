@@ -3,8 +3,7 @@
 Events with a positive amplitude (the data, and training events of negative weight) are one side, and those with a
 negative amplitude the other. A place where one side has no events has no weights to tell its noise by, so the weights
 are modelled: a smooth trend in their logarithm, which extrapolates, times a residual from the same part of the space.
-A second model has steps in place of the trend, and is taken if it is clearly better. Otherwise the larger weights
-of the two are.
+A second model has steps in place of the trend. If neither is clearly better, the larger weights of the two are taken.
 """
 
 import math
@@ -48,8 +47,8 @@ class Side(NamedTuple):
             return cls(same := np.full(len(pool), np.exp(logs[members][0])), same)
         smooth = cls._about(*_trend(pool, members, logs), LEAST_PART, pool, members)
         stepped = cls._about(np.zeros(len(pool)), np.zeros(len(pool)), 1, pool, members)  # as prescales are
-        if stepped.misfit < smooth.misfit - CLEAR_GAIN:
-            return stepped
+        if abs(stepped.misfit - smooth.misfit) > CLEAR_GAIN:
+            return min(stepped, smooth, key=lambda side: side.misfit)
         larger = np.where(smooth.mean >= stepped.mean, smooth[:2], stepped[:2])
         return cls(larger[0], larger[1])
 
