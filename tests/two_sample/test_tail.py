@@ -13,7 +13,7 @@ def test_the_far_tail_of_a_flag_is_the_hypergeometric_one(in_train, in_data):
     comparison = compare_samples(train, data, min_pvalue=1e-16)
     assert not comparison.is_upper_limit
     assert comparison.significance == pytest.approx(exact, abs=3 * comparison.significance_error)
-    assert comparison.significance_error < 0.15
+    assert comparison.significance_error < 0.1
 
 
 @pytest.mark.parametrize("weights", [None, np.exp(0.5 * normal(100, 2))])
