@@ -1,20 +1,26 @@
 """What the training sample says of the model's bias, and the trust horizon that follows.
 
-The training sample's sums, scaled to N events, hold the bias that a test on N events would see, and noise of a known
-distribution. The horizon is the N at which the bias lifts the statistic by one spread of its null.
+The training sample's means, less the predicted ones, are the bias plus the noise that the fit has not absorbed. The
+horizon is the N at which a bias of that size lifts the statistic by one spread of its null.
 """
 
 import math
 from typing import NamedTuple
 
+import numpy as np
 from scipy import optimize
 
 from uqgof.data.sample import Sample
-from uqgof.engine import chi2, scan
-from uqgof.engine.statistic import Statistic
+from uqgof.engine import chi2
+from uqgof.engine.computed.allowance import Allowance
+from uqgof.engine.computed.comparison import Comparison, Observed
+from uqgof.engine.computed.prediction import Covariance
+from uqgof.engine.computed.statistic import ComputedStatistic
+from uqgof.engine.nuisances import Nuisances
 
 SHOWN = 0.05  # the p-value from which the training sample counts as showing a bias
 NOTICED = 0.16  # the p-value of a statistic one spread above its null
+LEAST_LEFT = 0.05  # of a feature's noise, since no fit absorbs all that it could
 FEWEST_EVENTS = 10
 FARTHEST = 100  # times N_train
 
@@ -24,29 +30,29 @@ class Bias(NamedTuple):
     horizon: float  # infinite if no bias is seen
 
 
-def bias_of(statistic: Statistic, train: Sample) -> Bias:
-    features, n_train = statistic.features, len(train)
-    sums = features.sums(train)
-    noise = statistic.chi2_weights(n_train, in_sample=True)
-    broad = math.exp(chi2.log_tail(noise, statistic.likelihood_ratio(sums).t))
-    narrow = math.exp(scan.log_pvalue(features, sums, in_sample=True))
+def bias_of(statistic: ComputedStatistic, train: Sample, allowance: Allowance) -> Bias:
+    prediction, observed = statistic.prediction, Observed.of(statistic.prediction, train)
+
+    def t(observed: Observed, uncertainty: Covariance, is_noiseless: bool) -> float:
+        found = Comparison.of(prediction, observed, uncertainty, Nuisances())
+        return statistic.combined(statistic.log_pvalues(found, is_noiseless=is_noiseless))
+
+    # Unequal weights carry the noise of heavy events to other places, as the fit's uncertainty says.
+    absorbed = prediction.spanned.scaled((1 - LEAST_LEFT) * observed.weights)
+    left = observed._replace(noise=observed.noise.plus(absorbed, -1))
+    carried = Allowance(inflation=float(train.weight_variance is not None)).covariance(prediction)
+    pvalue = chi2.pvalue_from(statistic.log_pvalue(t(left, carried, False))[0])
+
+    usual, noticed = np.exp(np.quantile(statistic.null, [0.5, 1 - NOTICED]))
+    uncertainty = allowance.covariance(prediction)
 
     def lift(log_n: float) -> float:
-        """Positive beyond the horizon."""
-        n = math.exp(log_n)
-        scaled, lifts = sums.scaled_to(n), []
-        if 2 * broad <= SHOWN:
-            shift = statistic.likelihood_ratio(scaled).t - float(statistic.chi2_weights(n, in_sample=True).sum())
-            lifts.append(math.asinh(shift / math.sqrt(2 * (statistic.chi2_weights(n) ** 2).sum())) - math.asinh(1))
-        if 2 * narrow <= SHOWN:
-            lifts.append(math.asinh(math.log(NOTICED) - scan.log_pvalue(features, scaled)))
-        return max(lifts, default=-1.0)
+        """Positive beyond the horizon. Without noise, idle measures add about 1 to eᵀ, and not the usual amount."""
+        sized = Observed.counted(prediction, observed.means, math.exp(log_n))
+        return math.asinh(t(sized, uncertainty, True) - math.log(1 + noticed - usual))
 
-    pvalue = max(min(1.0, 2 * broad, 2 * narrow), chi2.SMALLEST_PVALUE)
-    low, step = math.log(FEWEST_EVENTS), math.log(8)
-    while low < math.log(FARTHEST * n_train):  # upwards: far beyond the horizon the solver has hard work
-        if lift(low + step) > 0:
-            crossing = low if lift(low) > 0 else optimize.brentq(lift, low, low + step, xtol=0.05)
-            return Bias(pvalue, float(f"{math.exp(crossing):.2g}"))
-        low += step
-    return Bias(pvalue, math.inf)
+    low, high = math.log(FEWEST_EVENTS), math.log(FARTHEST * train.effective_size)
+    if pvalue > SHOWN or lift(high) <= 0:
+        return Bias(pvalue, math.inf)
+    crossing = low if lift(low) > 0 else optimize.brentq(lift, low, high, xtol=0.05)
+    return Bias(pvalue, float(f"{math.exp(crossing):.2g}"))

@@ -1,4 +1,4 @@
-"""The four null distributions: the SIGMA paper's three ways to make a pseudo-experiment, and one that needs none."""
+"""The calibrations: the SIGMA paper's three ways to make a pseudo-experiment, and two that compute their tails."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +13,7 @@ from uqgof.data.sample import Sample
 from uqgof.data.weights import WeightVariance, draw_like
 from uqgof.engine.settings import Settings
 from uqgof.engine.statistic import Statistic
-from uqgof.engine.workers import Workers, first_line
+from uqgof.engine.workers import WORKER_STARTUP_SECONDS, Workers, first_line
 from uqgof.errors import InputError
 from uqgof.null_model import NullModel
 from uqgof.numerics.seeds import derive_seed
@@ -22,9 +22,10 @@ LARGEST_DRAW = 2**20  # events; a larger toy is put together from independent dr
 
 
 class Toy(NamedTuple):
-    t: float  # NaN if it failed
+    t: float  # NaN if it failed. For the computed calibration, the excess of `Allowance`.
     converged: bool
     error: str | None = None
+    inflation: float | None = None  # for the computed calibration
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Experiment:
 
     def workers(self, n_jobs: int) -> Workers:
         n_features = self.settings.kernels.n + self.settings.profiled * self.model.n_parameters
+        if self.settings.computed:  # a few quick refits are over before workers would be up
+            return Workers.of(n_jobs, self.model.device, seconds_alone=3 * WORKER_STARTUP_SECONDS)
         return Workers.suited_to(self.model, n_jobs, n_features)
 
 
@@ -85,10 +88,15 @@ def gaussian_toy(experiment: Experiment, number: int) -> list[Toy]:
 
 def bootstrap_toy(experiment: Experiment, number: int) -> list[Toy]:
     """The whole analysis again with the fit as the truth: new training events, a cold refit, new test events."""
-    seed, (batch, place) = experiment.toy_seed(number), divmod(number, experiment.model.refits_at_once)
-    refits = _refits_of(experiment, batch) if experiment.model.refits_at_once > 1 else []
-    statistics = statistics_for(experiment, refits[place] if refits else experiment.model.cold_refit(seed), seed)
+    seed = experiment.toy_seed(number)
+    statistics = statistics_for(experiment, refit_of(experiment, number), seed)
     return [_evaluate(experiment, each, experiment.model, n, seed) for n, each in statistics.items()]
+
+
+def refit_of(experiment: Experiment, number: int) -> NullModel:
+    batch, place = divmod(number, experiment.model.refits_at_once)
+    refits = _refits_of(experiment, batch) if experiment.model.refits_at_once > 1 else []
+    return refits[place] if refits else experiment.model.cold_refit(experiment.toy_seed(number))
 
 
 @lru_cache(maxsize=1)
@@ -133,12 +141,14 @@ def run_toy(make: MakeToy, experiment: Experiment, number: int) -> list[Toy]:
 
 
 class Calibration(NamedTuple):
-    toy: MakeToy | None  # None: the null is a weighted χ²
+    toy: MakeToy | None  # None: the p-value is not counted among toys
     profiled: bool = True
     linear_only: bool = False
 
 
+COMPUTED = "computed"
 CALIBRATIONS = {
+    COMPUTED: Calibration(None),
     "bootstrap": Calibration(bootstrap_toy),
     "gaussian": Calibration(gaussian_toy, linear_only=True),
     "asymptotic": Calibration(None),

@@ -48,10 +48,6 @@ class Sums(NamedTuple):
         features, kernels = self.features + other.features, self.kernels + other.kernels
         return Sums(features, kernels, self.n + other.n, self.n_strays + other.n_strays, self.weight_variance)
 
-    def scaled_to(self, n_events: float) -> "Sums":
-        factor = n_events / (self.n + self.n_strays)
-        return Sums(factor * self.features, factor * self.kernels, factor * self.n, factor * self.n_strays)
-
 
 def padded(vector: Tensor, size: int) -> Tensor:
     return torch.nn.functional.pad(vector, (0, size - len(vector)))

@@ -7,7 +7,7 @@ import torch
 from uqgof.data.events import EventsLike, by_row
 from uqgof.data.sample import Sample, as_sample
 from uqgof.data.systematic import Systematic
-from uqgof.engine.bias import Bias, bias_of
+from uqgof.engine.bias import Bias
 from uqgof.engine.fixed_points import AtFixedPoints, Predictor
 from uqgof.engine.kernels import Kernels
 from uqgof.engine.model_test import ModelTest
@@ -27,13 +27,15 @@ class GoodnessOfFit(ModelTest):
     Args:
         systematics: A `Systematic` for each name, profiled together with the fit's uncertainty.
         expected: The number of events that the data should hold, or (number, error). None: only the shape counts.
-        calibration: "bootstrap", "gaussian", "asymptotic" or "point". None: the model's default.
+        calibration: "computed", as in `validate`; or "bootstrap", "gaussian", "asymptotic" or "point", for the
+            statistic of the SIGMA paper. None: "computed" with a scan, and else the model's default.
         kernels: Where, and at what resolution, to look for a discrepancy. None: `Kernels()`.
         lambda_max: Profile only the directions with at most this variance, in the units of θ, as the SIGMA paper does.
             None: a rule that does not depend on units.
-        scan: Combine t with a search among narrower kernels, as `validate` does.
+        scan: Also search among narrower kernels, as `validate` does.
         reference_size: The events on which the model's expectations are taken. None: enough for its size.
-        n_toys: How many pseudo-experiments. None: stop as soon as the answer is clear.
+        n_toys: How many pseudo-experiments. None: 10 to 40 refits for the computed calibration, and the others stop
+            as soon as the answer is clear.
         max_toys: Where that search ends if the answer stays "significant"; 199 by default.
         null: Toys made earlier for this model, these settings and this many events. They are all used, and
             more are made only if `n_toys` asks for more.
@@ -72,20 +74,22 @@ class GoodnessOfFit(ModelTest):
         return self.on(self._checked(data, data_weight), progress)
 
     def statistic(self, data: EventsLike, data_weight: EventsLike | None = None) -> float:
-        """t alone, with no calibration."""
-        return self._observe(self._checked(data, data_weight)).t
+        """The statistic alone. Only that of the computed calibration needs its toys."""
+        checked = self._checked(data, data_weight)
+        return self.on(checked, silent).statistic if self.settings.computed else self._observe(checked).t
 
-    def bias(self, train: EventsLike) -> Bias:
+    def bias(self, train: EventsLike, train_weight: EventsLike | None = None) -> Bias:
         """Whether the model's own training events show a bias in it, and from what N_test on it matters."""
-        events = self.model.training_sample.align(train, "the training sample").to(self.model.device)
-        if self.model.training_sample.weighted:
-            raise InputError("the bias of a fit to weighted events cannot be told from its noise here")
-        return bias_of(self.statistic_for(len(events)), Sample(events))
+        training = self.model.training_sample
+        events = training.aligned(as_sample(train, "the training sample", train_weight, "train_weight")).counted()
+        if training.weighted and not events.weight_variance:
+            raise InputError("the model was fitted to weighted events; give their weights as train_weight")
+        return self.training_bias(events.to(self.model.device))
 
     def simulate(
         self, n_test: int, *, shard: int = 0, n_shards: int = 1, progress: Progress = silent
     ) -> NullDistribution:
-        """The null distribution for data sets of `n_test` events: `n_toys` toys, 199 by default.
+        """The null distribution for data sets of `n_test` events: `n_toys` toys, by default the most that a test makes.
 
         Separate jobs can each make one of `n_shards` shards, which merge into the toys of a single run.
         """

@@ -42,9 +42,11 @@ def n_halvings(dimension: int) -> int:
 
 
 def scanned_widths(widths: Tensor, training: TrainingSample) -> list[Tensor]:
-    """Halvings of the widths, but none so narrow that it would see the rounding of a column."""
-    least = 0 * widths if training.resolution is None else WIDTH_PER_STEP * training.resolution.to(widths)
-    return [(widths / 2**step).maximum(least) for step in range(1, n_halvings(len(widths)) + 1)]
+    return [no_finer_than_rounding(widths / 2**step, training) for step in range(1, n_halvings(len(widths)) + 1)]
+
+
+def no_finer_than_rounding(widths: Tensor, training: TrainingSample) -> Tensor:
+    return widths if training.resolution is None else widths.maximum(WIDTH_PER_STEP * training.resolution.to(widths))
 
 
 class KernelBasis:
@@ -86,9 +88,10 @@ class KernelBasis:
         return (self._exponents @ terms).clamp_(-100, 0).exp2_()
 
     def sums(self, events: Tensor, weights: Tensor | None = None) -> Tensor:
+        """Σ w·k, for weights (N,) or (N, K)."""
         pieces = ((self(events[rows]), rows) for rows in blocks(events, len(self), least=256))
         parts = (values.sum(1) if weights is None else values @ weights[rows] for values, rows in pieces)
-        return sum(parts, events.new_zeros(len(self)))
+        return sum(parts, events.new_zeros(len(self), *(() if weights is None else weights.shape[1:])))
 
     def deviations(self, model: NullModel, events: Tensor, weights: Tensor) -> Tensor:
         """Each kernel's standard deviation under the model: exact if possible, else on the weighted events."""

@@ -1,13 +1,17 @@
-"""The model test of the SIGMA paper: a statistic, its calibration and the p-value."""
+"""The model test: a statistic, its calibration and the p-value."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from uqgof.data.sample import Sample
+from uqgof.engine.bias import Bias, bias_of
 from uqgof.engine.calibrations import CALIBRATIONS, Experiment, capacity_for
+from uqgof.engine.computed.allowance import CEILING, Allowance, RefitToy, can_refit, refits_needed
+from uqgof.engine.computed.statistic import ComputedStatistic, Outcome
 from uqgof.engine.nuisances import Nuisances
 from uqgof.engine.null_distribution import NullDistribution
 from uqgof.engine.options import Options
@@ -28,20 +32,16 @@ class ModelTest:
         self.model = copy.deepcopy(model)  # what is built here must not go stale if the user fits hers again
         self.options, self.calibration = options, options.calibration_for(model)
         self.settings = options.settings(model, nuisances)
+        if self.settings.computed and can_refit(model):
+            self.options = replace(options, n_toys=options.n_toys or min(refits_needed(model), options.most_toys))
+        self._last_computed: ComputedStatistic | None = None
         self._built: dict[int, Statistic] = {}
         self._streams: dict[str, ToyStream] = {}
 
     def on(self, data: Sample, progress: Progress) -> Result:
-        options, nuisances, n = self.options, self.settings.nuisances, round(data.effective_size)
-        null, observed = self._given_toys(data), self._observe(data)
-        constraints = self.statistic_for(n).constraints(n).tolist()
-        if CALIBRATIONS[self.calibration].toy is None:
-            tail = asymptotic_tail(self._chi2_weights(data), observed.t, options.seed)
-        else:
-            stream, sequential = self._stream_for(data), options.n_toys is None
-            null = stream.take(stream.keys, progress, observed.t if sequential else None)
-            tail = toy_tail(null, observed.t, sequential)
-        fitted = zip(nuisances.responses.items(), observed.pulls.tolist(), constraints, strict=True)
+        options, nuisances = self.options, self.settings.nuisances
+        (observed, constraints, tail), null = (self._computed if self.settings.computed else self._counted)(data, progress)
+        fitted = zip(nuisances.responses.items(), observed.pulls.tolist(), constraints.tolist(), strict=True)
         return Result(
             statistic=observed.t,
             **tail._asdict(),
@@ -70,6 +70,40 @@ class ModelTest:
             null=null,
         )
 
+    def training_bias(self, train: Sample, result: Result | None = None) -> Bias:
+        """With the allowance of a computed `result`; else with the fit's uncertainty at first order."""
+        if result and self.settings.computed:
+            return bias_of(self._computed_for(round(result.n_effective_test)), train, self._allowance(result.null))
+        return bias_of(self._computed_for(round(train.effective_size)), train, Allowance())
+
+    def _computed(self, data: Sample, progress: Progress) -> tuple[Outcome, NullDistribution]:
+        null = self._given_toys(data)
+        if can_refit(self.model):
+            stream = self._stream_for(data)
+            null = stream.take(stream.keys, progress)
+        return self._computed_for(round(data.effective_size))(data, self._allowance(null)), null
+
+    def _allowance(self, null: NullDistribution) -> Allowance:
+        return Allowance.of([*null.toys.values()]) if null.toys else CEILING
+
+    def _computed_for(self, n_test: int) -> ComputedStatistic:
+        if self._last_computed is None or not self._last_computed.prediction.serves(n_test):
+            self._last_computed = ComputedStatistic(self.model, self.settings, n_test, self.options.seed)
+        return self._last_computed
+
+    def _counted(self, data: Sample, progress: Progress) -> tuple[Outcome, NullDistribution]:
+        """The SIGMA paper's statistic, among toys or in its asymptotic distribution."""
+        options, n = self.options, round(data.effective_size)
+        null, observed = self._given_toys(data), self._observe(data)
+        constraints = self.statistic_for(n).constraints(n)
+        if CALIBRATIONS[self.calibration].toy is None:
+            tail = asymptotic_tail(self._chi2_weights(data), observed.t, options.seed)
+        else:
+            stream, sequential = self._stream_for(data), options.n_toys is None
+            null = stream.take(stream.keys, progress, observed.t if sequential else None)
+            tail = toy_tail(null, observed.t, sequential)
+        return Outcome(observed, constraints, tail), null
+
     def statistic_for(self, n_test: int) -> Statistic:
         capacity = capacity_for(n_test)
         if capacity not in self._built:  # only one is kept: they are large
@@ -87,9 +121,12 @@ class ModelTest:
         return np.append(weights, 1.0) if nuisances.rate else weights
 
     def _stream_for(self, data: Sample) -> ToyStream:
-        if (make := CALIBRATIONS[self.calibration].toy) is None:
-            raise InputError(f"the {self.calibration} calibration has no toys; choose another")
-        given, n = self._given_toys(data), round(data.effective_size)
+        make, n = CALIBRATIONS[self.calibration].toy, round(data.effective_size)
+        if self.settings.computed and can_refit(self.model):
+            make = RefitToy.of(self._computed_for(n).prediction)
+        if make is None:
+            raise InputError(f"the {self.calibration} calibration needs no toys for this model; test it, or choose another")
+        given = self._given_toys(data)
         if (key := digest(given.conditions)) not in self._streams:
             weighting = data.weight_variance, data.total / n
             experiment = Experiment(self.model, self.settings, (n,), self.options.seed, *weighting)

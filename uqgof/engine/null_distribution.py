@@ -93,9 +93,10 @@ def header(conditions: dict[str, Any]) -> Record:
 
 
 def as_record(key: ToyKey, toy: Toy) -> Record:
-    return key._asdict() | toy._asdict() | {"t": None if toy.error else toy.t}
+    record = key._asdict() | toy._asdict() | {"t": None if toy.error else toy.t}
+    return {name: value for name, value in record.items() if name != "inflation" or value is not None}
 
 
 def from_record(record: Record) -> tuple[ToyKey, Toy]:
     t = math.nan if record["error"] else float(record["t"])
-    return ToyKey(record["seed"], record["number"]), Toy(t, record["converged"], record["error"])
+    return ToyKey(record["seed"], record["number"]), Toy(t, record["converged"], record["error"], record.get("inflation"))

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from uqgof import fisher
 from uqgof.data.systematic import Systematic, checked_systematics
-from uqgof.engine.calibrations import CALIBRATIONS
+from uqgof.engine.calibrations import CALIBRATIONS, COMPUTED
 from uqgof.engine.fixed_points import AtFixedPoints
 from uqgof.engine.kernel_basis import kernel_widths, scanned_widths
 from uqgof.engine.kernels import Kernels
@@ -80,27 +80,31 @@ class Options:
         return self.n_toys or self.max_toys or MAX_TOYS
 
     def calibration_for(self, model: NullModel) -> str:
-        return self.calibration or model.default_calibration
+        """Unless one is named, a scan is computed. A model whose default takes it as exact keeps that."""
+        is_computed = self.scan and model.default_calibration in ("bootstrap", "gaussian")
+        return self.calibration or (COMPUTED if is_computed else model.default_calibration)
 
     def with_default_scan(self, model: NullModel) -> Self:
         """With the scan on, as `validate` has it, unless the user's choices call for one width."""
-        has_toys = CALIBRATIONS[self.calibration_for(model)].toy is not None
-        by_default = has_toys and self.kernels.width is None and self.kernels.centers is None
+        can_scan = self.calibration_for(model) != "asymptotic"
+        by_default = can_scan and self.kernels.width is None and self.kernels.centers is None
         return replace(self, scan=by_default if self.scan is None else self.scan)
 
     def settings(self, model: NullModel, nuisances: Nuisances) -> Settings:
         """The statistic for this fit. The widths are frozen here: a toy must not choose its own."""
         toy, profiled, linear_only = CALIBRATIONS[calibration := self.calibration_for(model)]
+        scan = bool(self.with_default_scan(model).scan if calibration == COMPUTED else self.scan)
+        if self.scan and (calibration == "asymptotic" or isinstance(model, AtFixedPoints)):
+            raise InputError("scan needs independent events, and a calibration other than the asymptotic one")
         if toy is None and isinstance(model, AtFixedPoints):
             raise InputError(f"the {calibration} calibration does not hold for data at fixed points; choose another")
-        if self.scan and (toy is None or isinstance(model, AtFixedPoints)):
-            raise InputError("scan needs independent events and a calibration with toys, such as the bootstrap")
-        widths = kernel_widths(self.kernels, model, bool(self.scan))
-        narrower = [each.tolist() for each in scanned_widths(widths, model.training_sample)] if self.scan else []
+        widths = kernel_widths(self.kernels, model, scan)
+        narrower = [each.tolist() for each in scanned_widths(widths, model.training_sample)] if scan else []
         if math.isfinite(model.mean_sample_size):  # its uncertainty lies in the kernel means, not in parameters
             if linear_only or not profiled:
                 raise InputError(f"the {calibration} calibration needs a density; use bootstrap or asymptotic")
         elif profiled:
             fisher.check_uncertainty(model)
         kernels, linear_only = replace(self.kernels, width=widths.tolist()), linear_only and not self.lambda_max
-        return Settings(kernels, self.lambda_max, self.reference_size, profiled, linear_only, narrower, nuisances)
+        sizes = self.lambda_max, self.reference_size
+        return Settings(kernels, *sizes, profiled, linear_only, narrower, nuisances, calibration == COMPUTED)

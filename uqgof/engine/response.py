@@ -120,6 +120,10 @@ class Response:
         asymmetry = torch.cat([(self.basis(points[r]).T - self.means) @ amplitudes for r in blocks(points, N_KERNELS)])
         return asymmetry.clamp(-LARGEST_ASYMMETRY, LARGEST_ASYMMETRY).atanh() * (2 / self.span)
 
+    def misses(self, events: Tensor) -> Tensor:
+        """Independent one-sigma changes of g, shape (N, m)."""
+        return self(events, torch.ones_like(self.errors[0]).diag()) - self(events)[:, None]
+
     def drawn(self, events: Tensor, n: int, generator: torch.Generator) -> Tensor:
         """ν g for n toys, shape (N, n), each with its own ν and its own version of g."""
         normal = torch.randn(1 + self.errors.shape[1], n, generator=generator, dtype=torch.float64, device="cpu")

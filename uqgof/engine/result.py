@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from uqgof.engine.calibrations import CALIBRATIONS
 from uqgof.engine.null_distribution import NullDistribution
-from uqgof.engine.tails import Evidence, evidence
+from uqgof.engine.tails import Evidence
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,11 +19,12 @@ class Result:
     pvalue: float  # never 0
     significance: float  # one-sided, in standard deviations; negative for p > 0.5
     pvalue_error: float  # from the finite number of toys
+    significance_error: float  # likewise
     calibration: str
     n_train: int
     n_test: int
-    n_toys: int  # 0 for the asymptotic calibration
-    n_failed_toys: int  # counted as exceeding the statistic
+    n_toys: int  # 0 where none are needed
+    n_failed_toys: int  # they can only raise the p-value
     first_toy_error: str | None
     n_unconverged_toys: int
     n_directions: int  # of the fit's uncertainty, profiled
@@ -37,20 +39,23 @@ class Result:
     solver_converged: bool
     seed: int
     settings: dict[str, Any] = field(repr=False)
-    null_distribution: NDArray[np.float64] = field(repr=False)  # the toys' t, or draws from the asymptotic distribution
+    null_distribution: NDArray[np.float64] = field(repr=False)  # the toys' t, or draws from the computed distribution
     null: NullDistribution = field(repr=False)  # the same toys, to save and to use again
+
+    @property
+    def is_counted(self) -> bool:
+        """The p-value is a share of the toys, and not computed."""
+        return CALIBRATIONS[self.calibration].toy is not None
 
     @property
     def is_upper_limit(self) -> bool:
         """No toy reached the statistic, so the p-value is the smallest that this many toys can give."""
-        return self.n_toys > 0 and self.pvalue == 1 / (self.n_toys + 1)
+        return self.is_counted and self.pvalue == 1 / (self.n_toys + 1)
 
     @property
     def evidence(self) -> Evidence:
-        """The p-value and the significance, extrapolated where no toy reached the statistic."""
-        if self.is_upper_limit:
-            return evidence(self.statistic, self.null_distribution, self.pvalue)
-        return Evidence(self.pvalue, self.significance, False)
+        """The p-value and the significance."""
+        return Evidence(self.pvalue, self.significance)
 
     def __repr__(self) -> str:
         values = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}

@@ -18,11 +18,10 @@ CERTAIN = 1e6  # the exposure of a background without uncertainty
 TRIALS_PER_CENTER = 0.5  # this only shares the false alarms between the scan and t; the toys set their rate
 
 
-def log_pvalue(features: Features, sums: Sums, pulls: Tensor | None = None, in_sample: bool = False) -> float:
+def log_pvalue(features: Features, sums: Sums, pulls: Tensor) -> float:
     """The nominal p-value of the most significant kernel, with the systematics at their `pulls`.
 
     No fit knows a kernel's mean worse than a count in its training sample would, so that count's error is allowed.
-    The training sample itself, `in_sample`, gets no such allowance.
     """
     if not sums.n:
         return 0.0
@@ -32,9 +31,9 @@ def log_pvalue(features: Features, sums: Sums, pulls: Tensor | None = None, in_s
     per_count = per_count.maximum(flat / 2 - centering.kernels)  # a reference set can miss a narrow kernel in a tail
     noise = _variance_at_centers(features, sums.weight_variance, sums.n)
     uncertainty = 1 / centering.sample_size + noise / CERTAIN
-    if features.n_steps and not in_sample:
+    if features.n_steps:
         uncertainty += _variance_at_centers(features, training.weight_variance, training.size)
-    expected = centering.kernels if pulls is None or not len(pulls) else centering.kernels * _change(features, pulls)
+    expected = centering.kernels if not len(pulls) else centering.kernels * _change(features, pulls)
     unit = per_count * noise
     z = excess_significance(sums.kernels / sums.n / unit, expected / unit, noise / uncertainty).abs().max()
     return min(0.0, math.log(2 * TRIALS_PER_CENTER * len(features.basis)) + float(log_ndtr(-z)))

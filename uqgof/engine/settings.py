@@ -15,6 +15,7 @@ class Settings:
     linear_only: bool  # keep only the directions that a toy can move along
     narrower: list[list[float]]  # the further widths that the scan searches
     nuisances: Nuisances
+    computed: bool = False  # the statistic of `engine.computed`, or else that of the SIGMA paper
 
     @property
     def scan(self) -> bool:

@@ -28,7 +28,6 @@ from uqgof.null_model import NullModel
 # Beyond first order, a fit's error lifts the toys' t by about this share per N_test / N_train.
 # Left in, it would drown the scan.
 INFLATION = 0.15
-FREE_DIRECTION = 0.01  # the share of its precision left to a direction that a fit has already used up
 
 
 class Evaluation(NamedTuple):
@@ -128,26 +127,15 @@ class Statistic:
         seen = min(model.training_sample.effective_size, model.mean_sample_size)
         return STRAYS_EXPECTED + (sums.n + sums.n_strays) / (4 * seen)
 
-    def chi2_weights(self, n: float, in_sample: bool = False) -> NDArray[np.float64]:
-        """The wⱼ for which t ~ Σ wⱼ χ²₁ at second order, for n events under the null.
-
-        With `in_sample`, for the training sample's sums scaled to n events, whose noise the fit has partly absorbed.
-        """
-        profiled, regression = self._profiled(n, 1.0)
-        if in_sample:
-            n_train = self.features.model.training_sample.size
-            left = self._profiled(n_train, FREE_DIRECTION)[0]
-            scatter = (n / n_train) ** 2 * (1 + n_train / self.features.centering.sample_size) * left
-        else:  # sampled means shift the sums as the noise of the data does, but not as that of the fit
-            scatter = profiled + n / self.features.centering.sample_size * (profiled - regression.T @ regression)
-        factor = torch.linalg.cholesky(profiled + self._precisions[self.features.n_directions :].diag())
+    def chi2_weights(self, n: float) -> NDArray[np.float64]:
+        """The wⱼ for which t ~ Σ wⱼ χ²₁ at second order, for n events under the null."""
+        m, curvature = self.features.n_directions, n * self.features.covariance
+        nuisance = torch.linalg.cholesky(curvature[:m, :m] + self._precisions[:m].diag())
+        regression = torch.cholesky_solve(curvature[:m, m:], nuisance)  # how v follows α
+        profiled = curvature[m:, m:] - curvature[m:, :m] @ regression
+        # Sampled means shift the sums as the noise of the data does, but not as that of the fit.
+        scatter = profiled + n / self.features.centering.sample_size * (profiled - regression.T @ regression)
+        factor = torch.linalg.cholesky(profiled + self._precisions[m:].diag())
         half = torch.linalg.solve_triangular(factor, scatter, upper=False)
         weights = torch.linalg.eigvalsh(torch.linalg.solve_triangular(factor, half.T, upper=False))
         return weights[weights > 1e-9 * weights[-1]].cpu().numpy()
-
-    def _profiled(self, n: float, precision: float) -> tuple[Tensor, Tensor]:
-        """The curvature in α once v is profiled under a constraint of this precision, and how v follows α."""
-        m, curvature = self.features.n_directions, n * self.features.covariance
-        nuisance = torch.linalg.cholesky(curvature[:m, :m] + precision * self._precisions[:m].diag())
-        regression = torch.cholesky_solve(curvature[:m, m:], nuisance)
-        return curvature[m:, m:] - curvature[m:, :m] @ regression, regression

@@ -3,10 +3,13 @@
 Its few points are handled on the host, so that a seed gives the same centres on every device, and each time.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from uqgof.numerics.blocks import blocks
+
+COINCIDENT = 1e-4  # a squared distance
 
 
 def shuffled(n: int, device: torch.device) -> Tensor:
@@ -27,6 +30,22 @@ def spread_out(points: Tensor, k: int, trials: int) -> Tensor:
         chosen.append(candidates[best])
         gap = gaps[best][0]
     return torch.cat(chosen).to(device)
+
+
+def spread_rows(points: Tensor, count: int) -> list[int]:
+    """Up to `count` rows by k-means++, with a fixed seed.
+
+    Each round adds an eighth to them, which is much quicker than one at a time.
+    """
+    rng, chosen, norms = np.random.default_rng(0), [0], points.square().sum(1)
+    gaps = (points - points[0]).square().sum(1)
+    while len(chosen) < count and (n_apart := int((gaps > COINCIDENT).sum())):
+        races = torch.from_numpy(rng.exponential(size=len(gaps))) / gaps  # each wins in proportion to its gap
+        new = races.topk(min(1 + len(chosen) // 8, n_apart), largest=False).indices
+        distances = torch.addmm(norms[new, None], points[new], points.T, alpha=-2).amin(0) + norms
+        gaps = gaps.minimum(distances.clamp_(min=0)).index_fill_(0, new, 0)
+        chosen += new.tolist()
+    return chosen[:count]
 
 
 def draw_categories(weights: Tensor, n: int) -> Tensor:

@@ -17,6 +17,7 @@ LOOKS: dict[str, dict[str, Any]] = {
     "asymptotic": {"color": "#009E73", "marker": "D"},
     "gaussian": {"color": "#0072B2", "marker": "^"},
     "bootstrap": {"color": "#D55E00", "marker": "o"},
+    "computed": {"color": "#E69F00", "marker": "P"},
     "permutation": {"color": "#CC79A7", "marker": "v"},
     "verdict": {"color": "#000000", "marker": "*"},
 }

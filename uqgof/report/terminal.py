@@ -60,9 +60,9 @@ def interval(low: float, high: float) -> str:
     return f"{low:.{digits}g} to {high:.{digits}g}" if high > low else f"{low:.{digits}g}"
 
 
-def _warp(name: str, low: float | None, high: float | None, heavy_tail: bool) -> str:
+def _warp(name: str, low: float | None, high: float | None, heavy_tail: bool, skewed: bool = False) -> str:
     edges = [f"{side} edge at {edge:.8g}" for side, edge in (("lower", low), ("upper", high)) if edge is not None]
-    return f"{name}: " + ", ".join([*edges, "heavy tail"] if heavy_tail else edges)
+    return f"{name}: " + ", ".join([*edges, *["heavy tail"] * heavy_tail, *["skewed"] * skewed])
 
 
 def spread_of(statistics: np.ndarray) -> str:

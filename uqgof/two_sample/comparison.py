@@ -42,7 +42,7 @@ class SampleComparison(JobResult):
 
     @property
     def evidence(self) -> Evidence:
-        return Evidence(self.pvalue, self.significance, is_extrapolated=False)
+        return Evidence(self.pvalue, self.significance)
 
     @property
     def strength(self) -> str:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from uqgof.engine.kernel_basis import KernelBasis
+from uqgof.numerics import kmeans
 from uqgof.two_sample.pool import PROBE_EVENTS, Pool
 
 Kind = Literal["shift", "width", "correlation", "local"]
@@ -25,7 +26,6 @@ STEP_SPACING, STEP_WIDTH = 0.6, 0.12
 ATOMS_PER_COLUMN, LEAST_ATOM, ATOM_WIDTH = 4, 5, 1e-3
 JOINT_KERNELS = ((0.2, 128, 0.02), (0.02, 384, 0.12), (0.005, 1024, 0.02))  # mass under one, count, `together`
 CANDIDATES = 2**13  # events among which the centres are chosen
-COINCIDENT = 1e-4  # a squared distance
 HALF_WIDTH = 1.5  # in kernel widths: about the box that best counts a peak of that width
 
 
@@ -150,7 +150,7 @@ def joint_kernels(pool: Pool, whitening: Tensor) -> Iterator[Family]:
     dimension = pool.dimension
     candidates = pool.points[:dimension, :CANDIDATES].T
     most = min(JOINT_KERNELS[-1][1], 1 + len(candidates) // 4)
-    centers = candidates[_spread_out(candidates @ whitening, most)]
+    centers = candidates[kmeans.spread_rows(candidates @ whitening, most)]
     for mass, count, together in JOINT_KERNELS:  # k-means++ spreads its first centres as well as all of them
         some, width = centers[:count], math.sqrt(2 / (mass ** (-2 / dimension) - 1))
         views = torch.arange(dimension, device="cpu").expand(len(some), -1)
@@ -159,19 +159,6 @@ def joint_kernels(pool: Pool, whitening: Tensor) -> Iterator[Family]:
 
 def _rows(table: Tensor, indices: Tensor) -> Tensor:
     return table.index_select(0, indices.to(table.device))
-
-
-def _spread_out(points: Tensor, count: int) -> list[int]:
-    """Rows by k-means++. Each round adds an eighth to them, which is much quicker than one at a time."""
-    rng, chosen, norms = np.random.default_rng(0), [0], points.square().sum(1)
-    gaps = (points - points[0]).square().sum(1)
-    while len(chosen) < count and (n_apart := int((gaps > COINCIDENT).sum())):
-        races = torch.from_numpy(rng.exponential(size=len(gaps))) / gaps  # each wins in proportion to its gap
-        new = races.topk(min(1 + len(chosen) // 8, n_apart), largest=False).indices
-        distances = torch.addmm(norms[new, None], points[new], points.T, alpha=-2).amin(0) + norms
-        gaps = gaps.minimum(distances.clamp_(min=0)).index_fill_(0, new, 0)
-        chosen += new.tolist()
-    return chosen[:count]
 
 
 def _pairs_by_correlation(covariance: Tensor) -> Tensor:

@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 from uqgof.data.sample import Sample
-from uqgof.engine.bias import Bias, bias_of
+from uqgof.engine.bias import Bias
 from uqgof.engine.model_test import ModelTest
 from uqgof.engine.options import Options
+from uqgof.engine.result import Result
 from uqgof.models.flows.model import FlowEnsemble
 from uqgof.models.generated.model import LEAST_TOYS, WORTH_TOYS, GeneratedSample
 from uqgof.models.tilted.model import Tilted
@@ -15,11 +16,11 @@ from uqgof.null_model import NullModel
 FOLLOW_THEIR_SAMPLE = (FlowEnsemble, GeneratedSample, Tilted)  # so closely that it can hide their errors
 
 
-def training_bias(test: ModelTest, train: Sample | None) -> Bias | None:
+def training_bias(test: ModelTest, train: Sample | None, result: Result) -> Bias | None:
     """None where the training sample cannot tell."""
-    if train is None or train.weight_variance or len(train) != test.model.training_sample.size:
+    if train is None or len(train) != test.model.training_sample.size:
         return None
-    bias = bias_of(test.statistic_for(len(train)), train)
+    bias = test.training_bias(train, result)
     return None if bias.horizon == math.inf and isinstance(test.model, FOLLOW_THEIR_SAMPLE) else bias
 
 

@@ -20,8 +20,8 @@ TITLES = {
     "inconclusive": "The test is inconclusive",
 }
 DIAGNOSTICS = {
-    "counted_pvalue": "p-value of the model test, as counted from the toys",
-    "pvalue_error": "Its error from the finite number of toys",
+    "pvalue": "p-value of the model test",
+    "pvalue_error": "Its error",
     "n_failed_toys": "Failed toys",
     "n_unconverged_toys": "Toys that did not converge",
     "fit_converged": "The fit converged",

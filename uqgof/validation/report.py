@@ -74,8 +74,12 @@ class Report(JobResult):
         return self.evidence.significance
 
     @property
+    def significance_error(self) -> float:
+        return self.result.significance_error
+
+    @property
     def is_extrapolated(self) -> bool:
-        """No toy reached the statistic, and `pvalue` and `significance` come from a tail fitted to the toys."""
+        """Always False: a p-value is counted or computed, and never guessed."""
         return self.evidence.is_extrapolated
 
     @property

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from uqgof.embedding.model import Embedding
 from uqgof.engine.options import MAX_REPEATS
-from uqgof.engine.tails import Evidence
+from uqgof.engine.result import Result
 from uqgof.report import terminal
 from uqgof.report.terminal import Rows
 from uqgof.validation.localization import Region
@@ -23,11 +23,10 @@ MOST_FEATURES_IN_A_LINE = 3
 def verdict_rows(report: Report) -> Rows:
     """What a reader needs first."""
     result, own = report.result, report.findings.items()
-    toys = f"{result.n_toys} {result.calibration} toys" if result.n_toys else result.calibration
     rows = [
         ("Verdict", report.verdict),
         ("Meaning", meaning(report)),
-        ("Model test", f"{_strength(report.evidence, result.is_upper_limit)}; {toys}"),
+        ("Model test", _model_test(result)),
         ("Sample test", _sample_test(report)),
         *(report.samples.difference_rows() if report.samples else []),
         *([("Horizon", _horizon(report))] if report.bias else []),
@@ -106,6 +105,7 @@ def meaning(report: Report) -> str:
     if report.blames_model:
         return (
             "The model is at fault: it misses its own training sample too, and the data agree with that sample. "
+            f"It serves about {report.trust_horizon:,.0f} events. "
             "Use a more flexible model such as uqgof.Tilted (model=tilted), more training events or fewer columns."
         )
     if report.verdict == "model_rejected":
@@ -149,19 +149,20 @@ def _what_would_settle(report: Report) -> str:
         )
     if not result.is_upper_limit:
         return f"It is the failed toys that keep the model test's p-value up, {open_at} Mend the fit to settle it."
-    more = f"n_toys={needed}" if needed <= MAX_REPEATS else "More toys would sharpen the fitted tail, and more events"
+    more = f", and so would n_toys={needed}" if needed <= MAX_REPEATS else ""
     return (
-        f"None of the {result.n_toys} toys reached the model test's statistic, {open_at} {more} would settle it. "
-        "calibration='asymptotic' needs no toys, where a closure study shows that it holds."
+        f"None of the {result.n_toys} toys reached the model test's statistic, {open_at} "
+        f"calibration='computed' would settle it{more}."
     )
 
 
-def _strength(evidence: Evidence, is_upper_limit: bool) -> str:
-    if evidence.is_extrapolated:
-        return f"p = {evidence.pvalue:.1g}, Z = {evidence.significance:.1f} (extrapolated)"
-    if is_upper_limit:
-        return f"p = {evidence.pvalue:.2g} or less, Z = {evidence.significance:.2f} or more"
-    return f"p = {evidence.pvalue:.2g}, Z = {evidence.significance:.2f}"
+def _model_test(result: Result) -> str:
+    p, z = f"p = {result.pvalue:.2g}", f"Z = {result.significance:.2f}"
+    if result.is_counted:
+        strength = f"{p} or less, {z} or more" if result.is_upper_limit else f"{p}, {z}"
+        return f"{strength}; {result.n_toys} {result.calibration} toys"
+    error = f" ± {result.significance_error:.2f}" if result.significance_error else ""
+    return f"{p}, {z}{error}; {result.calibration}" + (f" from {result.n_toys} refits" if result.n_toys else "")
 
 
 def _sample_test(report: Report) -> str:
@@ -197,7 +198,7 @@ def _warnings(report: Report) -> Iterator[str]:
     if not result.solver_converged:
         yield "The maximisation did not converge, so t is approximate."
     if result.n_failed_toys:
-        yield f"{result.n_failed_toys} pseudo-experiment(s) failed and count as exceeding t: {result.first_toy_error}"
+        yield f"{result.n_failed_toys} pseudo-experiment(s) failed, which raises the p-value: {result.first_toy_error}"
     if result.n_unconverged_toys:
         yield f"{result.n_unconverged_toys} pseudo-experiment(s) did not converge."
     if result.n_strays:

@@ -9,6 +9,7 @@ from uqgof.data.events import EventsLike
 from uqgof.data.systematic import Systematic
 from uqgof.density import DensityModel
 from uqgof.embedding.model import Embedding
+from uqgof.engine.calibrations import COMPUTED
 from uqgof.engine.fixed_points import AtFixedPoints, Predictor
 from uqgof.engine.kernels import Kernels
 from uqgof.engine.model_test import ModelTest
@@ -29,7 +30,7 @@ from uqgof.validation.verdict import decide
 
 TOYS_AT_THE_LEVEL = 2  # enough toys that this many are expected beyond the threshold
 FEWEST_TOYS = 39  # also once the sample test has settled the verdict
-MOST_TOYS = 999  # a smaller level is reached by the fitted tail
+MOST_TOYS = 999  # a smaller level needs the computed calibration
 
 
 def validate(
@@ -68,7 +69,7 @@ def validate(
         embedding: Fit and test in it. The rows that trained it are dropped, and systematics refer to the features.
         bounds: The hard edges of the default model, as in `GaussianMixture`.
         train_weight, data_weight: One for each row.
-        max_toys: By default 2 / level, which is 79; 39 once the sample test has rejected.
+        max_toys: Where toys are counted, by default 2 / level, which is 79; 39 once the sample test has rejected.
         progress: Show bars on a terminal.
     """
     # Check the arguments and the samples, before a fit that can take long
@@ -92,11 +93,13 @@ def validate(
             comparison = compare(train, data, names, nuisances, options.seed, min_pvalue, notes=samples.notes)
 
     # The model test compares them with the fit
-    options = replace(options, max_toys=options.max_toys or _toys_needed(level, comparison))
-    test = ModelTest(model, options.with_default_scan(model), nuisances)
+    options = options.with_default_scan(model)
+    if options.calibration_for(model) != COMPUTED:
+        options = replace(options, max_toys=options.max_toys or _toys_needed(level, comparison))
+    test = ModelTest(model, options, nuisances)
     with progress_bar("Pseudo-experiments", progress) as advance:
-        bias = training_bias(test, train)
         result = test.on(data, advance)
+        bias = training_bias(test, train, result)
         findings = {} if nuisances else worth_of(model, data, alpha, options)
 
     return Report(

@@ -16,7 +16,7 @@ def decide(result: Result, comparison: SampleComparison | None, level: float) ->
         return "data_differ"
     if comparison and comparison.is_inconclusive:  # such weights mislead the model test as well
         return "inconclusive"
-    if result.evidence.pvalue <= level:
+    if result.pvalue <= level:
         return "model_rejected"
     is_open = is_unresolved(result, level) or (comparison and comparison.is_upper_limit)
     return "inconclusive" if is_open else "compatible"
@@ -25,4 +25,4 @@ def decide(result: Result, comparison: SampleComparison | None, level: float) ->
 def is_unresolved(result: Result, level: float) -> bool:
     """No toy has reached the statistic, or only those that failed keep its p-value above the level."""
     reached = np.mean(result.null_distribution >= result.statistic)
-    return result.is_upper_limit or bool(result.n_failed_toys and reached < level)
+    return result.is_upper_limit or bool(result.is_counted and result.n_failed_toys and reached < level)

@@ -11,6 +11,7 @@ from uqgof.cli.schema import MarginalArguments
 from uqgof.cli.tasks import objects
 from uqgof.cli.tasks.run import Run, columns_of, refuse_wider
 from uqgof.data.files import check_writable, write_events
+from uqgof.data.sample import as_sample
 from uqgof.report import terminal
 from uqgof.report.folder import MODEL_FILE
 from uqgof.studies.marginals import marginals as find_marginals
@@ -23,7 +24,8 @@ def fit(config: Config, folder: Path) -> terminal.Rows:
     train, aside = run.read("train", aside=[config["train_weight"]])
     weights = aside.get(config["train_weight"])
     with terminal.progress_bar("Fitting", config["progress"]):
-        model.fit(train, weights)
+        n_train = as_sample(train, "the training sample", weights).counted().effective_size
+        model = model.tuned_for(train, n_train, weights).fit(train, weights)  # as `validate` would for as many data
     likelihood = float(np.average(model.log_prob(train).cpu().numpy(), weights=weights))
     with run.saving(model=model.describe(), mean_log_likelihood=likelihood) as draft:
         model.save(draft / MODEL_FILE)

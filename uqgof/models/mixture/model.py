@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from uqgof.data.bounds import as_bounds, edges_of
 from uqgof.data.degenerate import local_spreads, refuse_collapse, refuse_degenerate_columns
 from uqgof.data.events import EventsLike
+from uqgof.data.sample import as_sample
 from uqgof.density import DensityModel
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.fisher import MAX_PARAMETERS
@@ -30,7 +31,10 @@ BATCH_NUMBERS = 2**27  # the most monomials in a batch of refits
 MOST_COMPONENTS = 4096
 MOST_STARTS = 1000
 FITTING_METHODS = ("fit", "_fit", "_fit_weighted", "cold_refit")  # a batch would bypass a subclass's own
-GROWTH = 0.3  # K grows as this power of 1 + N_test / N_train
+PILOT_PENALTY = 2  # nats for each parameter: about what a mixture gains on its own events, and loses on others
+MARGIN, GROWTH = 1.9, 0.15  # a test gets MARGIN · (1 + N_test / N_train)^GROWTH times the components that this chooses
+PILOT_GAIN = 1.0  # nats in a pass and for each column, at which a fit that only chooses K stops
+QUICK_GAIN = 1 / 640  # the same in a fit for a test, times P·D²: later passes only fit noise, and add bias
 
 
 class GaussianMixture(DensityModel):
@@ -123,14 +127,21 @@ class GaussianMixture(DensityModel):
     # Fitting
 
     def tuned_for(self, train: EventsLike, n_test: float, sample_weight: EventsLike | None = None) -> Self:
-        """More components than predict best: a large data set sees bias that the training sample cannot show."""
+        """About twice the components that predict best, since a test sees bias that the likelihood hardly does."""
         tuned = copy.deepcopy(self)
-        if self.requested_components is None:
-            tuned.transform = self.transform is not False
-            pilot = copy.deepcopy(tuned).fit(train, sample_weight)
-            k, n_train = len(pilot.locations), pilot.training_sample.effective_size
-            most = min(n_train / 5, MAX_PARAMETERS) / (pilot._size(1) + 1)
-            tuned.requested_components = max(k, round(min(k * (1 + n_test / n_train) ** GROWTH, most // 1)))
+        if self.requested_components is not None:
+            return tuned
+        tuned.transform = self.transform is not False
+        sample, pilot = as_sample(train, "the training sample", sample_weight).counted(), copy.deepcopy(tuned)
+        with pilot._fitting(sample) as (events, weights), torch.no_grad():
+            n_train = pilot.training_sample.effective_size
+            most = min(n_train / 5, MAX_PARAMETERS)
+            pilot.n_starts, pilot.tol = self.n_starts or 1, self.tol or PILOT_GAIN * events.shape[1] / n_train
+            best = pilot._best_size(pilot._standardized(events), weights, PILOT_PENALTY, most)
+        k, ratio = best.components.frames.shape[1], n_test / n_train
+        wanted = 1 + round((k - 1) * MARGIN * (1 + ratio) ** GROWTH) + (ratio > 2)
+        tuned.requested_components = k = max(k, min(wanted, int(most / (pilot._size(1) + 1))))
+        tuned.tol = self.tol or float(f"{QUICK_GAIN * pilot._size(k) * min(events.shape[1], 8) ** 2 / n_train:.1g}")
         return tuned
 
     def _fit(self, events: Tensor) -> None:
@@ -139,7 +150,9 @@ class GaussianMixture(DensityModel):
     @torch.no_grad()
     def _fit_weighted(self, events: Tensor, weights: Tensor | None) -> None:
         standard, k = self._standardized(events), self.requested_components
-        fit = climb_together([self._ascent(standard, weights, k)]) if k else self._best_by_aic(standard, weights)
+        n_train = self.training_sample.effective_size
+        most = min(n_train / 5, 6 * math.sqrt(n_train))  # past it, AIC rewards spikes
+        fit = climb_together([self._ascent(standard, weights, k)]) if k else self._best_size(standard, weights, 1, most)
         self._accept(fit, 0, standard)
 
     @property
@@ -204,17 +217,18 @@ class GaussianMixture(DensityModel):
         em = EM(floor, n_events, spreads, keep_wide, tol, self.max_iter)
         return Ascent.prepared(em, standard, weights, k, self.n_starts or min(8, max(1, 48 // k)))
 
-    def _best_by_aic(self, standard: Tensor, weights: Tensor | None) -> Fit:
-        """The K with the best log L − P (AIC), looking two sizes past it. BIC would leave a bias."""
+    def _best_size(self, standard: Tensor, weights: Tensor | None, penalty: float, most_parameters: float) -> Fit:
+        """The K with the best log L − penalty · P, looking two sizes past it. A penalty of 1 gives AIC."""
         effective_size = self.training_sample.effective_size
-        most_parameters = min(effective_size / 5, 6 * math.sqrt(effective_size))  # past it, AIC rewards spikes
+        heaviest = 1.0 if weights is None else effective_size * float(weights.max())  # a component can settle on it
         fits: list[Fit] = []
         merits: list[float] = []
         for k in CANDIDATE_SIZES:
             if k > 1 and (self._size(k) > most_parameters or max(merits) not in merits[-2:]):
                 break
             fits.append(climb_together([self._ascent(standard, weights, k)]))
-            merits.append(effective_size * float(fits[-1].log_likelihood) - self._size(k))
+            freedom = self._size(k) + 2 * k * (heaviest - 1)
+            merits.append(effective_size * float(fits[-1].log_likelihood) - penalty * freedom)
         return fits[merits.index(max(merits))]
 
     def _freeze_choices(self, clone: Self) -> None:

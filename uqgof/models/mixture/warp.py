@@ -1,15 +1,19 @@
 """Monotone maps of single columns, which turn hard edges and heavy tails into shapes that Gaussians can follow.
 
 A heavy tail is drawn in by asinh. A column with edges then goes through a distribution function, uniform between two
-edges and exponential beside one, and Φ⁻¹: a density that is finite at an edge gets a normal tail there. Last, the
+edges and exponential beside one, and Φ⁻¹: a density that is finite at an edge gets a normal tail there. In three or more
+columns, where a mixture has no components to spare, a skew is straightened by sinh(power · asinh y + skew). Last, the
 column is given back its own centre and spread.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Self
 
+import numpy as np
 import torch
+from scipy import optimize, special
 from torch import Tensor
 from torch.special import log_ndtr, ndtri
 
@@ -21,6 +25,10 @@ HEAVY_BEYOND = 7.0  # spreads from the median, for at least three events
 ONE_CLUSTER = 1e-3  # far events that are this close to one another are no tail
 KNEE = 1.5  # spreads within which asinh is nearly linear
 TINY = 1e-300
+N_QUANTILES = 1024
+POWERS, SKEWS = (0.3, 1.25), (-1.5, 1.5)
+LEAST_GAIN = 0.003  # nats per event, for which a skew is straightened
+LEAST_NORMALITY = 0.997  # the correlation with normal quantiles that it must reach, which separate clusters do not
 
 
 @dataclass(frozen=True)
@@ -34,23 +42,45 @@ class ColumnWarp:
     sliver: float  # the quantile given to an event that lies exactly on an edge
     offset: float = 0.0
     gain: float = 1.0
+    middle: float = 0.0  # this and the rest are of the straightening
+    scale: float = 0.0  # 0 for none
+    power: float = 1.0
+    skew: float = 0.0
 
     @classmethod
-    def fitted(cls, column: Tensor, edges: Edges, tame_tails: bool) -> Self:
+    def fitted(cls, column: Tensor, edges: Edges, tame_tails: bool, straighten: bool) -> Self:
         center, spread = map(float, center_and_spread(column[:, None]))
         far = column[(column - center).abs() > HEAVY_BEYOND * spread] - center
         heavy = tame_tails and len(far) >= 3 and far.std() > ONE_CLUSTER * far.abs().mean()
         if not edges.low < center < edges.high:  # most events sit on a bound
             center = float(column.mean())
         warp = cls(*edges, center, KNEE * spread if heavy else 0.0, 0.5 / len(column))
+        warp = warp._straightened(column) if straighten else warp
         if warp.is_idle:
             return warp
         new_center, new_spread = map(float, center_and_spread(warp.forward(column)[0][:, None]))
         return replace(warp, offset=center - new_center * spread / new_spread, gain=spread / new_spread)
 
+    def _straightened(self, column: Tensor) -> Self:
+        """With the power and skew under which the column is most likely to be normal, if that is worth it."""
+        levels = (np.arange(N_QUANTILES) + 0.5) / N_QUANTILES
+        values = np.quantile(self.forward(column)[0].cpu().numpy(), levels)
+        middle, scale = float(np.median(values)), float(values.std()) or 1.0
+        angles = np.arcsinh((values - middle) / scale)
+
+        def loss(shape: Sequence[float]) -> float:
+            turned = shape[0] * angles + shape[1]
+            return float(np.log(np.sinh(turned).std() + TINY) - np.log(shape[0] * np.cosh(turned)).mean())
+
+        power, skew = best = optimize.minimize(loss, [1, 0], bounds=[POWERS, SKEWS]).x.round(3).tolist()
+        if loss([1, 0]) - loss(best) < max(LEAST_GAIN, 10 / len(column)):
+            return self
+        is_normal = np.corrcoef(np.sinh(power * angles + skew), special.ndtri(levels))[0, 1] > LEAST_NORMALITY
+        return replace(self, middle=middle, scale=scale, power=power, skew=skew) if is_normal else self
+
     @property
     def is_idle(self) -> bool:
-        return not (self.knee or self._has_edge)
+        return not (self.knee or self._has_edge or self.scale)
 
     @property
     def _has_edge(self) -> bool:
@@ -68,10 +98,16 @@ class ColumnWarp:
             y = ndtri(share.clamp(min=TINY)).copysign(below - above)
             log_slope += log_density + (y.square() + math.log(2 * math.pi)) / 2
             log_slope.masked_fill_((x < self.low) | (x > self.high), -math.inf)
+        if self.scale:
+            angle = ((y - self.middle) / self.scale).asinh()
+            turned = self.power * angle + self.skew
+            y, log_slope = turned.sinh(), log_slope + (self.power / self.scale * turned.cosh() / angle.cosh()).log()
         return self.offset + self.gain * y, log_slope + math.log(self.gain)
 
     def inverse(self, warped: Tensor) -> Tensor:
         y, (low, high) = (warped - self.offset) / self.gain, self._edges
+        if self.scale:
+            y = self.middle + self.scale * ((y.asinh() - self.skew) / self.power).sinh()
         if math.isfinite(high - low):
             inward = (high - low) * log_ndtr(-y.abs()).exp()
             y = torch.where(y < 0, low + inward, high - inward)
@@ -114,7 +150,8 @@ class Warp:
 
     @staticmethod
     def table_for(events: Tensor, edges: list[Edges], tame_tails: bool) -> Tensor | None:
-        columns = [ColumnWarp.fitted(column, each, tame_tails) for column, each in zip(events.T, edges, strict=True)]
+        how = tame_tails, tame_tails and events.shape[1] > 2
+        columns = [ColumnWarp.fitted(column, each, *how) for column, each in zip(events.T, edges, strict=True)]
         return None if all(each.is_idle for each in columns) else events.new_tensor([*map(astuple, columns)])
 
     def forward(self, events: Tensor) -> tuple[Tensor, Tensor]:
@@ -133,9 +170,10 @@ class Warp:
         return warped
 
     def describe(self) -> dict[int, dict[str, float | bool | None]]:
-        """For each warped column, its edges and whether its tail is heavy."""
+        """For each warped column, its edges, whether its tail is heavy, and whether a skew was straightened."""
         return {
             index: {side: edge if math.isfinite(edge) else None for side, edge in (("low", c.low), ("high", c.high))}
             | {"heavy_tail": bool(c.knee)}
+            | ({"skewed": True} if c.scale else {})
             for index, c in self._active.items()
         }

@@ -1,0 +1,115 @@
+"""How far a fit's error goes beyond first order, as its refits show.
+
+In units of the training sample's own variance of a feature's mean, the fit's is  inflation · ρ + excess · √(1 − ρ),
+where ρ is the share of the feature that the scores span.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from torch import Tensor
+
+from uqgof.density import DensityModel
+from uqgof.engine.calibrations import Experiment, Toy, refit_of
+from uqgof.engine.computed.families import Families
+from uqgof.engine.computed.prediction import Covariance, Prediction
+from uqgof.null_model import NullModel, Reference
+from uqgof.numerics.blocks import blocks
+
+FEWEST_REFITS, MOST_REFITS = 10, 40
+REFITS_FOR_ONE_PARAMETER = 200
+OUTLYING = 10.0  # times the median, as is a refit in a poor optimum
+USUAL_SCATTER = 0.15  # of the excess between refits
+
+
+class Allowance(NamedTuple):
+    inflation: float = 1.0  # above 1 only for an estimator that is worse than maximum likelihood
+    excess: float = 0.0  # 1 is the ceiling: the fit knows no mean better than its training sample does
+    inflation_error: float = 0.0
+    excess_error: float = 0.0
+
+    @classmethod
+    def of(cls, toys: Sequence[Toy]) -> Self:
+        """A toy that failed counts as one at the ceiling, so that failures can only raise a p-value."""
+        excesses = np.array([1.0 if toy.error else toy.t for toy in toys])
+        inflations = np.array([toy.inflation for toy in toys if toy.inflation is not None])
+        inflations = inflations.clip(max=OUTLYING * np.median(inflations))
+        mean, error = _mean_and_error(inflations, float(inflations.mean()))
+        excess, excess_error = _mean_and_error(excesses, USUAL_SCATTER)
+        chance = 2 * error / max(mean, 1)  # how far above 1 a fit by maximum likelihood can come out
+        credit = max(0.0, 1 - (chance / (mean - 1)) ** 2) if mean > 1 else 0.0
+        return cls(1 + credit * (mean - 1), min(max(excess, 0), 1), credit * error, excess_error)
+
+    @property
+    def widened(self) -> "Allowance":
+        """By one standard error."""
+        return Allowance(self.inflation + self.inflation_error, min(self.excess + self.excess_error, 1))
+
+    def covariance(self, prediction: Prediction) -> Covariance:
+        """Of the predicted means."""
+        left = prediction.per_event.plus(prediction.spanned, -1)
+        left = left._replace(each=(left.each.clamp(min=0) * prediction.per_event.each).sqrt())
+        beyond = left.scaled(self.excess * prediction.training_noise)
+        return beyond.plus(prediction.of_the_fit, self.inflation).plus(prediction.per_event, prediction.sampling_noise)
+
+
+CEILING = Allowance(excess=1.0)
+
+
+def can_refit(model: NullModel) -> bool:
+    """Whether refits are worth their time. If not, the model gets the ceiling."""
+    return isinstance(model, DensityModel) and model.default_calibration == "bootstrap"
+
+
+def refits_needed(model: NullModel) -> int:
+    """A refit of a larger model errs in more independent ways, and so tells more."""
+    return min(max(round(REFITS_FOR_ONE_PARAMETER / math.sqrt(model.n_parameters)), FEWEST_REFITS), MOST_REFITS)
+
+
+class RefitToy(NamedTuple):
+    """The toy of the computed calibration: a cold refit, and how far its kernel means lie from those of the fit."""
+
+    families: Families
+    reference: Reference | None  # for a model without closed forms
+    means: Tensor  # (J,), as are the rest
+    first_order: Tensor  # the variances
+    excess_weights: Tensor
+    inflation_weights: Tensor
+
+    @classmethod
+    def of(cls, prediction: Prediction) -> Self:
+        """The weights make least squares of the squared errors, with the unseen events as a floor."""
+        first_order = prediction.of_the_fit.each[:-1]
+        beyond = (CEILING.covariance(prediction).each - Allowance().covariance(prediction).each)[:-1]
+        scale = (first_order + beyond + (prediction.unseen * prediction.training_noise)[:-1]).square()
+        along = first_order / scale
+        along[prediction.families.together.stop :] = 0
+        weights = beyond / scale / (beyond @ (beyond / scale) + 1e-9), along / (along @ first_order + 1e-9)
+        reference = prediction.reference if prediction.sampling_noise else None
+        return cls(prediction.families, reference, prediction.means[:-1], first_order, *weights)
+
+    def __call__(self, experiment: Experiment, number: int) -> list[Toy]:
+        refit = refit_of(experiment, number)
+        squares = self._errors(experiment.model, refit).square()
+        excess, inflation = (squares - self.first_order) @ self.excess_weights, squares @ self.inflation_weights
+        if not excess.isfinite():
+            raise ArithmeticError("the kernel means of the refit are not finite")
+        return [Toy(float(excess), bool(refit.converged), inflation=float(inflation))]
+
+    def _errors(self, model: NullModel, refit: NullModel) -> Tensor:
+        if (means := self.families.means(refit)) is not None:
+            return means - self.means
+        # The reference set, reweighted to the refit: its own noise is common to both, and cancels.
+        assert self.reference and isinstance(model, DensityModel) and isinstance(refit, DensityModel)
+        events, weights = self.reference
+        log_ratios = (refit.log_prob(events) - model.log_prob(events)).nan_to_num(-math.inf)
+        change, points = (weights.log() + log_ratios).softmax(0) - weights, model.kernel_coordinates(events)
+        return sum((self.families(points[rows]) @ change[rows] for rows in blocks(points, len(self.means))), 0 * self.means)
+
+
+def _mean_and_error(values: np.ndarray, usual_scatter: float) -> tuple[float, float]:
+    """The usual scatter stands in for one more value, which a few values need."""
+    variance = (np.square(values - values.mean()).sum() + usual_scatter**2) / len(values)
+    return float(values.mean()), math.sqrt(variance / len(values))
