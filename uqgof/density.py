@@ -65,6 +65,11 @@ class DensityModel(Estimator):
         """An unfitted copy, with what it chooses by itself fixed for a test on `n_test` events."""
         return copy.deepcopy(self)
 
+    @property
+    def is_approximation(self) -> bool:
+        """Whether it only stands in for an unknown shape. `propagate` then allows for what it misses."""
+        return False
+
     def check_savable(self) -> None:
         """Raise `InputError` if you know why no file could hold the model."""
 

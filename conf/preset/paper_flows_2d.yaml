@@ -16,5 +16,6 @@ model:
   patience: 10
 
 test:
+  calibration: gaussian
   kernels:
     width: 0.4

@@ -1,4 +1,4 @@
-calibration: null # `bootstrap`, `gaussian`, `asymptotic` or `point`; by default the model's own, `bootstrap` for a mixture.
+calibration: null # `computed`, `bootstrap`, `gaussian`, `asymptotic` or `point`; by default `computed` with a scan, and else the model's own.
 kernels:
   n: 500 # The number of kernels.
   width: null # Their width in the data's units, one or one for each column; by default from each column's spread.
@@ -7,7 +7,7 @@ kernels:
   box: 10.0 # The most that one kernel may add to the log-density.
 lambda_max: null # The SIGMA paper's cut on the variance of a direction, in the parameters' units; by default a unit-free rule.
 scan: null # Also search among narrower kernels; by default on in `validate` and `toys`.
-n_toys: null # A fixed number of pseudo-experiments; by default they stop as soon as the answer is clear.
+n_toys: null # A fixed number of pseudo-experiments; by default 10 to 40 refits for `computed`, and the others stop as soon as the answer is clear.
 max_toys: null # Where they stop if the answer stays significant; by default at 199, or earlier in `validate`.
 reference_size: null # The events on which expectations are taken; by default it grows with the model.
 n_jobs: -1 # Worker processes. -1 is all cores, or as many as fit into half of the memory; on a GPU it is one.

@@ -170,7 +170,7 @@ class StudyArguments:
     n_datasets: int = setting("The data sets tested against each fit, as far as `train` has room.", 3)
     n_refits: int | None = setting("Toys for each fit in the bootstrap alone; by default `test.n_toys`.")
     pooled: bool = setting("Make one null distribution from the toys of all fits, and not one for each.", True)
-    verdict: bool = setting("Study the whole of `validate`: its scan, the sample test and the verdict.", False)
+    verdict: bool = setting("Study the whole of `validate`: its model test, the sample test and the verdict.", False)
     alpha: float = setting("The level at which a trial counts as rejected.", 0.05)
 
 

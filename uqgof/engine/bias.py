@@ -14,7 +14,6 @@ from uqgof.data.sample import Sample
 from uqgof.engine import chi2
 from uqgof.engine.computed.allowance import Allowance
 from uqgof.engine.computed.comparison import Comparison, Observed
-from uqgof.engine.computed.prediction import Covariance
 from uqgof.engine.computed.statistic import ComputedStatistic
 from uqgof.engine.nuisances import Nuisances
 
@@ -33,23 +32,22 @@ class Bias(NamedTuple):
 def bias_of(statistic: ComputedStatistic, train: Sample, allowance: Allowance) -> Bias:
     prediction, observed = statistic.prediction, Observed.of(statistic.prediction, train)
 
-    def t(observed: Observed, uncertainty: Covariance, is_noiseless: bool) -> float:
-        found = Comparison.of(prediction, observed, uncertainty, Nuisances())
-        return statistic.combined(statistic.log_pvalues(found, is_noiseless=is_noiseless))
-
     # Unequal weights carry the noise of heavy events to other places, as the fit's uncertainty says.
     absorbed = prediction.spanned.scaled((1 - LEAST_LEFT) * observed.weights)
     left = observed._replace(noise=observed.noise.plus(absorbed, -1))
-    carried = Allowance(inflation=float(train.weight_variance is not None)).covariance(prediction)
-    pvalue = chi2.pvalue_from(statistic.log_pvalue(t(left, carried, False))[0])
+    carried = Allowance(inflation=float(train.weight_variance is not None))
+    found = Comparison.of(prediction, left, carried.covariance(prediction), Nuisances())
+    null = statistic.null(found, carried)
+    pvalue = chi2.pvalue_from(null.log_pvalue(statistic.combined(statistic.log_pvalues(found))))
 
-    usual, noticed = np.exp(np.quantile(statistic.null, [0.5, 1 - NOTICED]))
+    usual, noticed = np.exp(np.quantile(null.draws, [0.5, 1 - NOTICED]))
     uncertainty = allowance.covariance(prediction)
 
     def lift(log_n: float) -> float:
         """Positive beyond the horizon. Without noise, idle measures add about 1 to eᵀ, and not the usual amount."""
         sized = Observed.counted(prediction, observed.means, math.exp(log_n))
-        return math.asinh(t(sized, uncertainty, True) - math.log(1 + noticed - usual))
+        parts = statistic.log_pvalues(Comparison.of(prediction, sized, uncertainty, Nuisances()), is_noiseless=True)
+        return math.asinh(statistic.combined(parts) - math.log(1 + noticed - usual))
 
     low, high = math.log(FEWEST_EVENTS), math.log(FARTHEST * train.effective_size)
     if pvalue > SHOWN or lift(high) <= 0:

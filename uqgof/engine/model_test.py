@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from uqgof.data.sample import Sample
 from uqgof.engine.bias import Bias, bias_of
 from uqgof.engine.calibrations import CALIBRATIONS, Experiment, capacity_for
-from uqgof.engine.computed.allowance import CEILING, Allowance, RefitToy, can_refit, refits_needed
+from uqgof.engine.computed.allowance import Allowance, RefitToy, can_refit, refits_needed
 from uqgof.engine.computed.statistic import ComputedStatistic, Outcome
 from uqgof.engine.nuisances import Nuisances
 from uqgof.engine.null_distribution import NullDistribution
@@ -40,7 +40,9 @@ class ModelTest:
 
     def on(self, data: Sample, progress: Progress) -> Result:
         options, nuisances = self.options, self.settings.nuisances
-        (observed, constraints, tail), null = (self._computed if self.settings.computed else self._counted)(data, progress)
+        (observed, constraints, tail), null = (self._computed if self.settings.computed else self._counted)(
+            data, progress
+        )
         fitted = zip(nuisances.responses.items(), observed.pulls.tolist(), constraints.tolist(), strict=True)
         return Result(
             statistic=observed.t,
@@ -73,7 +75,8 @@ class ModelTest:
     def training_bias(self, train: Sample, result: Result | None = None) -> Bias:
         """With the allowance of a computed `result`; else with the fit's uncertainty at first order."""
         if result and self.settings.computed:
-            return bias_of(self._computed_for(round(result.n_effective_test)), train, self._allowance(result.null))
+            allowance = Allowance.of([*result.null.toys.values()])
+            return bias_of(self._computed_for(round(result.n_effective_test)), train, allowance)
         return bias_of(self._computed_for(round(train.effective_size)), train, Allowance())
 
     def _computed(self, data: Sample, progress: Progress) -> tuple[Outcome, NullDistribution]:
@@ -81,10 +84,7 @@ class ModelTest:
         if can_refit(self.model):
             stream = self._stream_for(data)
             null = stream.take(stream.keys, progress)
-        return self._computed_for(round(data.effective_size))(data, self._allowance(null)), null
-
-    def _allowance(self, null: NullDistribution) -> Allowance:
-        return Allowance.of([*null.toys.values()]) if null.toys else CEILING
+        return self._computed_for(round(data.effective_size))(data, Allowance.of([*null.toys.values()])), null
 
     def _computed_for(self, n_test: int) -> ComputedStatistic:
         if self._last_computed is None or not self._last_computed.prediction.serves(n_test):
@@ -125,7 +125,9 @@ class ModelTest:
         if self.settings.computed and can_refit(self.model):
             make = RefitToy.of(self._computed_for(n).prediction)
         if make is None:
-            raise InputError(f"the {self.calibration} calibration needs no toys for this model; test it, or choose another")
+            raise InputError(
+                f"the {self.calibration} calibration needs no toys for this model; test it, or choose another"
+            )
         given = self._given_toys(data)
         if (key := digest(given.conditions)) not in self._streams:
             weighting = data.weight_variance, data.total / n

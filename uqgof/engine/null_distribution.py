@@ -99,4 +99,6 @@ def as_record(key: ToyKey, toy: Toy) -> Record:
 
 def from_record(record: Record) -> tuple[ToyKey, Toy]:
     t = math.nan if record["error"] else float(record["t"])
-    return ToyKey(record["seed"], record["number"]), Toy(t, record["converged"], record["error"], record.get("inflation"))
+    return ToyKey(record["seed"], record["number"]), Toy(
+        t, record["converged"], record["error"], record.get("inflation")
+    )

@@ -9,7 +9,8 @@ import numpy as np
 
 from uqgof.data.events import EventsLike
 from uqgof.density import DensityModel
-from uqgof.engine.calibrations import CALIBRATIONS
+from uqgof.engine.calibrations import CALIBRATIONS, COMPUTED
+from uqgof.engine.computed.allowance import FEWEST_REFITS, can_refit
 from uqgof.engine.kernels import Kernels
 from uqgof.engine.options import MAX_EVENTS, MAX_REPEATS, Options
 from uqgof.errors import InputError, positive_number, whole_number
@@ -73,8 +74,8 @@ def closure(
         pooled: Make one null of the toys of all fits (the default). False: each fit has its own, as in the
             SIGMA paper.
         n_toys: For each fit; by default, enough to make each null about 100 toys.
-        n_refits: The same for the bootstrap alone.
-        verdict: Study the whole of `validate`: its scan, the sample comparison, and the verdict that this gives
+        n_refits: The same for the bootstrap alone. The computed calibration makes 10 for each fit by default.
+        verdict: Study the whole of `validate`: its model test, the sample test, and the verdict that this gives
             together with the first calibration.
 
     `alpha` and `progress` are as in `validate`, and the other arguments as in `GoodnessOfFit`.
@@ -85,8 +86,8 @@ def closure(
     if n_test is None:
         n_test = sorted({int(max(2, min(ratio * n_train, source.size - n_train))) for ratio in USUAL_RATIOS})
     if calibrations is None:
-        alone = verdict or model.default_calibration == "point"
-        calibrations = (*(() if alone else ("point", "asymptotic")), model.default_calibration)
+        alone = verdict or options.scan or model.default_calibration == "point"
+        calibrations = (*(() if alone else ("point", "asymptotic")), _usual_calibration(model, options, verdict))
     return _run(
         model, source, None, n_train, [Point(n) for n in _sizes(n_test)], calibrations, repeats, options, progress
     )
@@ -138,7 +139,7 @@ def power(
     if not all(isinstance(each, Real) and 0 <= float(each) <= 1 for each in _listed(shares)):
         raise InputError(f"shares must be fractions from 0 to 1, as 0.01 is for 1%, not {shares!r}")
     points = [Point(n, share) for n in sizes for share in sorted({0.0, *map(float, _listed(shares))})]
-    calibrations = model.default_calibration if calibrations is None else calibrations
+    calibrations = _usual_calibration(model, options, verdict) if calibrations is None else calibrations
     return _run(model, source, injected, n_train, points, calibrations, repeats, options, progress)
 
 
@@ -160,6 +161,8 @@ def _run(
             raise InputError(f"{name} must be true or false, not {flag!r}")
     level = alpha / 2 if verdict else alpha
     n_toys = _toys_per_fit(_listed(calibrations), options.n_toys, n_refits, n_fits if pooled else 1, level)
+    if COMPUTED in n_toys and can_refit(model):  # each fit has its own
+        n_toys[COMPUTED] = whole_number("n_refits", n_refits or options.n_toys or FEWEST_REFITS, most=MAX_REPEATS)
     n_datasets = whole_number("n_datasets", n_datasets, most=MAX_REPEATS)
     n_permutations = min(max(PERMUTATIONS, math.ceil(10 / level) - 1), MOST_PERMUTATIONS) if verdict else 0
     trials = Trials(model, background, signal, n_train, tuple(points), n_datasets, n_toys, options, n_permutations)
@@ -184,6 +187,10 @@ def _toys_per_fit(
                 f"a {name} null of {count * fits_per_null} toys cannot reach alpha={alpha:g}; ask for more"
             )
     return counts
+
+
+def _usual_calibration(model: DensityModel, options: Options, verdict: bool) -> str:
+    return (options.with_default_scan(model) if verdict else options).calibration_for(model)
 
 
 def _unfitted(model: DensityModel | None) -> DensityModel:

@@ -85,11 +85,11 @@ def _curve(axes: Axes, x: pd.Series, rows: pd.DataFrame, column: str, **look: ob
 
 def nulls(study: Study, n_test: int | None) -> Figure:
     """A row for each N_test, and a column for each calibration that has toys. The data hold no signal."""
-    calibrations = [name for name, count in study.trials.n_toys.items() if count]
+    calibrations = study.trials.counted
     sizes = sorted({point.n_test for point in study.trials.points}) if n_test is None else [n_test]
     may_scan = study.trials.options.scan or study.trials.n_permutations  # the scan's statistic is not t
     if not calibrations:
-        raise InputError("the asymptotic calibration has no toys to plot")
+        raise InputError("the computed and asymptotic calibrations have no toys to plot")
     with styled(0.7 + 2.4 * len(calibrations), 0.7 + 1.7 * len(sizes)) as figure:
         grid = figure.subplots(len(sizes), len(calibrations), squeeze=False)
         for size, row in zip(sizes, grid, strict=True):

@@ -17,14 +17,14 @@ from uqgof import fisher
 from uqgof.data.events import as_numbers, by_row
 from uqgof.density import DensityModel
 from uqgof.engine.options import MAX_REPEATS
-from uqgof.engine.tangent import whitening
 from uqgof.engine.toys import refuse_mostly_failed, repeat
 from uqgof.engine.workers import Progress, Workers, checked_jobs, first_line, silent
 from uqgof.errors import InputError, whole_number
 from uqgof.null_model import NullModel, Reference
-from uqgof.numerics.blocks import blocks, weighted_covariance
+from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed
 from uqgof.report.estimate import Estimate
+from uqgof.studies.bands import MeanErrors
 
 Array = NDArray[np.float64]
 
@@ -109,7 +109,8 @@ def propagate(
             Gives a value or a row of values for each. True and False give an efficiency.
         bins: Edges, or a number of bins. The result is then the probability of each bin of the function's value.
         method: "bootstrap", the scatter of `n_toys` refits, or "gaussian", first order in the parameters.
-            None: the bootstrap, unless the model's own default avoids refits.
+            None: the bootstrap, unless the model's own default avoids refits. Either is widened for a model
+            that `is_approximation`.
 
     >>> import uqgof
     >>> model = uqgof.GaussianMixture(1).fit(uqgof.datasets.normal(10_000, seed=0))
@@ -144,18 +145,19 @@ def estimates(
     reference = model.reference(max(CHUNK, fisher.reference_size(model.n_parameters)), derive_seed(seed, "reference"))
     quantity = Quantity(function, None if bins is None else _edges(bins, model, Quantity(function), seed))
     values = quantity(model, reference.events)
-    first_order = _first_order_covariance(model, reference, values)
-    chunks = _integrate(model, quantity, first_order.diagonal(), seed)
+    errors = MeanErrors(model, reference, values.reshape(len(values), -1), _weighted_mean(values, reference.weights))
+    chunks = _integrate(model, quantity, errors.first_order.diagonal(), seed)
     value, noise = chunks.mean(0).reshape(values.shape[1:]), (chunks.var(0) / len(chunks)).diag()
     found = []
     for method in methods:
-        covariance, failed = first_order, 0
+        covariance, failed = errors.first_order, 0
         if method == "bootstrap":
             seeds, size = tuple(derive_seed(seed, "toy", number) for number in range(n_toys)), model.refits_at_once
             batches = [seeds[start : start + size] for start in range(0, n_toys, size)]
             refits = chain.from_iterable(repeat(partial(_reweighted, model, reference), batches, workers, silent))
             covariance, failed = _scatter(values, refits, n_toys, progress)
-        found.append(Estimate.of(value, covariance + noise, method, edges=quantity.edges, n_failed_toys=failed))
+        covariance = errors.widened(covariance, method) + noise
+        found.append(Estimate.of(value, covariance, method, edges=quantity.edges, n_failed_toys=failed))
     return found
 
 
@@ -171,21 +173,6 @@ def _edges(bins: int | ArrayLike, model: NullModel, quantity: Quantity, seed: in
 def _weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
     table = values.reshape(len(values), -1)
     return torch.stack([weights[rows] @ table[rows].double() for rows in blocks(table, table.shape[1])]).sum(0)
-
-
-def _first_order_covariance(model: NullModel, reference: Reference, values: Tensor) -> Tensor:
-    """J Cov(θ̂) Jᵀ with J = Cov[f, ψ]. As J and F come from the same events, weak directions cannot inflate it."""
-    (events, weights), p = reference, model.n_parameters
-    table, columns = model.score_table(events), values.reshape(len(values), -1)
-    units, mean = fisher.natural_units(model, table, weights), _weighted_mean(values, weights)
-
-    def features(rows: slice) -> Tensor:
-        return torch.cat([table.rows(rows) * units, columns[rows].double() - mean], 1)
-
-    joint = weighted_covariance(features, weights)
-    information = fisher.information(model, joint[:p, :p], lambda rows: table.rows(rows) * units, reference)
-    response = joint[p:, :p] @ whitening(model, information, units)
-    return response @ response.T
 
 
 def _integrate(model: NullModel, quantity: Quantity, variance: Tensor, seed: int) -> Tensor:

@@ -103,5 +103,5 @@ class Study(JobResult):
 
         write_table(folder / TABLE_FILE, self.table)
         save_figure(self.plot(), folder / "rates")
-        if any(self.trials.n_toys.values()):
+        if self.trials.counted:
             save_figure(self.plot_nulls(), folder / "nulls")

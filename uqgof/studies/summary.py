@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def study_rows(study: "Study") -> Rows:
     facts, model = study.to_dict(), study.trials.model
-    null = "one null pooled from all fits" if study.pooled else "a null for each fit"
+    null = "one null pooled from all fits" if study.pooled and study.trials.counted else "a null for each fit"
     rows = [
         ("Model", f"{model.label}, fitted to {study.trials.n_train:,} events"),
         ("Trials", f"{facts['n_fits']} fits, each tested on up to {facts['n_datasets']} data set(s); {null}"),

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -14,7 +14,9 @@ from torch import Tensor
 from uqgof.data.sample import Sample
 from uqgof.density import DensityModel
 from uqgof.engine import chi2
-from uqgof.engine.calibrations import CALIBRATIONS, Experiment, run_toy, statistics_at_fit
+from uqgof.engine.calibrations import CALIBRATIONS, COMPUTED, Experiment, run_toy, statistics_at_fit
+from uqgof.engine.computed.allowance import Allowance, RefitToy
+from uqgof.engine.computed.statistic import ComputedStatistic
 from uqgof.engine.nuisances import Nuisances
 from uqgof.engine.options import Options
 from uqgof.engine.toys import refuse_mostly_failed, repeat
@@ -68,6 +70,11 @@ class Trials:
             raise InputError(f"the largest share needs {n_signal:,} signal events, but there are {self.signal.size:,}")
         if empty := [point for point in self.points if point.share and not point.n_signal]:
             raise InputError(f"a share of {empty[0].share:g} of {empty[0].n_test:,} events is less than one event")
+
+    @property
+    def counted(self) -> list[str]:
+        """The calibrations whose p-values are counted among toys."""
+        return [name for name in self.n_toys if CALIBRATIONS[name].toy]
 
     def tuned(self) -> Self:
         """With the model's own choices, such as K, made once: on one training sample, for the largest data set."""
@@ -137,9 +144,8 @@ class Trials:
         groups: dict[Experiment, list[str]] = {}
         for calibration in self.n_toys:
             settings = self._options_for(model, calibration).settings(model, Nuisances())
-            shared = kinds.setdefault(
-                (settings.profiled, settings.linear_only, settings.scan), Experiment(model, settings, sizes, seed)
-            )
+            kind = settings.profiled, settings.linear_only, settings.scan, settings.computed
+            shared = kinds.setdefault(kind, Experiment(model, settings, sizes, seed))
             groups.setdefault(shared, []).append(calibration)
         return groups
 
@@ -153,6 +159,9 @@ class Trials:
         results = {PERMUTATION: self._compare(model, train, rest, seed)} if self.n_permutations else {}
         unconverged = 0
         for experiment, calibrations in self._experiments(model, seed).items():
+            if experiment.settings.computed:
+                results[COMPUTED] = self._compute(experiment, rest)
+                continue
             statistics = statistics_at_fit(experiment)
             found = [
                 [statistics[p.n_test]([Sample(x)]) for x in self._datasets(model, rest, p, seed)] for p in self.points
@@ -177,6 +186,23 @@ class Trials:
         return {
             "observed": [[each.statistic for each in row] for row in found],
             "pvalues": [[each.pvalue for each in row] for row in found],
+        }
+
+    def _compute(self, experiment: Experiment, rest: Source) -> Record:
+        """The same refits serve all sizes."""
+        model, seed = cast(DensityModel, experiment.model), experiment.seed
+        statistic = ComputedStatistic(model, experiment.settings, max(experiment.sizes), seed)
+        make = RefitToy.of(statistic.prediction)
+        toys = [run_toy(make, experiment, number)[0] for number in range(self.n_toys[COMPUTED])]
+        found = [
+            [statistic(Sample(x), Allowance.of(toys)) for x in self._datasets(model, rest, point, seed)]
+            for point in self.points
+        ]
+        return {
+            "observed": [[each.evaluation.t for each in row] for row in found],
+            "pvalues": [[each.tail.pvalue for each in row] for row in found],
+            "errors": [toy.error for toy in toys if toy.error],
+            "unconverged": sum(not (toy.converged or toy.error) for toy in toys),
         }
 
     def _calibrate(self, experiment: Experiment, calibration: str, observed: list[list[float]]) -> Record:

@@ -56,6 +56,7 @@ def toys(config: Config, folder: Path) -> terminal.Rows:
     with terminal.progress_bar("Pseudo-experiments", config["progress"]) as advance:
         null = test.simulate(n_test, shard=config["shard"], n_shards=config["n_shards"], progress=advance)
     conditions, n_failed = null.conditions, len(null.errors)
+    scatter = "the refits' excess is" if test.settings.computed else "under the null"
     with run.saving(model=model.describe(), conditions=conditions, n_toys=len(null), n_failed_toys=n_failed) as draft:
         null.save(draft / NULL_FILE)
     return [
@@ -65,7 +66,7 @@ def toys(config: Config, folder: Path) -> terminal.Rows:
             "Calibration",
             f"{conditions['calibration']}, {len(null):,} pseudo-experiments of {conditions['n_test']:,} events",
         ),
-        ("Statistic", f"under the null {terminal.spread_of(null.statistics)}"),
+        ("Statistic", f"{scatter} {terminal.spread_of(null.statistics)}"),
         *[("Warning", f"{n_failed} of them failed: {error}") for error in null.errors[:1]],
         run.saved(NULL_FILE),
     ]

@@ -6,7 +6,8 @@ where ρ is the share of the feature that the scores span.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from torch import Tensor
@@ -33,6 +34,8 @@ class Allowance(NamedTuple):
     @classmethod
     def of(cls, toys: Sequence[Toy]) -> Self:
         """A toy that failed counts as one at the ceiling, so that failures can only raise a p-value."""
+        if all(toy.error for toy in toys):  # or there are none
+            return cls(excess=1.0)
         excesses = np.array([1.0 if toy.error else toy.t for toy in toys])
         inflations = np.array([toy.inflation for toy in toys if toy.inflation is not None])
         inflations = inflations.clip(max=OUTLYING * np.median(inflations))
@@ -55,9 +58,6 @@ class Allowance(NamedTuple):
         return beyond.plus(prediction.of_the_fit, self.inflation).plus(prediction.per_event, prediction.sampling_noise)
 
 
-CEILING = Allowance(excess=1.0)
-
-
 def can_refit(model: NullModel) -> bool:
     """Whether refits are worth their time. If not, the model gets the ceiling."""
     return isinstance(model, DensityModel) and model.default_calibration == "bootstrap"
@@ -68,7 +68,8 @@ def refits_needed(model: NullModel) -> int:
     return min(max(round(REFITS_FOR_ONE_PARAMETER / math.sqrt(model.n_parameters)), FEWEST_REFITS), MOST_REFITS)
 
 
-class RefitToy(NamedTuple):
+@dataclass(frozen=True)
+class RefitToy:
     """The toy of the computed calibration: a cold refit, and how far its kernel means lie from those of the fit."""
 
     families: Families
@@ -82,7 +83,7 @@ class RefitToy(NamedTuple):
     def of(cls, prediction: Prediction) -> Self:
         """The weights make least squares of the squared errors, with the unseen events as a floor."""
         first_order = prediction.of_the_fit.each[:-1]
-        beyond = (CEILING.covariance(prediction).each - Allowance().covariance(prediction).each)[:-1]
+        beyond = (Allowance(excess=1.0).covariance(prediction).each - Allowance().covariance(prediction).each)[:-1]
         scale = (first_order + beyond + (prediction.unseen * prediction.training_noise)[:-1]).square()
         along = first_order / scale
         along[prediction.families.together.stop :] = 0
@@ -91,22 +92,23 @@ class RefitToy(NamedTuple):
         return cls(prediction.families, reference, prediction.means[:-1], first_order, *weights)
 
     def __call__(self, experiment: Experiment, number: int) -> list[Toy]:
-        refit = refit_of(experiment, number)
-        squares = self._errors(experiment.model, refit).square()
+        refit = cast(DensityModel, refit_of(experiment, number))
+        squares = self._errors(cast(DensityModel, experiment.model), refit).square()
         excess, inflation = (squares - self.first_order) @ self.excess_weights, squares @ self.inflation_weights
         if not excess.isfinite():
             raise ArithmeticError("the kernel means of the refit are not finite")
         return [Toy(float(excess), bool(refit.converged), inflation=float(inflation))]
 
-    def _errors(self, model: NullModel, refit: NullModel) -> Tensor:
+    def _errors(self, model: DensityModel, refit: DensityModel) -> Tensor:
         if (means := self.families.means(refit)) is not None:
             return means - self.means
         # The reference set, reweighted to the refit: its own noise is common to both, and cancels.
-        assert self.reference and isinstance(model, DensityModel) and isinstance(refit, DensityModel)
-        events, weights = self.reference
+        events, weights = cast(Reference, self.reference)
         log_ratios = (refit.log_prob(events) - model.log_prob(events)).nan_to_num(-math.inf)
         change, points = (weights.log() + log_ratios).softmax(0) - weights, model.kernel_coordinates(events)
-        return sum((self.families(points[rows]) @ change[rows] for rows in blocks(points, len(self.means))), 0 * self.means)
+        return sum(
+            (self.families(points[rows]) @ change[rows] for rows in blocks(points, len(self.means))), 0 * self.means
+        )
 
 
 def _mean_and_error(values: np.ndarray, usual_scatter: float) -> tuple[float, float]:

@@ -1,13 +1,13 @@
 """A data set's means of the features beside the predicted ones, each with its distribution under the null."""
 
-import math
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from uqgof.data.sample import Sample
-from uqgof.engine import chi2
 from uqgof.engine.computed.prediction import Covariance, Prediction
 from uqgof.engine.nuisances import Nuisances
 from uqgof.numerics.counting import excess_significance
@@ -37,7 +37,9 @@ class Observed(NamedTuple):
 
         # A negative event adds its own noise, and that of the positive one that it cancels.
         variances = weights * (prediction.per_event.each + prediction.unseen) + 2 * of_the_negative
-        missing = prediction.per_event.scaled((variances - scatter).clamp(min=0) / (prediction.per_event.each + prediction.unseen))
+        missing = prediction.per_event.scaled(
+            (variances - scatter).clamp(min=0) / (prediction.per_event.each + prediction.unseen)
+        )
         return cls(prediction.sums(data.values, shares), Covariance(variances, matrix + missing.together), weights)
 
     @classmethod
@@ -99,27 +101,21 @@ class Comparison(NamedTuple):
         z = excess_significance(expected + inner, expected, self.noise.each / uncertainty)
         return z * (excess / inner).nan_to_num(1).sqrt() * self.steps.sign()
 
-    def log_pvalue_of_the_sum(self, significances: Tensor, is_noiseless: bool = False) -> float:
-        """Of zᵀ(R + λ)⁻¹z, for broad kernels with the correlations R. It is the paper's t to second order.
-
-        An excess that `is_noiseless` is given the mean that noise would add.
-        """
+    def sum_of_squares(self, significances: Tensor) -> tuple[Tensor, NDArray[np.float64]]:
+        """zᵀ(R + λ)⁻¹z for the broad kernels, whose correlations are R; and the wⱼ for which it follows Σ wⱼ χ²₁."""
         together = slice(len(self.noise.together))
-        deviations, responses = self._deviations, self.responses[together]
-        limits = significances[together].abs()  # so that no single event decides the sum
-        pulls = (self.excess[together] / deviations).clamp(-limits, limits) + responses @ self.pulls / deviations
+        deviations, responses = self.deviations, self.responses[together]
+        limits = significances[..., together].abs()  # so that no single event decides the sum
+        pulls = (self.excess[..., together] / deviations).clamp(-limits, limits) + responses @ self.pulls / deviations
         covariance = self.noise.together + self.uncertainty.together + responses @ responses.T
         spectrum, axes = torch.linalg.eigh(covariance / deviations / deviations[:, None])
         spectrum = spectrum.clamp(min=0)
         weights = (spectrum / (spectrum + RIDGE)).cpu().numpy()
-        total = float((pulls @ axes).square() @ (1 / (spectrum + RIDGE))) + is_noiseless * weights.sum()
-        if not math.isfinite(total):
-            raise ArithmeticError("the statistic is not finite")
-        return chi2.log_tail(weights[weights > 1e-6], total)
+        return (pulls @ axes).square() @ (1 / (spectrum + RIDGE)), weights[weights > 1e-6]
 
     @property
-    def _deviations(self) -> Tensor:
+    def deviations(self) -> Tensor:
         return (self.noise.each + self.uncertainty.each)[: len(self.noise.together)].sqrt()
 
     def _regularized(self) -> Tensor:
-        return self.noise.together + self.uncertainty.together + (RIDGE * self._deviations.square()).diag()
+        return self.noise.together + self.uncertainty.together + (RIDGE * self.deviations.square()).diag()

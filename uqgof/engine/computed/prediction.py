@@ -107,13 +107,15 @@ class Prediction:
             points = self.model.kernel_coordinates(chunk)
             for rows in blocks(points, len(self.families), least=128):
                 values = self.families(points[rows])
-                moments[:, :-1] += torch.stack([values.sum(1), (squares := values.square()).sum(1), squares.mul_(values).sum(1)])
+                moments[:, :-1] += torch.stack(
+                    [values.sum(1), (squares := values.square()).sum(1), squares.mul_(values).sum(1)]
+                )
             moments[:, -1] += (self.model.plausibility(chunk) < self._reach).sum()
         return moments / (n_chunks * MEAN_CHUNK), 1 / (n_chunks * MEAN_CHUNK)
 
     @full_precision()
     def _take_covariances(self, settings: Settings, n_scores: int, variances: Tensor) -> None:
-        """In one pass over the reference set. It gives shares of a feature's variance, whose own value is known better."""
+        """In one pass over the reference set, which gives only shares of the `variances`: those are known better."""
         model, (events, weights), together = self.model, self.reference, self.families.together
         scores = _Scores(model, self.reference, n_scores)
         misses = [each.misses(events) for each in settings.nuisances.responses.values()]
@@ -123,7 +125,7 @@ class Prediction:
         signs = torch.randn(len(events), generator=torch.Generator().manual_seed(0), device="cpu").sign().to(noise)
 
         sizes = [n_scores, *(each.shape[1] for each in misses)]
-        products, squares, self.bundles = (noise.new_zeros(len(variances), n) for n in (sum(sizes), 2, N_BUNDLES))
+        products, squares, bundles = (noise.new_zeros(len(variances), n) for n in (sum(sizes), 2, N_BUNDLES))
         matrix = weights.new_zeros(together.stop, together.stop)
         for rows, centered in self.centered_blocks(events):
             roots = weights[rows].sqrt()
@@ -131,21 +133,23 @@ class Prediction:
             directions = torch.cat([scores.rows(rows), *(each[rows] for each in misses)], 1)
             products.addmm_(terms, _without_denormals(directions * roots[:, None]))
             matrix += centered[together] @ centered[together].T
-            self.bundles[:, : len(roots)].addcmul_(terms, signs[rows])
+            bundles[:, : len(roots)].addcmul_(terms, signs[rows])
             squares.addmm_(terms.square_(), noise[rows])
 
         found, weighted = (squares.double() + 1e-30).T
         factors = variances / found
         by_score, *by_miss = products.double().split(sizes, 1)
         spanned, steps = scores.effects(by_score, settings)
-        self.n_directions = steps.shape[1]
+        self.n_directions, self.terms = steps.shape[1], (bundles[:-1], steps[:-1].float())  # for correlated draws
         self.per_event = Covariance(found, matrix).scaled(factors)
         self.spanned = Covariance.of(spanned, together).scaled(factors)  # the part of it that lies along the scores
         # Heavy events that happen to be missing from a region would hide how noisy it is.
         hidden = float(weights @ (1 / self.n_seen - noise[:, 1].double()).clamp(min=0)) if variance else 0.0
         self.of_the_fit = Covariance.of(steps, together).scaled(factors).plus(self.spanned, hidden)
         self.of_the_responses = [Covariance.of(each, together) for each in by_miss]
-        self.training_noise = (weighted / found).where(found > 1e-20, 0).clamp(min=1 / self.n_seen)  # 1 / N_train, locally
+        self.training_noise = (
+            (weighted / found).where(found > 1e-20, 0).clamp(min=1 / self.n_seen)
+        )  # 1 / N_train, locally
 
 
 class _Scores:

@@ -6,8 +6,8 @@ depend on one another. Normal draws with the features' correlations give the bul
 """
 
 import math
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -41,12 +41,33 @@ class Outcome(NamedTuple):
     tail: Tail
 
 
+class Null(NamedTuple):
+    draws: NDArray[np.float64]  # of T, in rising order
+
+    def log_pvalue(self, t: float) -> float:
+        return math.log(self._count(t) / (len(self.draws) + 1)) - max(t - self.draws[-FEWEST_COUNTED], 0)
+
+    def significance(self, t: float) -> float:
+        return significance_of(self.log_pvalue(t))
+
+    def significance_error(self, t: float) -> float:
+        """From the finite number of draws. It is symmetric about the median."""
+        count = min(self._count(t), len(self.draws) + 1 - self._count(t))
+        log_p = min(self.log_pvalue(t), math.log(count / (len(self.draws) + 1)))
+        return significance_of(log_p - count**-0.5) - significance_of(log_p)
+
+    def _count(self, t: float) -> int:
+        return max(int((self.draws >= t).sum()), FEWEST_COUNTED)
+
+
 class ComputedStatistic:
     def __init__(self, model: NullModel, settings: Settings, n_test: float, seed: int) -> None:
         self.prediction, self._nuisances, self._seed = Prediction(model, settings, n_test), settings.nuisances, seed
         is_used = {"pulls": bool(self._nuisances.responses), "rate": bool(self._nuisances.rate)}
         shares = {name: share for name, share in SHARES.items() if is_used.get(name, True)}
         self._log_shares = {name: math.log(share / sum(shares.values())) for name, share in shares.items()}
+        rng = np.random.default_rng(derive_seed(seed, "draws"))
+        self._of_events, self._of_the_fit = (_draws(each, rng) for each in self.prediction.terms)
 
     def __call__(self, data: Sample, allowance: Allowance) -> Outcome:
         prediction, rate = self.prediction, self._nuisances.rate_significance(data)
@@ -55,25 +76,24 @@ class ComputedStatistic:
             Comparison.of(prediction, observed, each.covariance(prediction), self._nuisances)
             for each in (allowance, allowance.widened)
         )
-        parts = self.log_pvalues(found, rate)
-        t = self.combined(parts)
-        log_p, n_counted = self.log_pvalue(t)
-        z, of_widened = self.significance(t), self.significance(self.combined(self.log_pvalues(widened, rate)))
-        of_draws = z - significance_of(min(log_p, math.log(0.5)) + math.sqrt(1 / n_counted)) if z > 0 else 0.03
-        error = math.hypot(z - of_widened, of_draws, LAW_ERROR * z)
-        tail = Tail(chi2.pvalue_from(log_p), error * normal_density(z), z, error, self.null)
+        parts, null = self.log_pvalues(found, rate), self.null(found, allowance)
+        t = float(self.combined(parts))
+        z, of_widened = null.significance(t), null.significance(self.combined(self.log_pvalues(widened, rate)))
+        error = math.hypot(z - of_widened, null.significance_error(t), LAW_ERROR * z)
+        tail = Tail(chi2.pvalue_from(null.log_pvalue(t)), error * normal_density(z), z, error, null.draws)
         n_strays = round(float(observed.means[-1].clamp(min=0)) * data.effective_size)
         named = {f"log_pvalue_of_{name}": value for name, value in parts.items()}
         evaluation = Evaluation(t, True, prediction.n_directions, n_strays, 0, named, found.pulls)
         return Outcome(evaluation, found.posterior.diagonal().sqrt(), tail)
 
     def log_pvalues(self, found: Comparison, rate: float = 0.0, is_noiseless: bool = False) -> dict[str, float]:
-        """For each kind of measure, the harmonic mean of its pₘ."""
+        """For each kind of measure, the harmonic mean of its pₘ. Without noise, the sum gets the mean that it adds."""
         z = found.significances
+        total, weights = found.sum_of_squares(z)
         parts = {
-            "kernels": float(_of_kernels(z[:-1])),
+            "kernels": float(of_kernels(z[:-1])),
             "strays": float(log_ndtr(-z[-1])),
-            "sum": found.log_pvalue_of_the_sum(z, is_noiseless),
+            "sum": chi2.log_tail(weights, float(total) + is_noiseless * weights.sum()),
         }
         if len(found.pulls):
             pulls = found.pulls / (1 - found.posterior.diagonal()).clamp(min=1e-6).sqrt()
@@ -82,36 +102,42 @@ class ComputedStatistic:
             parts["rate"] = math.log(2) + float(log_ndtr(z.new_tensor(-abs(rate))))
         return parts
 
-    def combined(self, log_pvalues: dict[str, float]) -> float:
-        return float(np.logaddexp.reduce([self._log_shares[name] - each for name, each in log_pvalues.items()]))
+    def combined(self, log_pvalues: Mapping[str, Any]) -> Any:
+        """T, of numbers or of arrays."""
+        return np.logaddexp.reduce([self._log_shares[name] - each for name, each in log_pvalues.items()])
 
-    def log_pvalue(self, t: float) -> tuple[float, int]:
-        """With the number of draws on which it rests."""
-        count = max(int((self.null >= t).sum()), FEWEST_COUNTED)
-        beyond = max(t - np.sort(self.null)[-FEWEST_COUNTED], 0)
-        return math.log(count / (N_DRAWS + 1)) - beyond, count
-
-    def significance(self, t: float) -> float:
-        return significance_of(self.log_pvalue(t)[0])
-
-    @cached_property
-    @full_precision()
-    def null(self) -> NDArray[np.float64]:
-        """T of the draws. The measures other than the kernels are taken as independent, which errs on the safe side."""
-        prediction, rng = self.prediction, np.random.default_rng(derive_seed(self._seed, "draws"))
-        bundles, variances = prediction.bundles[:-1], prediction.per_event.each[:-1]
-        seen = (variances / (variances + prediction.unseen[:-1])).sqrt().float()
-        terms = (bundles * (seen / bundles.norm(dim=1).clamp(min=1e-20))[:, None]).T
-        normal = torch.from_numpy(rng.standard_normal((N_DRAWS, len(terms)), np.float32)).to(terms.device)
-        kernels = torch.cat([_of_kernels(normal[rows] @ terms) for rows in blocks(normal, terms.shape[1], least=128)])
-        parts = {name: -rng.exponential(size=N_DRAWS) for name in self._log_shares} | {"kernels": kernels.cpu().numpy()}
-        return np.logaddexp.reduce([self._log_shares[name] - each for name, each in parts.items()])
+    def null(self, found: Comparison, allowance: Allowance) -> Null:
+        """Each kernel's pull is made of the noise of events and of the fit's first-order error."""
+        prediction, rng = self.prediction, np.random.default_rng(derive_seed(self._seed, "further draws"))
+        total, fit = found.noise.each + found.uncertainty.each, allowance.inflation * prediction.of_the_fit.each
+        seen = prediction.per_event.each / (prediction.per_event.each + prediction.unseen)
+        of_events, of_the_fit = (each[:-1].sqrt().float() for each in (seen * (1 - fit / total), fit / total))
+        z = torch.addcmul(self._of_events * of_events.nan_to_num(0), self._of_the_fit, of_the_fit)
+        kernels = torch.cat([of_kernels(z[rows]) for rows in blocks(z, z.shape[1], least=32)])
+        broad = z[:, prediction.families.together].double()
+        sums, _ = found._replace(excess=broad * found.deviations, pulls=0 * found.pulls).sum_of_squares(broad)
+        parts = {name: -rng.exponential(size=N_DRAWS) for name in self._log_shares} | {
+            "kernels": kernels.cpu().numpy(),
+            "strays": np.full(N_DRAWS, math.log(0.5)),  # their allowance is generous
+            "sum": np.log(((-sums).argsort().argsort().cpu().numpy() + 0.5) / N_DRAWS),
+        }
+        return Null(np.sort(self.combined(parts)))
 
 
-def _of_kernels(significances: Tensor) -> Tensor:
-    sides = (significances > 0) * math.log(EXCESS_SHARE / (1 - EXCESS_SHARE)) + math.log(1 - EXCESS_SHARE)
-    return _harmonic_mean(log_ndtr(-significances.abs()) - sides)
+def of_kernels(significances: Tensor) -> Tensor:
+    """The log of the kernels' harmonic mean p-value, along the last axis."""
+    sides = (significances > 0) * (2 * EXCESS_SHARE - 1) + (1 - EXCESS_SHARE)
+    z = significances.abs()
+    mills = (3 * z + (z.square() + 8).sqrt()) * (math.sqrt(2 * math.pi) / 4)  # exp(−z² / 2) / p; within 3% for z > 1
+    return _harmonic_mean(-(sides * mills).log_().addcmul_(z, z, value=0.5))
 
 
 def _harmonic_mean(log_pvalues: Tensor) -> Tensor:
     return math.log(log_pvalues.shape[-1]) - (-log_pvalues).logsumexp(-1)
+
+
+@full_precision()
+def _draws(terms: Tensor, rng: np.random.Generator) -> Tensor:
+    """Standard normal numbers (N_DRAWS, J), with the correlations that the terms (J, K) give them."""
+    normal = torch.from_numpy(rng.standard_normal((N_DRAWS, terms.shape[1]), np.float32)).to(terms.device)
+    return normal @ (terms / terms.norm(dim=1, keepdim=True).clamp(min=1e-18)).float().T

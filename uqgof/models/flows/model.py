@@ -101,7 +101,7 @@ class FlowEnsemble(DensityModel):
         if not isinstance(checkpoint, str | os.PathLike | None):
             raise InputError(f"checkpoint must name a folder, not {checkpoint!r}")
         self.checkpoint = checkpoint
-        self.default_calibration = "gaussian" if self.n_members > 1 else "point"
+        self.default_calibration = "computed" if self.n_members > 1 else "point"
         self.free_weights = nn.Parameter(self._anchor.clone())
         self.members = SplineMembers()
         self._forget()
@@ -139,6 +139,11 @@ class FlowEnsemble(DensityModel):
     def negative_mass(self) -> float:
         """∫ max(−g, 0), by sampling. It is also the excess over 1 of the integral of exp(log_prob)."""
         return float(self._negative_mass) if len(self.weights) > 1 else 0.0
+
+    @property
+    def is_approximation(self) -> bool:
+        """The user's own members may well span the truth."""
+        return isinstance(self.members, SplineMembers)
 
     def own_covariance(self) -> Tensor:
         return self._covariance.clone()

@@ -124,6 +124,10 @@ class GaussianMixture(DensityModel):
         factors = self._cholesky().detach()
         return factors @ factors.mT
 
+    @property
+    def is_approximation(self) -> bool:
+        return len(self.locations) > 1
+
     # Fitting
 
     def tuned_for(self, train: EventsLike, n_test: float, sample_weight: EventsLike | None = None) -> Self:

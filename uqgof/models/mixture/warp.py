@@ -1,9 +1,9 @@
 """Monotone maps of single columns, which turn hard edges and heavy tails into shapes that Gaussians can follow.
 
 A heavy tail is drawn in by asinh. A column with edges then goes through a distribution function, uniform between two
-edges and exponential beside one, and Φ⁻¹: a density that is finite at an edge gets a normal tail there. In three or more
-columns, where a mixture has no components to spare, a skew is straightened by sinh(power · asinh y + skew). Last, the
-column is given back its own centre and spread.
+edges and exponential beside one, and Φ⁻¹: a density that is finite at an edge gets a normal tail there. In three or
+more columns, where a mixture has no components to spare, a skew is straightened by sinh(power · asinh y + skew). Last,
+the column is given back its own centre and spread.
 """
 
 import math
