@@ -41,6 +41,7 @@ def toy_model():
 def small_constants(monkeypatch):
     """Lower the floors on sizes, which are set for real jobs and would be nearly all the work of a small one."""
     monkeypatch.setattr("uqgof.engine.features.MEAN_CHUNK", 2**13)
+    monkeypatch.setattr("uqgof.engine.computed.prediction.MEAN_CHUNK", 2**13)
     monkeypatch.setattr("uqgof.engine.nuisances.SIMULATED_EVENTS", 2**13)
     monkeypatch.setattr("uqgof.validation.localization.MODEL_EVENTS", (2**12, 2**21))
     monkeypatch.setattr("uqgof.validation.localization.N_KERNELS", 50)

@@ -229,7 +229,7 @@ def test_validate_with_weights_a_systematic_and_a_yield(on_both):
 
     (found, scores), (expected, theirs) = on_both(job)
     assert (found.verdict, found.blames_model) == (expected.verdict, expected.blames_model)
-    assert found.result.parts["t"] == pytest.approx(expected.result.parts["t"], rel=REFERENCE_NOISE)
+    assert found.significance == pytest.approx(expected.significance, rel=REFERENCE_NOISE)
     assert np.corrcoef(scores, theirs)[0, 1] > 0.9
 
 

@@ -67,7 +67,7 @@ class DensityModel(Estimator):
 
     @property
     def is_approximation(self) -> bool:
-        """Whether it only stands in for an unknown shape. `propagate` then allows for what it misses."""
+        """Whether it only stands in for an unknown shape, so that bands and tests must allow for what it misses."""
         return False
 
     def check_savable(self) -> None:

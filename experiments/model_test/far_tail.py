@@ -29,6 +29,7 @@ def peaks(rng, n, dimension):
 
 CASES = {  # the training events, the model, and N_test
     "one_column": lambda rng: (peaks(rng, 1000, 1), uqgof.GaussianMixture(3, n_starts=2, tol=1e-5), 1000),
+    "normal": lambda rng: (rng.normal(size=300), uqgof.GaussianMixture(1), 3000),
     "toy": lambda rng: (uqgof.datasets.toy2d(10_000, seed=1), uqgof.GaussianMixture(), 10_000),
     "tenfold": lambda rng: (peaks(rng, 2000, 2), uqgof.GaussianMixture(3), 20_000),
     "jets": lambda rng: (cases.jets(rng, n_train=10_000)["train"], uqgof.GaussianMixture(), 10_000),

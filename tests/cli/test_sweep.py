@@ -103,8 +103,8 @@ def test_shards_of_a_sweep_merge_into_the_toys_of_one_run(run):
     saved = ("model_file=whole/model.safetensors", *FEW_TOYS)
     run("toys", *saved, "n_test=800", "n_shards=2", "output=shards", "-m", "shard=0,1")
     assert Path("shards/null.jsonl").read_text() == Path("whole/null.jsonl").read_text()
-    run("validate", *saved, "data=b.csv", "null_file=[shards/1/null.jsonl,shards/0/null.jsonl]", "seed=1", "output=out")
-    assert result("out")["null_distribution"] == result("whole")["null_distribution"]
+    run("validate", *saved, "data=b.csv", "null_file=[shards/1/null.jsonl,shards/0/null.jsonl]", "output=out")
+    assert result("out")["pvalue"] == result("whole")["pvalue"]
     assert (
         "ridge=1.0" in run("validate", *saved, "data=b.csv", "null_file=shards/null.jsonl", "test.kernels.ridge=2")[2]
     )

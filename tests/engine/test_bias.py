@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from examples import normal
 from scipy import stats
 
-from uqgof import GaussianMixture, GoodnessOfFit, Kernels
+from uqgof import GaussianMixture, GoodnessOfFit, InputError, Kernels
 
 
 def test_the_horizon_is_where_the_median_pvalue_has_fallen_by_one_spread():
@@ -20,5 +21,19 @@ def test_a_right_model_seldom_shows_a_bias():
     samples = [normal(1000, seed) for seed in range(40)]
     options = {"kernels": Kernels(30), "reference_size": 4096}
     pvalues = [GoodnessOfFit(GaussianMixture(1).fit(each), **options).bias(each).pvalue for each in samples]
-    assert stats.kstest([p for p in pvalues if p < 1], "uniform").pvalue > 0.01
-    assert stats.binomtest(pvalues.count(1), 40, 0.5).pvalue > 0.01  # two looks share the p-value
+    assert stats.kstest(pvalues, "uniform", alternative="greater").pvalue > 0.01
+    assert np.median(pvalues) < 0.8
+
+
+def test_weighted_events_get_the_horizon_of_their_density():
+    rng, options = np.random.default_rng(0), {"kernels": Kernels(30), "reference_size": 4096}
+    broad, plain = rng.normal(0, 1.3, 20_000), stats.skewnorm.rvs(3, size=20_000, random_state=rng)
+
+    def horizon(events, weights):
+        return GoodnessOfFit(GaussianMixture(1).fit(events, weights), **options).bias(events, weights).horizon
+
+    skewed, honest = (each.pdf(broad) / stats.norm.pdf(broad, 0, 1.3) for each in (stats.skewnorm(3), stats.norm))
+    assert horizon(broad, skewed) == pytest.approx(horizon(plain, None), rel=0.3)
+    assert horizon(broad, honest) == np.inf
+    with pytest.raises(InputError, match="train_weight"):
+        GoodnessOfFit(GaussianMixture(1).fit(broad, honest)).bias(broad)

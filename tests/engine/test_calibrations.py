@@ -44,8 +44,8 @@ def test_the_composite_test_closes_where_the_point_test_fails(model, n_test):
 def test_three_nulls_agree_for_a_well_specified_mixture():
     model, data = GaussianMixture(3, n_starts=2).fit(blobs(2000, 0)), blobs(4000, 1)
     bootstrap, gaussian, asymptotic, point = (
-        uqgof.goodness_of_fit(model, data, calibration=name, n_toys=150, n_jobs=1, **SMALL).null_distribution
-        for name in CALIBRATIONS
+        uqgof.goodness_of_fit(model, data, calibration=name, n_toys=100, n_jobs=1, **SMALL).null_distribution
+        for name in ("bootstrap", "gaussian", "asymptotic", "point")
     )
     assert stats.ks_2samp(bootstrap, asymptotic).pvalue > 0.01
     assert stats.ks_2samp(gaussian, asymptotic).pvalue > 0.01

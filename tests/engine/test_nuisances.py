@@ -88,7 +88,7 @@ def test_a_rate_excess_is_the_counting_experiment(train, model, error):
     assert result.pvalue == pytest.approx(2 * stats.norm.sf(z), rel=1e-3)
     with_yield = uqgof.validate(train, data, model, expected=(2000, error), **QUICK | SMALLEST)
     assert with_yield.verdict == "data_differ"
-    assert with_yield.result.is_upper_limit
+    assert z - 1 < with_yield.significance < z
     assert f"Z = +{z:.2f}" in str(with_yield)
 
 

@@ -34,7 +34,7 @@ def test_a_test_built_once_reuses_its_toys(toy_model, monkeypatch):
 
 def test_failed_toys_are_counted_and_raise_the_pvalue():
     model, data = Flaky(5).fit(normal(500, 0)), normal(500, 1) ** 2
-    report = uqgof.validate(None, data, model, n_toys=30, n_jobs=1, **SMALLEST)
+    report = uqgof.validate(None, data, model, calibration="bootstrap", n_toys=30, n_jobs=1, **SMALLEST)
     result, summary = report.result, str(report)
     assert result.n_failed_toys > 0
     assert len(result.null_distribution) == 30 - result.n_failed_toys

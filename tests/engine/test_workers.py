@@ -15,7 +15,9 @@ from uqgof.engine.workers import Workers
 def test_the_result_does_not_depend_on_the_workers(calibration):
     model = GaussianMixture(3, n_starts=2).fit(blobs(1000, 0))
     one, two = (
-        uqgof.goodness_of_fit(model, model.sample(500, seed=3), calibration=calibration, n_jobs=n, **SMALLEST)
+        uqgof.goodness_of_fit(
+            model, model.sample(500, seed=3), calibration=calibration, max_toys=30, n_jobs=n, **SMALLEST
+        )
         for n in (1, 2)
     )
     assert one.to_dict() == two.to_dict()

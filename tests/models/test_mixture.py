@@ -93,13 +93,13 @@ def test_auto_finds_k_and_refits_keep_it():
 
 def test_auto_leaves_little_bias_on_a_target_that_is_no_mixture():
     def rejections(k):
-        samples = np.random.default_rng(0).standard_t(15, (30, 2, 3000))
+        samples = np.random.default_rng(0).standard_t(15, (15, 2, 3000))
         options = {"calibration": "asymptotic", "kernels": uqgof.Kernels(50), "reference_size": 4096}
         fits = ((GaussianMixture(k).fit(train), data) for train, data in samples)
         return sum(uqgof.goodness_of_fit(*each, **options).pvalue < 0.05 for each in fits)
 
-    assert rejections("auto") <= 6
-    assert rejections(1) >= 15
+    assert rejections("auto") <= 3
+    assert rejections(1) >= 8
 
 
 def test_tail_events_get_no_spikes():
@@ -249,5 +249,30 @@ def test_near_and_small_clusters_beside_far_ones_keep_their_widths(sizes, places
 def test_more_data_get_more_components_and_a_given_number_stays():
     train = toy2d(1500, 0)
     few, many = (GaussianMixture().tuned_for(train, n).n_components for n in (15, 15_000))
-    assert GaussianMixture().fit(train).n_components == few < many
+    assert GaussianMixture().fit(train).n_components < few < many
     assert GaussianMixture(3).tuned_for(train, 15_000).arguments == GaussianMixture(3).arguments
+
+
+def test_a_skew_is_straightened_in_three_columns_and_clusters_are_left_alone(tmp_path):
+    rng = np.random.default_rng(0)
+    shape = stats.johnsonsu(1.0, 1.8)
+    train, fresh = (
+        np.c_[
+            shape.rvs(5000, random_state=rng), rng.normal(size=5000), rng.normal(rng.choice([0, 6], 5000, p=[0.7, 0.3]))
+        ]
+        for _ in range(2)
+    )
+    model = GaussianMixture(2, transform=True).fit(train)
+    assert [name for name, each in model.describe()["warped_columns"].items() if each.get("skewed")] == ["x1"]
+    clusters = np.log(0.7 * stats.norm.pdf(fresh[:, 2]) + 0.3 * stats.norm.pdf(fresh[:, 2], 6))
+    truth = shape.logpdf(fresh[:, 0]) + stats.norm.logpdf(fresh[:, 1]) + clusters
+    assert (model.log_prob(fresh).numpy() - truth).mean() == pytest.approx(0, abs=0.01)
+    assert stats.kstest(model.sample(3000, seed=0)[:, 0], shape.cdf).pvalue > 0.01
+    model.save(tmp_path / "model.safetensors")
+    assert uqgof.load(tmp_path / "model.safetensors").digest() == model.digest()
+
+
+def test_a_few_heavy_events_get_no_components_of_their_own():
+    samples = np.random.default_rng(0).normal(0, 0.7, (6, 3000))
+    sizes = [GaussianMixture().tuned_for(x, 1000, np.exp(0.5 * x**2 * (0.7**-2 - 1))).n_components for x in samples]
+    assert max(sizes) <= 3

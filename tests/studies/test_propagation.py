@@ -83,3 +83,18 @@ def test_named_columns_arrive_by_name():
 def test_mistakes_are_named(model, arguments, options, message):
     with pytest.raises(InputError, match=message):
         propagate(model, *arguments, **options)
+
+
+def test_a_mixture_is_allowed_more_than_first_order_only_where_its_scores_span_little():
+    model = GaussianMixture(3, n_starts=1).fit(np.random.default_rng(0).gamma(3, size=3000))
+    exact = type("Exact", (GaussianMixture,), {"is_approximation": False})(3, n_starts=1)
+    exact.fit(np.random.default_rng(0).gamma(3, size=3000))
+
+    def errors(fit):
+        return uqgof.propagate(fit, lambda x: np.c_[x, (x > 9) & (x < 10)], method="gaussian").error
+
+    of_mean, of_tail = errors(model) / errors(exact)
+    assert of_mean == pytest.approx(1, abs=0.01)
+    assert 1.2 < of_tail < 2.3**0.5
+    histogram = uqgof.propagate(model, lambda x: x[:, 0], [-99, 1, 3, 9, 99], method="gaussian")
+    assert histogram.covariance.sum() == pytest.approx(0, abs=1e-3 * histogram.covariance.trace())

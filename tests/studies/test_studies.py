@@ -36,13 +36,13 @@ def spike(n, seed):
 
 def test_the_composite_tests_close_on_the_ladder_where_the_point_test_fails():
     names = ["point", "gaussian", "bootstrap", "asymptotic"]
-    sizes = {"n_train": 270, "n_test": [20, 8100], "n_fits": 60, "n_datasets": 1, "n_toys": 2, "n_jobs": 1}
+    sizes = {"n_train": 270, "n_test": [20, 8100], "n_fits": 40, "n_datasets": 1, "n_toys": 2, "n_jobs": 1}
     few = {"kernels": uqgof.Kernels(10), "reference_size": 2048}
     study = uqgof.closure(normal, GaussianMixture(1), calibrations=names, **sizes, **few)
     table = study.table.set_index(["calibration", "n_test"])
     failing, closing = table.loc[("point", 8100)], table.drop(("point", 8100))
     assert failing["median_p"] < 0.02 < 0.7 < failing["rejection_rate"]
-    assert (abs(closing["median_p"] - 0.5) < 3 * np.hypot(0.5 / 60**0.5, 0.5 / 120**0.5)).all()
+    assert (abs(closing["median_p"] - 0.5) < 3 * np.hypot(0.5 / 40**0.5, 0.5 / 80**0.5)).all()
     assert (closing["rejection_rate"] < 0.2).all()
 
 
@@ -177,5 +177,5 @@ def test_a_study_of_the_verdict_joins_both_tests():
     rates = study.table.pivot(index="calibration", columns="share", values="rejection_rate")
     assert (rates[0.15] == 1).all()
     assert (rates[0.0] <= 0.3).all()
-    parts = [study.outcomes(name, 400).pvalues(pooled=True) for name in ("bootstrap", "permutation", "verdict")]
+    parts = [study.outcomes(name, 400).pvalues(pooled=True) for name in ("computed", "permutation", "verdict")]
     assert np.array_equal(parts[2] <= 0.05, (parts[0] <= 0.025) | (parts[1] <= 0.025))

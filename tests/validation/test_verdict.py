@@ -64,10 +64,10 @@ def test_the_page_stands_alone_and_keeps_names_as_text(bumped, tmp_path):
 def test_a_stiff_model_is_blamed_only_if_its_training_sample_is_there_to_show_it():
     train, data = toy2d(3000, 0), toy2d(3000, 1)
     report = uqgof.validate(train, data, GaussianMixture(1), **QUICK)
-    assert (report.verdict, report.blames_model, report.is_extrapolated) == ("model_rejected", True, True)
-    assert 0 < report.pvalue < report.result.pvalue == 1 / 13
+    assert (report.verdict, report.blames_model, report.is_extrapolated) == ("model_rejected", True, False)
+    assert report.significance > 5 + report.significance_error
     assert report.trust_horizon < 300
-    assert "at fault" in str(report)
+    assert re.search(f"at fault.* serves about {report.trust_horizon:.0f} events", report.meaning)
     alone = uqgof.validate(None, data, report.model, **QUICK)
     assert (alone.verdict, alone.blames_model, alone.level) == ("model_rejected", False, 0.05)
     assert alone.sample_pvalue is alone.trust_horizon is None
@@ -115,14 +115,16 @@ FIVE_SIGMA = 2.9e-7
 @pytest.mark.usefixtures("small_constants")
 def test_nine_toys_that_all_fall_short_do_not_show_agreement(tmp_path):
     model, data = GaussianMixture(1).fit(normal(2000, 0)), with_bump(normal(2000, 1)[:, None], 0.03, center=2)
-    report = uqgof.validate(None, data, model, FIVE_SIGMA, **IN_1D | {"n_toys": 9})
+    counted = IN_1D | {"calibration": "bootstrap"}
+    report = uqgof.validate(None, data, model, FIVE_SIGMA, **counted | {"n_toys": 9})
     assert (report.verdict, report.result.is_upper_limit) == ("inconclusive", True)
     assert "settle" in report.meaning
     report.save(tmp_path)
     assert "inconclusive" in (tmp_path / "report.html").read_text()
-    few = uqgof.validate(None, data, model, **IN_1D | {"n_toys": 3})
-    assert (few.verdict, "n_toys=19 would settle" in few.meaning) == ("inconclusive", True)
-    assert uqgof.validate(None, data, model, **IN_1D | {"n_toys": 19}).verdict == "model_rejected"
+    few = uqgof.validate(None, data, model, **counted | {"n_toys": 3})
+    assert (few.verdict, "so would n_toys=19" in few.meaning) == ("inconclusive", True)
+    assert uqgof.validate(None, data, model, **counted | {"n_toys": 19}).verdict == "model_rejected"
+    assert uqgof.validate(None, data, model, FIVE_SIGMA, **IN_1D).verdict == "model_rejected"
 
 
 @pytest.mark.usefixtures("small_constants")
@@ -163,6 +165,7 @@ def test_both_tests_count_a_repeated_row_once():
 
 @pytest.mark.usefixtures("small_constants")
 def test_failed_toys_alone_do_not_show_agreement():
-    report = uqgof.validate(None, normal(300, 1) + 1, Flaky(4).fit(normal(300, 0)), **SMALLEST, n_toys=19, n_jobs=1)
+    options = SMALLEST | {"calibration": "bootstrap", "n_toys": 19, "n_jobs": 1}
+    report = uqgof.validate(None, normal(300, 1) + 1, Flaky(4).fit(normal(300, 0)), **options)
     assert report.result.n_failed_toys > 0
     assert (report.verdict, "failed toys" in report.meaning) == ("inconclusive", True)

@@ -11,6 +11,7 @@ import torch
 
 from uqgof.data.sample import Sample
 from uqgof.data.weights import WeightVariance, draw_like
+from uqgof.density import DensityModel
 from uqgof.engine.settings import Settings
 from uqgof.engine.statistic import Statistic
 from uqgof.engine.workers import WORKER_STARTUP_SECONDS, Workers, first_line
@@ -48,6 +49,11 @@ class Experiment:
         if self.settings.computed:  # a few quick refits are over before workers would be up
             return Workers.of(n_jobs, self.model.device, seconds_alone=3 * WORKER_STARTUP_SECONDS)
         return Workers.suited_to(self.model, n_jobs, n_features)
+
+
+def can_refit(model: NullModel) -> bool:
+    """Whether refits are worth their time. If not, the computed calibration allows the model the ceiling."""
+    return isinstance(model, DensityModel) and model.default_calibration == "bootstrap"
 
 
 def capacity_for(n_test: int) -> int:
@@ -148,9 +154,9 @@ class Calibration(NamedTuple):
 
 COMPUTED = "computed"
 CALIBRATIONS = {
-    COMPUTED: Calibration(None),
     "bootstrap": Calibration(bootstrap_toy),
     "gaussian": Calibration(gaussian_toy, linear_only=True),
     "asymptotic": Calibration(None),
     "point": Calibration(point_toy, profiled=False),
+    COMPUTED: Calibration(None),
 }

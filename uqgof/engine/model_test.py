@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from uqgof.data.sample import Sample
 from uqgof.engine.bias import Bias, bias_of
-from uqgof.engine.calibrations import CALIBRATIONS, Experiment, capacity_for
-from uqgof.engine.computed.allowance import Allowance, RefitToy, can_refit, refits_needed
+from uqgof.engine.calibrations import CALIBRATIONS, Experiment, can_refit, capacity_for
+from uqgof.engine.computed.allowance import Allowance, RefitToy, refits_needed
 from uqgof.engine.computed.statistic import ComputedStatistic, Outcome
 from uqgof.engine.nuisances import Nuisances
 from uqgof.engine.null_distribution import NullDistribution

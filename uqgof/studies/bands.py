@@ -5,7 +5,7 @@ from torch import Tensor
 
 from uqgof import fisher
 from uqgof.density import DensityModel
-from uqgof.engine.computed.allowance import can_refit
+from uqgof.engine.calibrations import can_refit
 from uqgof.engine.tangent import whitening
 from uqgof.null_model import Reference
 from uqgof.numerics.blocks import weighted_covariance

@@ -9,8 +9,8 @@ import numpy as np
 
 from uqgof.data.events import EventsLike
 from uqgof.density import DensityModel
-from uqgof.engine.calibrations import CALIBRATIONS, COMPUTED
-from uqgof.engine.computed.allowance import FEWEST_REFITS, can_refit
+from uqgof.engine.calibrations import CALIBRATIONS, COMPUTED, can_refit
+from uqgof.engine.computed.allowance import FEWEST_REFITS
 from uqgof.engine.kernels import Kernels
 from uqgof.engine.options import MAX_EVENTS, MAX_REPEATS, Options
 from uqgof.errors import InputError, positive_number, whole_number

@@ -68,8 +68,8 @@ def test_a_file_of_the_first_format_opens_without_the_training_libraries():
 def test_validate_reports_on_an_ensemble_without_training_it_again(monkeypatch):
     model = tiny_fit()
     monkeypatch.delattr(training, "train")
-    report = uqgof.validate(TRAIN, toy2d(300, seed=2) + np.array([0.2, 0]), model, n_toys=5, **QUICK_TEST)
-    assert (report.verdict, report.result.calibration) == ("data_differ", "gaussian")
-    assert np.median(report.result.null_distribution) < 10  # −2 ln p, which a reference without tails inflates
-    assert (report.result.n_failed_toys, report.result.is_upper_limit) == (0, True)
+    report = uqgof.validate(TRAIN, toy2d(300, seed=2) + np.array([0.2, 0]), model, **QUICK_TEST)
+    assert (report.verdict, report.result.calibration) == ("data_differ", "computed")
+    assert report.result.n_toys == 0
+    assert report.significance > 5
     assert "negative_mass" in str(report)

@@ -56,7 +56,7 @@ def test_the_negative_mass_is_reported_and_an_event_there_is_evidence():
     assert fit.log_prob([0.0]).item() == -np.inf
     assert fit.band([0.0]).density.item() == pytest.approx(g[1000])
     clean = array(fit.sample(1000, seed=0))[:, 0]
-    test = uqgof.GoodnessOfFit(fit, n_toys=9, **QUICK_TEST)
+    test = uqgof.GoodnessOfFit(fit, calibration="gaussian", n_toys=9, **QUICK_TEST)
     result = test(np.append(clean[20:], data[:20] / 100))
     assert (result.n_strays, result.is_upper_limit) == (20, True)
 

@@ -53,8 +53,7 @@ def test_identical_members_share_their_weight():
 
 def test_the_weights_uncertainty_closes_the_test_and_leaves_it_power():
     fit = span.ensemble().fit(span.target(500, seed=0))
-    data, test = span.target(10_000, seed=1), uqgof.GoodnessOfFit(fit, n_toys=39, **QUICK_TEST)
-    assert test.calibration == "gaussian"
+    data, test = span.target(10_000, seed=1), uqgof.GoodnessOfFit(fit, calibration="gaussian", n_toys=39, **QUICK_TEST)
     assert test(data).pvalue > 0.025
     assert test(np.vstack([data[300:], span.bump(300, seed=0)])).is_upper_limit
     assert uqgof.goodness_of_fit(fit, data, calibration="point", n_toys=9, **QUICK_TEST).is_upper_limit

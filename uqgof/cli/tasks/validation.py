@@ -7,6 +7,7 @@ from uqgof.cli.config import Config, as_list
 from uqgof.cli.tasks import objects
 from uqgof.cli.tasks.run import Run, columns_of, refuse_wider, with_dropped_rows
 from uqgof.cli.tasks.samples import analysis_arguments, train_and_data
+from uqgof.engine.calibrations import can_refit
 from uqgof.engine.goodness_of_fit import GoodnessOfFit
 from uqgof.engine.null_distribution import NullDistribution
 from uqgof.engine.options import Options
@@ -51,7 +52,10 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
 def toys(config: Config, folder: Path) -> terminal.Rows:
     run = Run(config, folder, [NULL_FILE])
     model = objects.fitted_model(run)
-    test = GoodnessOfFit(model, **vars(Options.among(objects.engine_options(config, folder)).with_default_scan(model)))
+    options = Options.among(objects.engine_options(config, folder)).with_default_scan(model)
+    if not can_refit(model):  # then only the counted calibrations have toys
+        options = replace(options, calibration=options.calibration or model.default_calibration)
+    test = GoodnessOfFit(model, **vars(options))
     n_test = model.n_train if config["n_test"] is None else config["n_test"]
     with terminal.progress_bar("Pseudo-experiments", config["progress"]) as advance:
         null = test.simulate(n_test, shard=config["shard"], n_shards=config["n_shards"], progress=advance)

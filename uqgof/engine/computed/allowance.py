@@ -58,11 +58,6 @@ class Allowance(NamedTuple):
         return beyond.plus(prediction.of_the_fit, self.inflation).plus(prediction.per_event, prediction.sampling_noise)
 
 
-def can_refit(model: NullModel) -> bool:
-    """Whether refits are worth their time. If not, the model gets the ceiling."""
-    return isinstance(model, DensityModel) and model.default_calibration == "bootstrap"
-
-
 def refits_needed(model: NullModel) -> int:
     """A refit of a larger model errs in more independent ways, and so tells more."""
     return min(max(round(REFITS_FOR_ONE_PARAMETER / math.sqrt(model.n_parameters)), FEWEST_REFITS), MOST_REFITS)

@@ -61,7 +61,7 @@ class Comparison(NamedTuple):
     @classmethod
     def of(cls, prediction: Prediction, observed: Observed, uncertainty: Covariance, nuisances: Nuisances) -> Self:
         """The systematics are fitted to the broad kernels, by Gauss-Newton steps."""
-        uncertainty = uncertainty._replace(each=uncertainty.each + prediction.unseen * prediction.training_noise)
+        uncertainty = uncertainty._replace(each=uncertainty.each + prediction.of_the_unseen)
         least = LEAST_JUMP * (prediction.per_event.each + prediction.unseen).sqrt()
         steps = prediction.jumps.abs().maximum(least).copysign(prediction.jumps) * observed.weights
         excess, none = observed.means - prediction.means, steps.new_zeros(len(steps), len(nuisances.responses))

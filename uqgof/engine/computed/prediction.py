@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
 
 from uqgof import fisher
+from uqgof.density import DensityModel
+from uqgof.engine.calibrations import can_refit, capacity_for
 from uqgof.engine.computed.families import Families
 from uqgof.engine.settings import Settings
 from uqgof.engine.tangent import whitening
@@ -47,6 +49,13 @@ class Covariance(NamedTuple):
         return Covariance(self.each * factors, self.together * roots * roots[:, None])
 
 
+class _Sizes(NamedTuple):
+    """All that depends on the size of the data."""
+
+    n_chunks: int  # of sampled events, for a model without closed forms
+    doubt: float  # below 1 for a model that claims the true shape, and so is held to its tails by many data
+
+
 class Prediction:
     """The J features are the kernels and, last, the flag of a stray."""
 
@@ -59,23 +68,29 @@ class Prediction:
         levels, order = model.plausibility(events).sort()
         self._reach = levels[(weights[order].cumsum(0) < STRAYS_EXPECTED / self.n_seen).sum()]
 
-        (self.means, squares, cubes), self.sampling_noise = self._moments(n_test)
+        self._sizes = self._sizes_for(n_test)
+        (self.means, squares, cubes), self.sampling_noise = self._moments()
         self._take_covariances(settings, n_scores, (squares - self.means.square()).clamp(min=0))
 
         # Where the model expects next to nothing, the training sample cannot vouch for it.
-        self.unseen = UNSEEN_UNDER_A_KERNEL * self.training_noise
-        self.unseen[-1] *= UNSEEN_STRAYS_PER_COLUMN * training.dimension / UNSEEN_UNDER_A_KERNEL
+        self.unseen = UNSEEN_UNDER_A_KERNEL * self._sizes.doubt * self.training_noise
+        self.unseen[-1] = UNSEEN_STRAYS_PER_COLUMN * training.dimension * self.training_noise[-1]
+        self.of_the_unseen = self.unseen * self.training_noise  # the variance that they add to a predicted mean
+        self.of_the_unseen[:-1] *= self._sizes.doubt
         third = cubes - 3 * self.means * squares + 2 * self.means**3
         self.jumps = (third + self.unseen) / (self.per_event.each + self.unseen)  # of a count with the same skew
 
     def serves(self, n_test: float) -> bool:
         """Whether one made for this many events would be the same."""
-        return not self.sampling_noise or self.sampling_noise == 1 / (self._n_chunks(n_test) * MEAN_CHUNK)
+        other = self._sizes_for(n_test)
+        return other.doubt == self._sizes.doubt and (other == self._sizes or not self.sampling_noise)
 
-    def _n_chunks(self, n_test: float) -> int:
-        """Of sampled events. A model without refits gets the ceiling, beside which fewer will do."""
-        compared = n_test if self.model.default_calibration == "bootstrap" else min(n_test, self.n_seen)
-        return math.ceil(MEAN_EVENTS_PER_EVENT * compared / MEAN_CHUNK)
+    def _sizes_for(self, n_test: float) -> "_Sizes":
+        model, n = self.model, capacity_for(math.ceil(n_test))
+        is_exact = can_refit(model) and not cast(DensityModel, model).is_approximation
+        compared = n_test if can_refit(model) else min(n_test, self.n_seen)  # beside the ceiling, fewer will do
+        doubt = min(1, self.n_seen / n) if is_exact else 1
+        return _Sizes(math.ceil(MEAN_EVENTS_PER_EVENT * compared / MEAN_CHUNK), doubt)
 
     def features(self, events: Tensor) -> Tensor:
         """Shape (J, N)."""
@@ -95,12 +110,12 @@ class Prediction:
         for rows in (slice(start, start + N_BUNDLES) for start in range(0, len(events), N_BUNDLES)):
             yield rows, self.features(events[rows]).sub_(self.means[:, None])
 
-    def _moments(self, n_test: float) -> tuple[Tensor, float]:
+    def _moments(self) -> tuple[Tensor, float]:
         """E f, E f² and E f³, and one over the number of events from which they were sampled."""
         if (means := self.families.means(self.model)) is not None:
             moments = torch.stack([means, *(self.families.means(self.model, power) for power in (2, 3))])  # type: ignore[list-item]
             return torch.nn.functional.pad(moments, (0, 1), value=STRAYS_EXPECTED / self.n_seen), 0.0
-        n_chunks = self._n_chunks(n_test)
+        n_chunks = self._sizes.n_chunks
         moments = self.reference.weights.new_zeros(3, len(self.families) + 1)
         for index in range(n_chunks):
             chunk = self.model.sample(MEAN_CHUNK, derive_seed(0, "means", index))

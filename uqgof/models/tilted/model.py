@@ -208,6 +208,10 @@ class Tilted(DensityModel):
     def uncertain_parameters(self) -> list[nn.Parameter]:
         return [self.theta]
 
+    @property
+    def is_approximation(self) -> bool:
+        return True
+
     def own_covariance(self) -> Tensor:
         return self.variances.diag()
 
