@@ -256,12 +256,8 @@ def test_more_data_get_more_components_and_a_given_number_stays():
 def test_a_skew_is_straightened_in_three_columns_and_clusters_are_left_alone(tmp_path):
     rng = np.random.default_rng(0)
     shape = stats.johnsonsu(1.0, 1.8)
-    train, fresh = (
-        np.c_[
-            shape.rvs(5000, random_state=rng), rng.normal(size=5000), rng.normal(rng.choice([0, 6], 5000, p=[0.7, 0.3]))
-        ]
-        for _ in range(2)
-    )
+    centers = np.c_[np.zeros(10_000), rng.choice([0, 6], 10_000, p=[0.7, 0.3])]
+    train, fresh = np.split(np.c_[shape.rvs(10_000, random_state=rng), rng.normal(centers)], 2)
     model = GaussianMixture(2, transform=True).fit(train)
     assert [name for name, each in model.describe()["warped_columns"].items() if each.get("skewed")] == ["x1"]
     clusters = np.log(0.7 * stats.norm.pdf(fresh[:, 2]) + 0.3 * stats.norm.pdf(fresh[:, 2], 6))

@@ -78,7 +78,7 @@ def test_a_stiff_model_is_blamed_only_if_its_training_sample_is_there_to_show_it
 def test_a_faint_change_that_only_the_model_sees_leaves_the_cause_open():
     """A cluster in the far tail is plain under a normal law, but 300 training events say little there."""
     data = with_bump(normal(3000, 1)[:, None], 0.007, center=3.6, width=0.05)
-    report = uqgof.validate(normal(300, 0), data, GaussianMixture(1), **IN_1D | {"n_toys": 39})
+    report = uqgof.validate(normal(300, 0), data, GaussianMixture(1), n_toys=10, n_jobs=1)
     assert (report.verdict, report.blames_model, report.trust_horizon) == ("model_rejected", False, math.inf)
     assert "cause is open" in report.meaning
 

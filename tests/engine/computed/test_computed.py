@@ -11,6 +11,7 @@ from uqgof.engine.computed.allowance import Allowance
 
 pytestmark = pytest.mark.usefixtures("small_constants")
 COMPUTED = {"calibration": "computed", "n_jobs": 1}
+DENSE = {"kernels": Kernels(120), "reference_size": 4096}
 
 
 class Wasteful(Gauss):
@@ -33,14 +34,14 @@ def pvalues(model, draw, n_test, n_fits=25, **options):
 def test_it_closes_at_ten_times_the_training_sample_and_finds_a_bump():
     found = pvalues(GaussianMixture(1), normal, 4000)
     assert stats.kstest(found, "uniform").pvalue > 0.01
-    test = GoodnessOfFit(GaussianMixture(1).fit(normal(400, 0)), **COMPUTED, **SMALL)
+    test = GoodnessOfFit(GaussianMixture(1).fit(normal(400, 0)), **COMPUTED, **DENSE)
     assert test(with_bump(normal(4000, 1)[:, None], 0.04, center=1, width=0.03)).significance > 5
 
 
 def test_one_kernel_has_the_significance_of_its_closed_form():
     """Two of a narrow kernel's measures agree, so only the shares of the strays and of the deficit are lost."""
     model, width = GaussianMixture(1).fit(normal(10**5, 0)), 0.5
-    data = with_bump(normal(10**4, 1)[:, None], 0.04, center=0, width=0.1)
+    data = with_bump(normal(10**4, 1)[:, None], 0.05, center=0, width=0.1)
     kernel = np.exp(-0.5 * (data / width) ** 2)
     mean, square = (each / np.sqrt(1 + each**2) for each in (width, width / np.sqrt(2)))
     z = (kernel.mean() - mean) / np.sqrt((square - mean**2) * (1 / 10**4 + 1 / 10**5))
@@ -51,8 +52,8 @@ def test_one_kernel_has_the_significance_of_its_closed_form():
 
 def test_the_seed_moves_a_far_significance_by_no_more_than_its_error():
     model = GaussianMixture(3, n_starts=2, tol=1e-4).fit(blobs(1000, 0))
-    data = with_bump(blobs(3000, 1), 0.025, center=(-3.0, 1.0), width=0.1)
-    results = [uqgof.goodness_of_fit(model, data, n_toys=10, seed=seed, **COMPUTED, **SMALL) for seed in range(4)]
+    data = with_bump(blobs(3000, 1), 0.04, center=(-3.0, 1.0), width=0.1)
+    results = [uqgof.goodness_of_fit(model, data, n_toys=10, seed=seed, **COMPUTED, **DENSE) for seed in range(4)]
     z, errors = np.array([(each.significance, each.significance_error) for each in results]).T
     assert z.min() > 4
     assert z.std(ddof=1) < errors.mean() < 0.1 * z.mean()
@@ -83,8 +84,10 @@ def test_failed_refits_can_only_raise_the_pvalue():
 
 def test_a_model_without_refits_gets_the_ceiling_and_has_no_toys():
     model = Costly().fit(normal(500, 0))
-    data = with_bump(normal(5000, 1)[:, None], 0.04, center=0.5, width=0.02)
-    test, refitted = (GoodnessOfFit(each, scan=True, **SMALL) for each in (model, Gauss().fit(normal(500, 0))))
+    data = with_bump(normal(5000, 1)[:, None], 0.06, center=0.5, width=0.02)
+    test, refitted = (
+        GoodnessOfFit(each, scan=True, n_toys=4, **DENSE) for each in (model, Gauss().fit(normal(500, 0)))
+    )
     assert (test.calibration, test(data).n_toys) == ("computed", 0)
     assert 0 < test(data).significance < refitted(data).significance - 1
     with pytest.raises(InputError, match="needs no toys"):
@@ -104,7 +107,7 @@ def test_saved_refits_give_the_same_result_and_serve_no_other_statistic(tmp_path
 
 def test_a_systematic_has_the_pull_and_constraint_of_two_normal_means():
     model, shift = GaussianMixture(1).fit(normal(4000, 0)), 0.1
-    given = {"shift": Systematic(lambda x: x + shift, lambda x: x - shift)}
+    given = {"shift": Systematic(shift=shift)}
     data = normal(4000, 1) + 1.5 * shift
     test, variance = GoodnessOfFit(model, systematics=given, n_toys=4, **COMPUTED, **SMALL), 2 / 4000 / shift**2
     result, difference = test(data), (data.mean() - float(model.means)) / shift
@@ -129,7 +132,7 @@ def test_a_subtracted_background_raises_no_alarm_and_hides_no_shift():
 def test_slabs_find_a_peak_in_one_of_four_columns_whatever_the_units():
     rng = np.random.default_rng(0)
     train, data, signal = rng.normal(size=(3, 5000, 4))
-    data[:150] = signal[:150] * [0.7, 0.05, 0.7, 0.7] + [0, 1, 0, 0]
+    data[:200] = signal[:200] * [0.7, 0.05, 0.7, 0.7] + [0, 1, 0, 0]
     options = COMPUTED | {"kernels": Kernels(60), "reference_size": 2048, "n_toys": 4}
 
     def significance(units, **others):

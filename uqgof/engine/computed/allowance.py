@@ -23,6 +23,7 @@ FEWEST_REFITS, MOST_REFITS = 10, 40
 REFITS_FOR_ONE_PARAMETER = 200
 OUTLYING = 10.0  # times the median, as is a refit in a poor optimum
 USUAL_SCATTER = 0.15  # of the excess between refits
+STEEPEST = 0.5  # slope of the excess against the inflation
 
 
 class Allowance(NamedTuple):
@@ -36,14 +37,18 @@ class Allowance(NamedTuple):
         """A toy that failed counts as one at the ceiling, so that failures can only raise a p-value."""
         if all(toy.error for toy in toys):  # or there are none
             return cls(excess=1.0)
-        excesses = np.array([1.0 if toy.error else toy.t for toy in toys])
-        inflations = np.array([toy.inflation for toy in toys if toy.inflation is not None])
+        excesses, inflations = np.array([(toy.t, toy.inflation) for toy in toys if not toy.error]).T
         inflations = inflations.clip(max=OUTLYING * np.median(inflations))
         mean, error = _mean_and_error(inflations, float(inflations.mean()))
-        excess, excess_error = _mean_and_error(excesses, USUAL_SCATTER)
         chance = 2 * error / max(mean, 1)  # how far above 1 a fit by maximum likelihood can come out
         credit = max(0.0, 1 - (chance / (mean - 1)) ** 2) if mean > 1 else 0.0
-        return cls(1 + credit * (mean - 1), min(max(excess, 0), 1), credit * error, excess_error)
+        inflation = 1 + credit * (mean - 1)
+
+        # A refit whose first-order error happens to be large seems to have an excess too. That noise is taken out.
+        slope = np.clip(excesses @ (inflations - mean) / (np.square(inflations - mean).sum() + 0.1), 0, STEEPEST)
+        excesses = np.append(excesses - slope * (inflations - inflation), np.ones(len(toys) - len(excesses)))
+        excess, excess_error = _mean_and_error(excesses, USUAL_SCATTER)
+        return cls(inflation, min(max(excess, 0.0), 1.0), credit * error, excess_error)
 
     @property
     def widened(self) -> "Allowance":

@@ -12,7 +12,8 @@ from uqgof.engine.computed.prediction import Covariance, Prediction
 from uqgof.engine.nuisances import Nuisances
 from uqgof.numerics.counting import excess_significance
 
-RIDGE = 0.3  # on the correlations of the kernels in the sum of squares
+RIDGE_PER_KERNEL = 0.005  # in the sum of squares. With less, errors of second order would show in it.
+SLACK = 1.25  # how far a pull in that sum may exceed its significance
 LEAST_JUMP = 0.01  # in standard deviations of a feature; a smaller skew is none
 PROFILING_STEPS = 4
 
@@ -105,17 +106,21 @@ class Comparison(NamedTuple):
         """zᵀ(R + λ)⁻¹z for the broad kernels, whose correlations are R; and the wⱼ for which it follows Σ wⱼ χ²₁."""
         together = slice(len(self.noise.together))
         deviations, responses = self.deviations, self.responses[together]
-        limits = significances[..., together].abs()  # so that no single event decides the sum
+        limits = SLACK * significances[..., together].abs()  # so that no single event decides the sum
         pulls = (self.excess[..., together] / deviations).clamp(-limits, limits) + responses @ self.pulls / deviations
         covariance = self.noise.together + self.uncertainty.together + responses @ responses.T
         spectrum, axes = torch.linalg.eigh(covariance / deviations / deviations[:, None])
         spectrum = spectrum.clamp(min=0)
-        weights = (spectrum / (spectrum + RIDGE)).cpu().numpy()
-        return (pulls @ axes).square() @ (1 / (spectrum + RIDGE)), weights[weights > 1e-6]
+        weights = (spectrum / (spectrum + self._ridge)).cpu().numpy()
+        return (pulls @ axes).square() @ (1 / (spectrum + self._ridge)), weights[weights > 1e-6]
 
     @property
     def deviations(self) -> Tensor:
         return (self.noise.each + self.uncertainty.each)[: len(self.noise.together)].sqrt()
 
+    @property
+    def _ridge(self) -> float:
+        return RIDGE_PER_KERNEL * len(self.noise.together)
+
     def _regularized(self) -> Tensor:
-        return self.noise.together + self.uncertainty.together + (RIDGE * self.deviations.square()).diag()
+        return self.noise.together + self.uncertainty.together + (self._ridge * self.deviations.square()).diag()
