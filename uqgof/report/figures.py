@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from uqgof.storage.atomic import whole_file
 
@@ -40,9 +41,9 @@ STYLE: Any = {
 def styled(width: float, height: float) -> Iterator[Figure]:
     """A figure of this many inches, which pyplot does not know of, to be drawn on within the block."""
     with matplotlib.rc_context(STYLE):
-        figure = Figure((width, height), layout="constrained")
+        figure = Figure((width, height), layout=(layout := ConstrainedLayoutEngine()))
         yield figure
-        figure.draw_without_rendering()  # the layout changes the ticks, whose labels then need another
+        layout.execute(figure)  # the layout changes the ticks, whose labels then need another
 
 
 def shared_legend(figure: Figure, columns: int) -> None:

@@ -40,5 +40,8 @@ def _render(template: str, **content: object) -> str:
 
 def _png(figure: Figure) -> str:
     image = io.BytesIO()
+    if layout := figure.get_layout_engine():  # left to itself, `savefig` would draw everything twice
+        layout.execute(figure)
+        figure.set_layout_engine(None)
     figure.savefig(image, format="png", dpi=DPI)
     return base64.b64encode(image.getvalue()).decode()

@@ -21,6 +21,7 @@ from uqgof.studies.propagation import CHUNK, MAX_VALUES, METHODS, Array, estimat
 Bands: TypeAlias = str | Sequence[str] | None
 
 BINS = 40
+QUICK_CHUNK = 2**14
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ def marginals(
     seed: int = 0,
     n_jobs: int = -1,
     progress: Progress = silent,
+    chunk: int | None = None,
 ) -> list[Marginal]:
     """All columns share the same refits."""
     if not isinstance(model, DensityModel):
@@ -57,7 +59,8 @@ def marginals(
     edges = [even_edges(column, bins) for column in model.sample(CHUNK, seed=0).cpu().numpy().T]
     usual = METHODS if model.default_calibration == "bootstrap" else "gaussian"  # refits may be costly
     methods = np.ravel(usual if bands is None else bands).tolist()
-    found = estimates(model, partial(_in_every_columns_bins, edges), None, methods, n_toys, seed, n_jobs, progress)
+    function = partial(_in_every_columns_bins, edges)
+    found = estimates(model, function, None, methods, n_toys, seed, n_jobs, progress, chunk)
     return [*_by_column(training.names, edges, found[0].value.reshape(-1, bins), found, sample)]
 
 
@@ -65,7 +68,7 @@ def quick_marginals(model: NullModel, data: Sample, seed: int) -> list[Marginal]
     """With first-order bands where the model has uncertain parameters, and else with none."""
     if isinstance(model, DensityModel) and fisher.has_uncertainty(model):
         bins = min(BINS, MAX_VALUES // model.training_sample.dimension)
-        return marginals(model, data, bins, bands="gaussian", seed=seed)
+        return marginals(model, data, bins, bands="gaussian", seed=seed, chunk=QUICK_CHUNK)
     columns = model.sample(4 * CHUNK, seed).cpu().numpy().T
     edges = [even_edges(column, BINS) for column in columns]
     counts = np.stack([np.histogram(*pair)[0] for pair in zip(columns, edges, strict=True)])

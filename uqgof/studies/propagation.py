@@ -130,8 +130,9 @@ def estimates(
     seed: int = 0,
     n_jobs: int = -1,
     progress: Progress = silent,
+    chunk: int | None = None,
 ) -> list[Estimate]:
-    """As `propagate`, by several methods that share one integration."""
+    """As `propagate`, by several methods that share one integration. A smaller `chunk` of events is quicker."""
     if not methods or not all(method in METHODS for method in methods):
         raise InputError(f"the method must be from {', '.join(METHODS)}, not {', '.join(map(repr, methods))}")
     if not isinstance(model, DensityModel) or not callable(function):
@@ -142,11 +143,13 @@ def estimates(
         Workers.suited_to(model, checked_jobs(n_jobs)),
     )
     Quantity(function).refuse_wide(model)
-    reference = model.reference(max(CHUNK, fisher.reference_size(model.n_parameters)), derive_seed(seed, "reference"))
+    reference = model.reference(
+        fisher.reference_size(model.n_parameters, least=chunk or CHUNK), derive_seed(seed, "reference")
+    )
     quantity = Quantity(function, None if bins is None else _edges(bins, model, Quantity(function), seed))
     values = quantity(model, reference.events)
     errors = MeanErrors(model, reference, values.reshape(len(values), -1), _weighted_mean(values, reference.weights))
-    chunks = _integrate(model, quantity, errors.first_order.diagonal(), seed)
+    chunks = _integrate(model, quantity, errors.first_order.diagonal(), seed, chunk or CHUNK)
     value, noise = chunks.mean(0).reshape(values.shape[1:]), (chunks.var(0) / len(chunks)).diag()
     found = []
     for method in methods:
@@ -175,9 +178,9 @@ def _weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
     return torch.stack([weights[rows] @ table[rows].double() for rows in blocks(table, table.shape[1])]).sum(0)
 
 
-def _integrate(model: NullModel, quantity: Quantity, variance: Tensor, seed: int) -> Tensor:
+def _integrate(model: NullModel, quantity: Quantity, variance: Tensor, seed: int, chunk: int) -> Tensor:
     """The mean on independent reference sets, shape (chunks, M): as many as make their noise negligible."""
-    size = min(max(CHUNK, 2 * model.training_sample.size), 4 * CHUNK)
+    size = min(max(chunk, 2 * model.training_sample.size), 4 * CHUNK)
     chunks = variance.new_empty(0, len(variance))
     for number in range(max(LEAST_CHUNKS, MOST_EVENTS_PER_TRAINING_EVENT * model.training_sample.size // size)):
         events, weights = model.reference(size, derive_seed(seed, "integral", number))

@@ -1,7 +1,7 @@
 """Where the data depart from what was expected: a score for each event, and a few regions."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -21,6 +21,7 @@ from uqgof.numerics.seeds import derive_seed
 from uqgof.two_sample.regions import Box, find_boxes
 
 N_KERNELS = 600
+REFERENCE_SIZE = 2**13
 MODEL_EVENTS_PER_EVENT = 4
 MODEL_EVENTS = (2**16, 2**21)
 
@@ -73,7 +74,7 @@ def anomaly_scores(model: NullModel, data: Sample, settings: Settings, seed: int
     """
     widths = settings.narrower[-1] if settings.scan else settings.kernels.width
     kernels = Kernels(N_KERNELS, widths, ridge=data.effective_size / 2)
-    plain = replace(settings, kernels=kernels, lambda_max=None, profiled=False, linear_only=False, narrower=[])
+    plain = Settings(kernels, None, settings.reference_size or REFERENCE_SIZE, False, False, [], settings.nuisances)
     statistic = Statistic(model, plain, capacity_for(round(data.effective_size)), seed)
     features = statistic.features
     sums = features.sums(data)
