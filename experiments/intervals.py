@@ -54,6 +54,5 @@ if __name__ == "__main__":
     ends = np.cumsum([*map(len, GROUPS.values())])[:-1]
     for method, by_fit in zip(METHODS, found.transpose(1, 0, 2), strict=True):
         for name, group in zip(GROUPS, np.split(abs(by_fit) < 1, ends, axis=1), strict=True):
-            print(
-                f"{method:10}{name:25} {group.mean():.1%} ± {stats.sem(group.mean(1)):.1%}; each {group.mean(0).round(2)}"
-            )
+            error, each = stats.sem(group.mean(1)), group.mean(0).round(2)
+            print(f"{method:10}{name:25} {group.mean():.1%} ± {error:.1%}; each {each}")

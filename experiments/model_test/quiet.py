@@ -38,7 +38,7 @@ def main():
             found.append((report.verdict, report.pvalue, report.model.n_components))
         verdicts, pvalues, sizes = zip(*found, strict=True)
         print(
-            f"{name}: {dict(Counter(verdicts))}; model test's median p {np.median(pvalues):.2f}, least {min(pvalues):.1g};",
+            f"{name}: {dict(Counter(verdicts))}; median p {np.median(pvalues):.2f}, least {min(pvalues):.1g};",
             f"K {min(sizes)} to {max(sizes)}; {(time.process_time() - start) / given.trials:.1f} s each",
             flush=True,
         )

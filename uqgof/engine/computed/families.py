@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import permutations
 
 import torch
 from torch import Tensor
@@ -15,14 +16,16 @@ from uqgof.numerics.seeds import derive_seed
 CANDIDATES_PER_CENTER = 32
 KNEE = 3.0  # spreads beyond which distances are compressed, or a heavy tail would take all the centres
 MOST_TOGETHER = 384  # kernels in the sum of squares
-SLAB_WIDTH = 0.15  # spreads
+NARROW, MIDDLING, WIDE = 0.15, 0.6, 3.0  # widths of slabs, in spreads
+MOST_COLUMNS_FOR_PAIRS = 5
 SLABS_PER_CENTER = 2.4
 
 
 class Families:
     """Round kernels at each width, broadest first. In three or more columns, slabs follow.
 
-    A slab is narrow in one column and broad in the others, as a resonance is.
+    A slab is narrow in one column and broad in the others, as a resonance is. In up to five columns, further slabs
+    also cut on a second one.
     """
 
     def __init__(self, model: NullModel, settings: Settings) -> None:
@@ -64,9 +67,21 @@ def _bases(model: NullModel, settings: Settings) -> Iterator[KernelBasis]:
     centers = spread_out(widths[-1], kernels.n)
     for step, each in enumerate(widths):  # k-means++ spreads its first centres as well as all of them
         yield KernelBasis(centers[: math.ceil(kernels.n * 2**step / min(4, len(widths)))], each.to(centers))
-    if is_full and training.dimension > 2:
-        for column in range(training.dimension):
-            slab = widths[0] / 2
-            slab[column] *= 2 * SLAB_WIDTH / math.sqrt(training.dimension)
-            slab = no_finer_than_rounding(slab, training)
-            yield KernelBasis(spread_out(slab, SLABS_PER_CENTER * kernels.n / training.dimension), slab.to(centers))
+    for shape, share in _slabs(training.dimension) if is_full else ():
+        slab = no_finer_than_rounding(widths[0] * shape / math.sqrt(training.dimension), training)
+        yield KernelBasis(spread_out(slab, share * kernels.n), slab.to(centers))
+
+
+def _slabs(dimension: int) -> Iterator[tuple[Tensor, float]]:
+    """The widths of each kind in spreads, and how many there are of it for each round kernel."""
+    if dimension < 3:
+        return
+    pairs = [*permutations(range(dimension), 2)] if dimension <= MOST_COLUMNS_FOR_PAIRS else []
+    for column in range(dimension):
+        shape = torch.full((dimension,), math.sqrt(dimension) / 2, dtype=torch.float64, device="cpu")
+        shape[column] = NARROW
+        yield shape, SLABS_PER_CENTER / dimension / (2 if pairs else 1)
+    for first, second in pairs:
+        shape = torch.full((dimension,), WIDE, dtype=torch.float64, device="cpu")
+        shape[first], shape[second] = NARROW, MIDDLING
+        yield shape, SLABS_PER_CENTER / len(pairs)

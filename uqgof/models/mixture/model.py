@@ -32,7 +32,7 @@ MOST_COMPONENTS = 4096
 MOST_STARTS = 1000
 FITTING_METHODS = ("fit", "_fit", "_fit_weighted", "cold_refit")  # a batch would bypass a subclass's own
 PILOT_PENALTY = 2  # nats for each parameter: about what a mixture gains on its own events, and loses on others
-MARGIN, GROWTH = 1.9, 0.15  # a test gets MARGIN · (1 + N_test / N_train)^GROWTH times the components that this chooses
+MARGIN, GROWTH = 2.0, 0.1  # a test gets MARGIN · (1 + N_test / N_train)^GROWTH times the components that this chooses
 PILOT_GAIN = 1.0  # nats in a pass and for each column, at which a fit that only chooses K stops
 QUICK_GAIN = 1 / 640  # the same in a fit for a test, times P·D²: later passes only fit noise, and add bias
 
