@@ -31,7 +31,7 @@ def _plots_drawn_once(monkeypatch):
         savefig(Figure((0.1, 0.1)) if figure in drawn else figure, file, **options | {"dpi": 20})
         drawn.add(figure)
 
-    monkeypatch.setattr(Figure, "draw_without_rendering", lambda _: None)
+    monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
     monkeypatch.setattr(Figure, "savefig", save)
 
 
@@ -87,6 +87,11 @@ def test_a_page_runs(name, written, monkeypatch):
     run(f"docs/{name}.md")
     assert Path(written).exists()
     assert_results_are_documented()
+
+
+def test_the_page_on_the_computed_test_runs(monkeypatch):
+    set_defaults(monkeypatch, ["goodness_of_fit"], kernels=uqgof.Kernels(50), n_toys=2, n_jobs=1)
+    assert run("docs/computed.md")["result"].significance_error > 0
 
 
 def test_the_page_on_files_reads_its_columns():
