@@ -41,9 +41,11 @@ def moved_to(prediction, refit):
     moments = (prediction.families.means(refit, power) for power in (1, 2, 3))
     moved.means, squares, cubes = (torch.cat([each, prediction.means[-1:]]) for each in moments)
     variances = (squares - moved.means**2).clamp(min=0)
-    for name in ("per_event", "spanned", "of_the_fit"):
-        setattr(moved, name, getattr(prediction, name).scaled(variances / prediction.per_event.each))
-    moved.jumps = (cubes - 3 * moved.means * squares + 2 * moved.means**3 + moved.unseen) / (variances + moved.unseen)
+    known, growth = prediction.covariances, variances / prediction.covariances.per_event.each
+    names = ("per_event", "spanned", "of_the_fit")
+    moved.covariances = known._replace(**{name: getattr(known, name).scaled(growth) for name in names})
+    moved.variances = variances + moved.unseen
+    moved.jumps = (cubes - 3 * moved.means * squares + 2 * moved.means**3 + moved.unseen) / moved.variances
     return moved
 
 

@@ -33,7 +33,7 @@ def bias_of(statistic: ComputedStatistic, train: Sample, allowance: Allowance) -
     prediction, observed = statistic.prediction, Observed.of(statistic.prediction, train)
 
     # Unequal weights carry the noise of heavy events to other places, as the fit's uncertainty says.
-    absorbed = prediction.spanned.scaled((1 - LEAST_LEFT) * observed.weights)
+    absorbed = prediction.covariances.spanned.scaled((1 - LEAST_LEFT) * observed.weights)
     left = observed._replace(noise=observed.noise.plus(absorbed, -1))
     carried = Allowance(inflation=float(train.weight_variance is not None))
     found = Comparison.of(prediction, left, carried.covariance(prediction), Nuisances())

@@ -40,9 +40,8 @@ class ModelTest:
 
     def on(self, data: Sample, progress: Progress) -> Result:
         options, nuisances = self.options, self.settings.nuisances
-        (observed, constraints, tail), null = (self._computed if self.settings.computed else self._counted)(
-            data, progress
-        )
+        run = self._computed if self.settings.computed else self._counted
+        (observed, constraints, tail), null = run(data, progress)
         fitted = zip(nuisances.responses.items(), observed.pulls.tolist(), constraints.tolist(), strict=True)
         return Result(
             statistic=observed.t,

@@ -14,8 +14,9 @@ from torch import Tensor
 
 from uqgof.density import DensityModel
 from uqgof.engine.calibrations import Experiment, Toy, refit_of
+from uqgof.engine.computed.covariances import Covariance
 from uqgof.engine.computed.families import Families
-from uqgof.engine.computed.prediction import Covariance, Prediction
+from uqgof.engine.computed.prediction import Prediction
 from uqgof.null_model import NullModel, Reference
 from uqgof.numerics.blocks import blocks
 
@@ -57,10 +58,11 @@ class Allowance(NamedTuple):
 
     def covariance(self, prediction: Prediction) -> Covariance:
         """Of the predicted means."""
-        left = prediction.per_event.plus(prediction.spanned, -1)
-        left = left._replace(each=(left.each.clamp(min=0) * prediction.per_event.each).sqrt())
-        beyond = left.scaled(self.excess * prediction.training_noise)
-        return beyond.plus(prediction.of_the_fit, self.inflation).plus(prediction.per_event, prediction.sampling_noise)
+        known = prediction.covariances
+        left = known.per_event.plus(known.spanned, -1)
+        left = left._replace(each=(left.each.clamp(min=0) * known.per_event.each).sqrt())
+        beyond = left.scaled(self.excess * known.training_noise)
+        return beyond.plus(known.of_the_fit, self.inflation).plus(known.per_event, prediction.sampling_noise)
 
 
 def refits_needed(model: NullModel) -> int:
@@ -82,9 +84,9 @@ class RefitToy:
     @classmethod
     def of(cls, prediction: Prediction) -> Self:
         """The weights make least squares of the squared errors, with the unseen events as a floor."""
-        first_order = prediction.of_the_fit.each[:-1]
+        first_order = prediction.covariances.of_the_fit.each[:-1]
         beyond = (Allowance(excess=1.0).covariance(prediction).each - Allowance().covariance(prediction).each)[:-1]
-        scale = (first_order + beyond + (prediction.unseen * prediction.training_noise)[:-1]).square()
+        scale = (first_order + beyond + (prediction.unseen * prediction.covariances.training_noise)[:-1]).square()
         along = first_order / scale
         along[prediction.families.together.stop :] = 0
         weights = beyond / scale / (beyond @ (beyond / scale) + 1e-9), along / (along @ first_order + 1e-9)

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from uqgof.data.sample import Sample
-from uqgof.engine.computed.prediction import Covariance, Prediction
+from uqgof.engine.computed.covariances import Covariance
+from uqgof.engine.computed.prediction import Prediction
 from uqgof.engine.nuisances import Nuisances
 from uqgof.numerics.counting import excess_significance
 
@@ -29,7 +30,10 @@ class Observed(NamedTuple):
             return cls.counted(prediction, prediction.sums(data.values, data.shares_or_equal), len(data))
         shares, together = data.weights_or_ones / data.total, prediction.families.together
         factors = torch.stack([shares.abs(), shares.square(), shares.clamp(max=0).square()], 1)
-        sums, matrix = shares.new_zeros(len(prediction.means), 3), torch.zeros_like(prediction.per_event.together)
+        sums, matrix = (
+            shares.new_zeros(len(prediction.means), 3),
+            torch.zeros_like(prediction.covariances.per_event.together),
+        )
         for rows, centered in prediction.centered_blocks(data.values):
             matrix += (terms := centered[together] * shares[rows]) @ terms.T
             sums += centered.square_() @ factors[rows]
@@ -37,17 +41,15 @@ class Observed(NamedTuple):
         weights = (scatter / sizes.clamp(min=1e-300)).clamp(min=float(shares @ shares / shares.abs().sum()))
 
         # A negative event adds its own noise, and that of the positive one that it cancels.
-        variances = weights * (prediction.per_event.each + prediction.unseen) + 2 * of_the_negative
-        missing = prediction.per_event.scaled(
-            (variances - scatter).clamp(min=0) / (prediction.per_event.each + prediction.unseen)
-        )
+        variances = weights * prediction.variances + 2 * of_the_negative
+        missing = prediction.covariances.per_event.scaled((variances - scatter).clamp(min=0) / prediction.variances)
         return cls(prediction.sums(data.values, shares), Covariance(variances, matrix + missing.together), weights)
 
     @classmethod
     def counted(cls, prediction: Prediction, means: Tensor, n: float) -> Self:
         """For n events of equal weight."""
-        each, together = prediction.per_event
-        return cls(means, Covariance((each + prediction.unseen) / n, together / n), torch.full_like(means, 1 / n))
+        noise = Covariance(prediction.variances / n, prediction.covariances.per_event.together / n)
+        return cls(means, noise, torch.full_like(means, 1 / n))
 
 
 class Comparison(NamedTuple):
@@ -63,7 +65,7 @@ class Comparison(NamedTuple):
     def of(cls, prediction: Prediction, observed: Observed, uncertainty: Covariance, nuisances: Nuisances) -> Self:
         """The systematics are fitted to the broad kernels, by Gauss-Newton steps."""
         uncertainty = uncertainty._replace(each=uncertainty.each + prediction.of_the_unseen)
-        least = LEAST_JUMP * (prediction.per_event.each + prediction.unseen).sqrt()
+        least = LEAST_JUMP * prediction.variances.sqrt()
         steps = prediction.jumps.abs().maximum(least).copysign(prediction.jumps) * observed.weights
         excess, none = observed.means - prediction.means, steps.new_zeros(len(steps), len(nuisances.responses))
         excess[-1] = (excess[-1] - prediction.unseen[-1]).clamp(min=0)  # strays count only if they are too many
@@ -79,7 +81,7 @@ class Comparison(NamedTuple):
             sums = prediction.sums(events, torch.cat([tilted[:, None], slopes], 1))
             growth, scale = (sums[:, 0] + prediction.unseen) / plain, prediction.means / plain
             moved = uncertainty.scaled(growth.square())
-            for each, pull in zip(prediction.of_the_responses, pulls.tolist(), strict=True):
+            for each, pull in zip(prediction.covariances.of_the_responses, pulls.tolist(), strict=True):
                 moved = moved.plus(each, pull**2)
             found = found._replace(
                 excess=excess - (sums[:, 0] + prediction.unseen - plain) * scale,

@@ -67,7 +67,8 @@ class ComputedStatistic:
         shares = {name: share for name, share in SHARES.items() if is_used.get(name, True)}
         self._log_shares = {name: math.log(share / sum(shares.values())) for name, share in shares.items()}
         rng = np.random.default_rng(derive_seed(seed, "draws"))
-        self._of_events, self._of_the_fit = (_draws(each, rng) for each in self.prediction.terms)
+        terms = self.prediction.covariances.bundles, self.prediction.covariances.steps
+        self._of_events, self._of_the_fit = (_draws(each[:-1], rng) for each in terms)
 
     def __call__(self, data: Sample, allowance: Allowance) -> Outcome:
         prediction, rate = self.prediction, self._nuisances.rate_significance(data)
@@ -83,7 +84,7 @@ class ComputedStatistic:
         tail = Tail(chi2.pvalue_from(null.log_pvalue(t)), error * normal_density(z), z, error, null.draws)
         n_strays = round(float(observed.means[-1].clamp(min=0)) * data.effective_size)
         named = {f"log_pvalue_of_{name}": value for name, value in parts.items()}
-        evaluation = Evaluation(t, True, prediction.n_directions, n_strays, 0, named, found.pulls)
+        evaluation = Evaluation(t, True, prediction.covariances.steps.shape[1], n_strays, 0, named, found.pulls)
         return Outcome(evaluation, found.posterior.diagonal().sqrt(), tail)
 
     def log_pvalues(self, found: Comparison, rate: float = 0.0, is_noiseless: bool = False) -> dict[str, float]:
@@ -109,8 +110,11 @@ class ComputedStatistic:
     def null(self, found: Comparison, allowance: Allowance) -> Null:
         """Each kernel's pull is made of the noise of events and of the fit's first-order error."""
         prediction, rng = self.prediction, np.random.default_rng(derive_seed(self._seed, "further draws"))
-        total, fit = found.noise.each + found.uncertainty.each, allowance.inflation * prediction.of_the_fit.each
-        seen = prediction.per_event.each / (prediction.per_event.each + prediction.unseen)
+        total, fit = (
+            found.noise.each + found.uncertainty.each,
+            allowance.inflation * prediction.covariances.of_the_fit.each,
+        )
+        seen = prediction.covariances.per_event.each / prediction.variances
         of_events, of_the_fit = (each[:-1].sqrt().float() for each in (seen * (1 - fit / total), fit / total))
         z = torch.addcmul(self._of_events * of_events.nan_to_num(0), self._of_the_fit, of_the_fit)
         kernels = torch.cat([of_kernels(z[rows]) for rows in blocks(z, z.shape[1], least=32)])
