@@ -4,7 +4,7 @@
 
 A default fit to events of the case is the truth. Each refit to new events of it is tested against `draws` data sets.
 With `--draws 1` each refit gets a data set of its own, and else all refits share them. A refit brings its own moments
-of every kernel; the kernels and the share of each that the scores span are those of the truth.
+of every kernel; the kernels and the share of each that the scores span are those of the truth. Strays are left out.
 """
 
 import argparse
@@ -38,8 +38,7 @@ CASES = {  # the training events, the model, and N_test
 
 def moved_to(prediction, refit):
     moved = copy.copy(prediction)
-    moments = (prediction.families.means(refit, power) for power in (1, 2, 3))
-    moved.means, squares, cubes = (torch.cat([each, prediction.means[-1:]]) for each in moments)
+    moved.means, squares, cubes = (prediction.families.means(refit, power) for power in (1, 2, 3))
     variances = (squares - moved.means**2).clamp(min=0)
     known, growth = prediction.covariances, variances / prediction.covariances.per_event.each
     names = ("per_event", "spanned", "of_the_fit")
@@ -65,12 +64,10 @@ def statistics(statistic, prediction, allowance, means, n_test, sum_tail):
     observed = Observed.counted(prediction, means[0], n_test)
     found = compared(prediction, observed, allowance)
     excess = means - prediction.means
-    excess[:, -1] = (excess[:, -1] - prediction.unseen[-1]).clamp(min=0)
     z = torch.cat([found._replace(excess=part).significances for part in excess.split(16)])
     totals, weights = found._replace(excess=excess).sum_of_squares(z)
     of_sum = sum_tail(totals.numpy() / weights.sum())
-    strays = torch.special.log_ndtr(-z[:, -1]).numpy()
-    return statistic.combined({"kernels": of_kernels(z[:, :-1].float()).numpy(), "strays": strays, "sum": of_sum})
+    return statistic.combined({"kernels": of_kernels(z.float()).numpy(), "strays": 0 * of_sum, "sum": of_sum})
 
 
 def main():

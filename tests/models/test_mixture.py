@@ -271,4 +271,10 @@ def test_a_skew_is_straightened_in_three_columns_and_clusters_are_left_alone(tmp
 def test_a_few_heavy_events_get_no_components_of_their_own():
     samples = np.random.default_rng(0).normal(0, 0.7, (6, 3000))
     sizes = [GaussianMixture().tuned_for(x, 1000, np.exp(0.5 * x**2 * (0.7**-2 - 1))).n_components for x in samples]
-    assert max(sizes) <= 3
+    assert max(sizes) <= 4  # the fewest for a shape in doubt
+
+
+def test_one_component_is_kept_only_for_events_that_look_normal():
+    rng = np.random.default_rng(0)
+    normal, heavy = rng.normal(size=(2000, 3)), rng.standard_t(2, (2000, 3))
+    assert [GaussianMixture().tuned_for(each, 2000).n_components for each in (normal, heavy)] == [1, 8]

@@ -124,9 +124,8 @@ class ModelTest:
         if self.settings.computed and can_refit(self.model):
             make = RefitToy.of(self._computed_for(n).prediction)
         if make is None:
-            raise InputError(
-                f"the {self.calibration} calibration needs no toys for this model; test it, or choose another"
-            )
+            advice = "test without them, or choose one that counts toys, such as gaussian"
+            raise InputError(f"the {self.calibration} calibration needs no toys for this model; {advice}")
         given = self._given_toys(data)
         if (key := digest(given.conditions)) not in self._streams:
             weighting = data.weight_variance, data.total / n

@@ -6,8 +6,10 @@ from scipy import stats
 
 import uqgof
 from uqgof import GaussianMixture, GoodnessOfFit, InputError, Kernels, NullDistribution, Systematic
+from uqgof.data.sample import Sample
 from uqgof.engine.calibrations import Toy
 from uqgof.engine.computed.allowance import Allowance
+from uqgof.engine.computed.strays import Strays
 
 pytestmark = pytest.mark.usefixtures("small_constants")
 COMPUTED = {"calibration": "computed", "n_jobs": 1}
@@ -141,3 +143,20 @@ def test_slabs_find_a_peak_in_one_of_four_columns_whatever_the_units():
 
     assert significance(1) == pytest.approx(significance(np.array([1e-4, 1, 1e3, 7])), abs=0.01)
     assert significance(1) > 4 > significance(1, kernels=Kernels(centers=torch.tensor(train[:60])))
+
+
+@pytest.mark.parametrize("value", [1.5, 1e4, 1e300])
+def test_a_few_impossible_events_reject_the_model(value):
+    train, data = np.random.default_rng(0).beta(1, 3, (2, 1500, 3))
+    model = GaussianMixture(2, bounds=[(0, 1)] * 3, transform=True, n_starts=1, tol=1e-3).fit(train)
+    test = GoodnessOfFit(model, n_toys=2, **COMPUTED, **SMALLEST)
+    assert test(data).parts["log_pvalue_of_strays"] > -3
+    data[:6, 0] = value
+    assert (test(data).n_strays >= 6, test(data).pvalue < 1e-3) == (True, True)
+
+
+def test_strays_are_allowed_what_a_coarse_reference_set_cannot_resolve():
+    model = Gauss().fit(normal(200_000, 0))
+    strays = Strays(model, model.reference(32, seed=0))
+    count, log_pvalue = strays(Sample(torch.tensor(normal(200_000, 1))[:, None]))
+    assert (count > 20, log_pvalue > -4) == (True, True)

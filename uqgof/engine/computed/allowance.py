@@ -18,7 +18,6 @@ from uqgof.engine.computed.covariances import Covariance
 from uqgof.engine.computed.families import Families
 from uqgof.engine.computed.prediction import Prediction
 from uqgof.null_model import NullModel, Reference
-from uqgof.numerics.blocks import blocks
 
 FEWEST_REFITS, MOST_REFITS = 10, 40
 REFITS_FOR_ONE_PARAMETER = 200
@@ -84,14 +83,14 @@ class RefitToy:
     @classmethod
     def of(cls, prediction: Prediction) -> Self:
         """The weights make least squares of the squared errors, with the unseen events as a floor."""
-        first_order = prediction.covariances.of_the_fit.each[:-1]
-        beyond = (Allowance(excess=1.0).covariance(prediction).each - Allowance().covariance(prediction).each)[:-1]
-        scale = (first_order + beyond + (prediction.unseen * prediction.covariances.training_noise)[:-1]).square()
+        first_order = prediction.covariances.of_the_fit.each
+        beyond = Allowance(excess=1.0).covariance(prediction).each - Allowance().covariance(prediction).each
+        scale = (first_order + beyond + (prediction.unseen * prediction.covariances.training_noise)).square()
         along = first_order / scale
         along[prediction.families.together.stop :] = 0
         weights = beyond / scale / (beyond @ (beyond / scale) + 1e-9), along / (along @ first_order + 1e-9)
         reference = prediction.reference if prediction.sampling_noise else None
-        return cls(prediction.families, reference, prediction.means[:-1], first_order, *weights)
+        return cls(prediction.families, reference, prediction.means, first_order, *weights)
 
     def __call__(self, experiment: Experiment, number: int) -> list[Toy]:
         refit = cast(DensityModel, refit_of(experiment, number))
@@ -108,9 +107,7 @@ class RefitToy:
         events, weights = cast(Reference, self.reference)
         log_ratios = (refit.log_prob(events) - model.log_prob(events)).nan_to_num(-math.inf)
         change, points = (weights.log() + log_ratios).softmax(0) - weights, model.kernel_coordinates(events)
-        return sum(
-            (self.families(points[rows]) @ change[rows] for rows in blocks(points, len(self.means))), 0 * self.means
-        )
+        return self.families.sums(points, change)
 
 
 def _mean_and_error(values: np.ndarray, usual_scatter: float) -> tuple[float, float]:

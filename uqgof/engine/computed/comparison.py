@@ -68,7 +68,6 @@ class Comparison(NamedTuple):
         least = LEAST_JUMP * prediction.variances.sqrt()
         steps = prediction.jumps.abs().maximum(least).copysign(prediction.jumps) * observed.weights
         excess, none = observed.means - prediction.means, steps.new_zeros(len(steps), len(nuisances.responses))
-        excess[-1] = (excess[-1] - prediction.unseen[-1]).clamp(min=0)  # strays count only if they are too many
         found = cls(excess, observed.noise, uncertainty, steps, none, none[0], none[0].diag())
         if not nuisances.responses:
             return found

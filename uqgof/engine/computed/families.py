@@ -39,6 +39,9 @@ class Families:
         """Shape (J, N)."""
         return torch.cat([each(points) for each in self.bases])
 
+    def sums(self, points: Tensor, weights: Tensor) -> Tensor:
+        return torch.cat([each.sums(points, weights) for each in self.bases])
+
     def means(self, model: NullModel, power: int = 1) -> Tensor | None:
         """E kᵖ, if the model has closed forms. A power of a kernel is a narrower kernel."""
         means = [model.kernel_means(each.centers, each.widths / math.sqrt(power)) for each in self.bases]

@@ -1,4 +1,4 @@
-"""What a fit predicts for the mean of each feature, and how well it knows that to first order."""
+"""What a fit predicts for the mean of each kernel, and how well it knows that to first order."""
 
 import math
 from collections.abc import Iterator
@@ -19,11 +19,10 @@ from uqgof.numerics.seeds import derive_seed
 LEAST_REFERENCE_SIZE = 2**13
 REFERENCE_EVENTS_PER_PARAMETER = 6  # few: the refits make up for the noise of the Fisher matrix
 POWERS = (1, 2, 3)
+FARTHEST = 1e100  # a coordinate whose square is still finite
 MEAN_CHUNK = 2**15
 MEAN_EVENTS_PER_EVENT = 8
-STRAYS_EXPECTED = 0.05  # among as many events as the fit has seen
 UNSEEN_UNDER_A_KERNEL = 0.25  # training events that any fit may have missed
-UNSEEN_STRAYS_PER_COLUMN = 0.5
 
 
 class _Sizes(NamedTuple):
@@ -34,28 +33,22 @@ class _Sizes(NamedTuple):
 
 
 class Prediction:
-    """The J features are the kernels and, last, the flag of a stray."""
-
     def __init__(self, model: NullModel, settings: Settings, n_test: float) -> None:
         self.model, self.families = model, Families(model, settings)
-        training, n_scores = model.training_sample, model.n_parameters * settings.profiled
+        n_scores = model.n_parameters * settings.profiled
         size = settings.reference_size or max(LEAST_REFERENCE_SIZE, REFERENCE_EVENTS_PER_PARAMETER * n_scores)
-        self.reference = events, weights = model.reference(size, derive_seed(0, "reference"))
+        self.reference = model.reference(size, derive_seed(0, "reference"))
         self.n_seen = events_seen(model)
-        levels, order = model.plausibility(events).sort()
-        self._reach = levels[(weights[order].cumsum(0) < STRAYS_EXPECTED / self.n_seen).sum()]
 
         self._sizes = self._sizes_for(n_test)
         (self.means, squares, cubes), self.sampling_noise = self._moments()
-        variances, centered = (squares - self.means.square()).clamp(min=0), self.centered_blocks(events)
+        variances, centered = (squares - self.means.square()).clamp(min=0), self.centered_blocks(self.reference.events)
         self.covariances = Covariances.of(model, settings, self.reference, centered, variances, self.families.together)
 
         # Where the model expects next to nothing, the training sample cannot vouch for it.
         noise = self.covariances.training_noise
         self.unseen = UNSEEN_UNDER_A_KERNEL * self._sizes.doubt * noise
-        self.unseen[-1] = UNSEEN_STRAYS_PER_COLUMN * training.dimension * noise[-1]
-        self.of_the_unseen = self.unseen * noise  # the variance that they add to a predicted mean
-        self.of_the_unseen[:-1] *= self._sizes.doubt
+        self.of_the_unseen = self.unseen * self._sizes.doubt * noise  # the variance that they add to a predicted mean
         third = cubes - 3 * self.means * squares + 2 * self.means**3
         self.variances = variances + self.unseen
         self.jumps = (third + self.unseen) / self.variances  # of a count with the same skew
@@ -72,35 +65,31 @@ class Prediction:
         doubt = min(1, self.n_seen / n) if is_exact else 1
         return _Sizes(math.ceil(MEAN_EVENTS_PER_EVENT * compared / MEAN_CHUNK), doubt)
 
-    def features(self, events: Tensor) -> Tensor:
-        """Shape (J, N)."""
-        is_stray = self.model.plausibility(events) < self._reach
-        return torch.cat([self.families(self.model.kernel_coordinates(events)), is_stray[None]])
-
     def sums(self, events: Tensor, weights: Tensor) -> Tensor:
-        """Σ w·f, for weights (N,) or (N, K)."""
-        total = weights.new_zeros(len(self.families) + 1, *weights.shape[1:])
-        for rows in blocks(events, 4):  # one family at a time stays in the cache
-            points = self.model.kernel_coordinates(events[rows])
-            total[:-1] += torch.cat([each.sums(points, weights[rows]) for each in self.families.bases])
-            total[-1] += (self.model.plausibility(events[rows]) < self._reach).to(weights) @ weights[rows]
+        """Σ w·k, for weights (N,) or (N, K)."""
+        total = weights.new_zeros(len(self.families), *weights.shape[1:])
+        for rows in blocks(events, 4):
+            total += self.families.sums(self._points(events[rows]), weights[rows])
         return total
 
     def centered_blocks(self, events: Tensor) -> Iterator[tuple[slice, Tensor]]:
+        """The kernels less their means, (J, n), for N_BUNDLES events at a time."""
+        points = self._points(events)
         for rows in (slice(start, start + N_BUNDLES) for start in range(0, len(events), N_BUNDLES)):
-            yield rows, self.features(events[rows]).sub_(self.means[:, None])
+            yield rows, self.families(points[rows]).sub_(self.means[:, None])
+
+    def _points(self, events: Tensor) -> Tensor:
+        return self.model.kernel_coordinates(events).clamp(-FARTHEST, FARTHEST)
 
     def _moments(self) -> tuple[Tensor, float]:
-        """E f, E f² and E f³, and one over the number of events from which they were sampled."""
+        """E k, E k² and E k³, and one over the number of events from which they were sampled."""
         if exact := [each for power in POWERS if (each := self.families.means(self.model, power)) is not None]:
-            return torch.nn.functional.pad(torch.stack(exact), (0, 1), value=STRAYS_EXPECTED / self.n_seen), 0.0
-        n_chunks = self._sizes.n_chunks
-        moments = self.reference.weights.new_zeros(3, len(self.families) + 1)
-        for index in range(n_chunks):
-            chunk = self.model.sample(MEAN_CHUNK, derive_seed(0, "means", index))
-            points = self.model.kernel_coordinates(chunk)
+            return torch.stack(exact), 0.0
+        size = self._sizes.n_chunks * MEAN_CHUNK
+        moments = self.reference.weights.new_zeros(len(POWERS), len(self.families))
+        for index in range(self._sizes.n_chunks):
+            points = self._points(self.model.sample(MEAN_CHUNK, derive_seed(0, "means", index)))
             for rows in blocks(points, len(self.families), least=128):
                 values = self.families(points[rows])
-                moments[:, :-1] += torch.stack([(values**power).sum(1) for power in POWERS])
-            moments[:, -1] += (self.model.plausibility(chunk) < self._reach).sum()
-        return moments / (n_chunks * MEAN_CHUNK), 1 / (n_chunks * MEAN_CHUNK)
+                moments += torch.stack([(values**power).sum(1) for power in POWERS])
+        return moments / size, 1 / size

@@ -1,8 +1,9 @@
 """T = log Σₘ shareₘ / pₘ over all measures m, and its p-value.
 
-A measure is one feature, the broad kernels' sum of squares, a systematic's pull or the rate. Each pₘ comes from its own
-distribution, which the refits have calibrated. The shares add up to 1, so P(T > t) tends to e⁻ᵗ however the measures
-depend on one another. Normal draws with the features' correlations give the bulk, and the factor in front of that tail.
+A measure is one kernel, the broad kernels' sum of squares, the strays, a systematic's pull or the rate. Each pₘ comes
+from its own distribution, which the refits have calibrated. The shares add up to 1, so P(T > t) tends to e⁻ᵗ however
+the measures depend on one another. Normal draws with the kernels' correlations give the bulk, and the factor in front
+of that tail.
 """
 
 import math
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy import special
 from torch import Tensor
 from torch.special import log_ndtr
 
@@ -20,6 +22,7 @@ from uqgof.engine import chi2
 from uqgof.engine.computed.allowance import Allowance
 from uqgof.engine.computed.comparison import Comparison, Observed
 from uqgof.engine.computed.prediction import Prediction
+from uqgof.engine.computed.strays import Strays
 from uqgof.engine.settings import Settings
 from uqgof.engine.statistic import Evaluation
 from uqgof.engine.tails import Tail, normal_density, significance_of
@@ -66,48 +69,49 @@ class ComputedStatistic:
         is_used = {"pulls": bool(self._nuisances.responses), "rate": bool(self._nuisances.rate)}
         shares = {name: share for name, share in SHARES.items() if is_used.get(name, True)}
         self._log_shares = {name: math.log(share / sum(shares.values())) for name, share in shares.items()}
+        self._strays = Strays(model, self.prediction.reference)
         rng = np.random.default_rng(derive_seed(seed, "draws"))
         terms = self.prediction.covariances.bundles, self.prediction.covariances.steps
-        self._of_events, self._of_the_fit = (_draws(each[:-1], rng) for each in terms)
+        self._of_events, self._of_the_fit = (_draws(each, rng) for each in terms)
 
     def __call__(self, data: Sample, allowance: Allowance) -> Outcome:
-        prediction, rate = self.prediction, self._nuisances.rate_significance(data)
-        observed = Observed.of(prediction, data)
+        prediction, observed = self.prediction, Observed.of(self.prediction, data)
+        n_strays, of_strays = self._strays(data)
+        counts = {"strays": of_strays}
+        if self._nuisances.rate:
+            counts["rate"] = math.log(2) + float(special.log_ndtr(-abs(self._nuisances.rate_significance(data))))
         found, widened = (
             Comparison.of(prediction, observed, each.covariance(prediction), self._nuisances)
             for each in (allowance, allowance.widened)
         )
-        parts, null = self.log_pvalues(found, rate), self.null(found, allowance)
-        t = float(self.combined(parts))
-        z, of_widened = null.significance(t), null.significance(self.combined(self.log_pvalues(widened, rate)))
+        parts, null = self.log_pvalues(found) | counts, self.null(found, allowance, with_rate="rate" in counts)
+        if not math.isfinite(t := float(self.combined(parts))):
+            raise ArithmeticError("the statistic is not finite")
+        z, of_widened = null.significance(t), null.significance(self.combined(self.log_pvalues(widened) | counts))
         error = math.hypot(z - of_widened, null.significance_error(t), LAW_ERROR * z)
         tail = Tail(chi2.pvalue_from(null.log_pvalue(t)), error * normal_density(z), z, error, null.draws)
-        n_strays = round(float(observed.means[-1].clamp(min=0)) * data.effective_size)
         named = {f"log_pvalue_of_{name}": value for name, value in parts.items()}
         evaluation = Evaluation(t, True, prediction.covariances.steps.shape[1], n_strays, 0, named, found.pulls)
         return Outcome(evaluation, found.posterior.diagonal().sqrt(), tail)
 
-    def log_pvalues(self, found: Comparison, rate: float = 0.0, is_noiseless: bool = False) -> dict[str, float]:
+    def log_pvalues(self, found: Comparison, is_noiseless: bool = False) -> dict[str, float]:
         """For each kind of measure, the harmonic mean of its pₘ. Without noise, the sum gets the mean that it adds."""
         z = found.significances
         total, weights = found.sum_of_squares(z)
         parts = {
-            "kernels": float(of_kernels(z[:-1])),
-            "strays": float(log_ndtr(-z[-1])),
+            "kernels": float(of_kernels(z)),
             "sum": chi2.log_tail(weights, float(total) + is_noiseless * weights.sum()),
         }
         if len(found.pulls):
             pulls = found.pulls / (1 - found.posterior.diagonal()).clamp(min=1e-6).sqrt()
             parts["pulls"] = float(_harmonic_mean(math.log(2) + log_ndtr(-pulls.abs())))
-        if self._nuisances.rate:
-            parts["rate"] = math.log(2) + float(log_ndtr(z.new_tensor(-abs(rate))))
         return parts
 
     def combined(self, log_pvalues: Mapping[str, Any]) -> Any:
         """T, of numbers or of arrays."""
         return np.logaddexp.reduce([self._log_shares[name] - each for name, each in log_pvalues.items()])
 
-    def null(self, found: Comparison, allowance: Allowance) -> Null:
+    def null(self, found: Comparison, allowance: Allowance, with_rate: bool = False) -> Null:
         """Each kernel's pull is made of the noise of events and of the fit's first-order error."""
         prediction, rng = self.prediction, np.random.default_rng(derive_seed(self._seed, "further draws"))
         total, fit = (
@@ -115,14 +119,15 @@ class ComputedStatistic:
             allowance.inflation * prediction.covariances.of_the_fit.each,
         )
         seen = prediction.covariances.per_event.each / prediction.variances
-        of_events, of_the_fit = (each[:-1].sqrt().float() for each in (seen * (1 - fit / total), fit / total))
+        of_events, of_the_fit = (each.sqrt().float() for each in (seen * (1 - fit / total), fit / total))
         z = torch.addcmul(self._of_events * of_events.nan_to_num(0), self._of_the_fit, of_the_fit)
         kernels = torch.cat([of_kernels(z[rows]) for rows in blocks(z, z.shape[1], least=32)])
         broad = z[:, prediction.families.together].double()
         sums, _ = found._replace(excess=broad * found.deviations, pulls=0 * found.pulls).sum_of_squares(broad)
-        parts = {name: -rng.exponential(size=N_DRAWS) for name in self._log_shares} | {
+        further = ["pulls"] * bool(len(found.pulls)) + ["rate"] * with_rate
+        parts = {name: -rng.exponential(size=N_DRAWS) for name in further} | {
             "kernels": kernels.cpu().numpy(),
-            "strays": np.full(N_DRAWS, math.log(0.5)),  # their allowance is generous
+            "strays": np.zeros(N_DRAWS),  # their allowance is generous
             "sum": np.log(((-sums).argsort().argsort().cpu().numpy() + 0.5) / N_DRAWS),
         }
         return Null(np.sort(self.combined(parts)))

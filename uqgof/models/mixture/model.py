@@ -11,8 +11,10 @@ from torch import Tensor, nn
 from uqgof.data.bounds import as_bounds, edges_of
 from uqgof.data.degenerate import local_spreads, refuse_collapse, refuse_degenerate_columns
 from uqgof.data.events import EventsLike
-from uqgof.data.sample import as_sample
+from uqgof.data.sample import Sample, as_sample
 from uqgof.density import DensityModel
+from uqgof.engine.goodness_of_fit import GoodnessOfFit
+from uqgof.engine.kernels import Kernels
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.fisher import MAX_PARAMETERS
 from uqgof.models.mixture.ascent import Ascent, climb_together
@@ -33,6 +35,7 @@ MOST_STARTS = 1000
 FITTING_METHODS = ("fit", "_fit", "_fit_weighted", "cold_refit")  # a batch would bypass a subclass's own
 PILOT_PENALTY = 2  # nats for each parameter: about what a mixture gains on its own events, and loses on others
 MARGIN, GROWTH = 2.0, 0.1  # a test gets MARGIN · (1 + N_test / N_train)^GROWTH times the components that this chooses
+DOUBTFUL = 0.1  # the p-value of a bias
 PILOT_GAIN = 1.0  # nats in a pass and for each column, at which a fit that only chooses K stops
 QUICK_GAIN = 1 / 640  # the same in a fit for a test, times P·D²: later passes only fit noise, and add bias
 
@@ -141,12 +144,21 @@ class GaussianMixture(DensityModel):
             n_train = pilot.training_sample.effective_size
             most = min(n_train / 5, MAX_PARAMETERS)
             pilot.n_starts, pilot.tol = self.n_starts or 1, self.tol or PILOT_GAIN * events.shape[1] / n_train
-            best = pilot._best_size(pilot._standardized(events), weights, PILOT_PENALTY, most)
-        k, ratio = best.components.frames.shape[1], n_test / n_train
+            standard = pilot._standardized(events)
+            pilot._accept(pilot._best_size(standard, weights, PILOT_PENALTY, most), 0, standard)
+        k, ratio, affordable = len(pilot.locations), n_test / n_train, int(most / (pilot._size(1) + 1))
         wanted = 1 + round((k - 1) * MARGIN * (1 + ratio) ** GROWTH) + (ratio > 2)
-        tuned.requested_components = k = max(k, min(wanted, int(most / (pilot._size(1) + 1))))
+        fewest = min(2 + 2 * events.shape[1], affordable)  # a shape in each single column takes many to show any gain
+        if wanted < fewest and pilot._is_in_doubt(sample):
+            wanted = fewest
+        tuned.requested_components = k = max(k, min(wanted, affordable))
         tuned.tol = self.tol or float(f"{QUICK_GAIN * pilot._size(k) * min(events.shape[1], 8) ** 2 / n_train:.1g}")
         return tuned
+
+    def _is_in_doubt(self, train: Sample) -> bool:
+        """Whether the events are no plain mixture of this size, by their warps or by a quick look at the bias."""
+        test = GoodnessOfFit(self, scan=True, kernels=Kernels(60), reference_size=4096)
+        return self.warp_table is not None or test.bias(train, train.weights).pvalue < DOUBTFUL
 
     def _fit(self, events: Tensor) -> None:
         self._fit_weighted(events, None)
