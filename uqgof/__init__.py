@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from uqgof.engine.null_distribution import NullDistribution as NullDistribution
     from uqgof.errors import InputError as InputError
     from uqgof.global_fit import theories as theories
+    from uqgof.global_fit.average import average as average
     from uqgof.global_fit.formats.lhapdf import write_lhapdf as write_lhapdf
     from uqgof.global_fit.formats.tables import read_measurements as read_measurements
     from uqgof.global_fit.likelihood.model import LikelihoodMixture as LikelihoodMixture
@@ -51,6 +52,7 @@ _HOMES = {
     "NullDistribution": "engine.null_distribution",
     "Systematic": "data.systematic",
     "Tilted": "models.tilted.model",
+    "average": "global_fit.average",
     "closure": "studies.closure",
     "compare_samples": "two_sample.compare",
     "gather": "cli.sweep",

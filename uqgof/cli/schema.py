@@ -234,6 +234,10 @@ class MeasurementColumns:
     error_up: Names = setting("The columns of upward errors.")
     error_down: Names = setting("The columns of downward errors.")
     shifts: Names = setting("The columns of correlated errors, one for each source.")
+    shared: Names = setting("The columns of additive sources, each of which is one for all the sets that name it.")
+    relative: Names = setting("The columns of such sources that multiply the prediction, as fractions.")
+    tables: Names = setting("The tables to read from a HEPData record.")
+    matrices: Names = setting("Their covariance or correlation tables; for several tables, one each or `null`.")
     sets: Names = setting("The column that names each point's data set.")
     labels: Names = setting("The column that names each point.")
 
@@ -261,7 +265,7 @@ class Tension(MixtureArguments, MeasurementColumns, Task):
 
     function = "tension:tension"
     groups = ()
-    data: Files = setting("A table of measurements, as CSV or HEPData YAML, or a list of them.")
+    data: Files = setting("A table of measurements as CSV or YAML, or a HEPData record, or a list of them.")
     covariance: Files = setting("A file with a matrix. For several data files it is a list, with `null` for none.")
     example: str | None = setting("Built-in data in place of `data`: `w_mass`, the default, or `case1` to `case5`.")
     theory: str | None = setting("`constant`, `polynomial`, `linear`, `toy_pdf`, or your `module.function(x, theta)`.")

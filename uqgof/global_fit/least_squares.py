@@ -22,7 +22,7 @@ from uqgof.numerics.seeds import derive_seed, seeded
 
 Array = NDArray[np.float64]
 
-CT_TOLERANCE = 37.0
+USUAL_TOLERANCE = 37.0  # the mixture-likelihood paper quotes it from the CT fits
 FARTHEST = 1e4  # standard deviations, at which a scan gives up
 BISECTIONS = 24
 
@@ -67,18 +67,18 @@ class LeastSquares:
         no_steps = thetas[:, None][:, :0]
         return Spread("Monte Carlo replicas", likelihood, thetas.new_full((n,), 1 / n), thetas, no_steps, no_steps)
 
-    def tolerance(self, t_squared: float = CT_TOLERANCE) -> Spread:
+    def tolerance(self, t_squared: float = USUAL_TOLERANCE) -> Spread:
         """Along each eigenvector to Δχ² = T²."""
         t_squared = positive_number("t_squared", t_squared)
         return self._scan(f"tolerance T² = {t_squared:g}", lambda by_set, rise: rise < t_squared)
 
     def dynamic(self) -> Spread:
-        """MSHT's: until any set's χ² has grown by the ratio of its 68th percentile to its median."""
+        """Until any set's χ² has grown by the ratio of its 68th percentile to its median."""
         limits = self.chi2_by_set * special.chdtri(self._sizes, 0.32) / special.chdtri(self._sizes, 0.5)
-        return self._scan("MSHT dynamic", lambda by_set, rise: (by_set <= limits).all(1))
+        return self._scan("dynamic tolerance", lambda by_set, rise: (by_set <= limits).all(1))
 
-    def two_tier(self, t_squared: float = CT_TOLERANCE, exponent: float = 16, rescale: bool = True) -> Spread:
-        """In CT's style: Δχ² plus a steep penalty on each set's normal quantile, until T².
+    def two_tier(self, t_squared: float = USUAL_TOLERANCE, exponent: float = 16, rescale: bool = True) -> Spread:
+        """Until Δχ² plus a steep penalty on each set's normal quantile reaches T².
 
         With `rescale`, a set whose χ² at the optimum exceeds its number of points is scaled down to that.
         """
@@ -90,7 +90,7 @@ class LeastSquares:
             return (quantiles.clip(0, 40) ** exponent).sum(-1)
 
         limit = t_squared + penalty(self.chi2_by_set)
-        return self._scan("CT-style two-tier", lambda by_set, rise: rise + penalty(by_set) < limit)
+        return self._scan("two-tier tolerance", lambda by_set, rise: rise + penalty(by_set) < limit)
 
     def inflation(self, criterion: str = "bic") -> float:
         """The smallest factor on all the errors at which "aic" or "bic" prefers one component."""
@@ -120,18 +120,19 @@ class LeastSquares:
         """Both ways along each eigenvector of JᵀC⁻¹J, to the first point that is not allowed."""
         solution, likelihood = self._solution, self._likelihood
         sigmas = solution.sigmas * likelihood.scales
-        axes = torch.linalg.svd(sigmas).U.T @ sigmas  # the same eigenvectors, without squaring the condition number
+        # The same eigenvectors, without squaring the condition number. The pulls follow along.
+        axes = torch.linalg.svd(sigmas[:, : likelihood.n_free], full_matrices=False).U.T @ sigmas
         directions = torch.cat([axes, -axes])
 
         def inside(lengths: Tensor) -> Tensor:
-            by_set, total = self._chi2(solution.thetas + lengths[:, None] * directions)
+            by_set, total = self._chi2(likelihood.profiled(solution.thetas + lengths[:, None] * directions))
             with np.errstate(invalid="ignore", over="ignore"):  # where the theory ends, so does the scan
                 return torch.from_numpy(allowed(by_set, total - self.chi2)).to(lengths.device)
 
         low, high = directions.new_zeros(len(directions)), directions.new_full((len(directions),), 0.25)
         while (going := inside(high)).any():
             if high.max() > FARTHEST:
-                main = (directions[high.argmax()] / likelihood.scales).abs().argmax()
+                main = (directions[high.argmax()] / likelihood.scales)[: likelihood.n_free].abs().argmax()
                 name = likelihood.parameters.free_names[int(main)]
                 raise InputError(f"the {method} is never reached in one direction, mainly that of {name!r}")
             low, high = torch.where(going, high, low), torch.where(going, 1.2 * high, high)

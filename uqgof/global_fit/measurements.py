@@ -1,6 +1,6 @@
 """A set of measured points with their errors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -12,6 +12,9 @@ from uqgof.data.events import as_numbers
 from uqgof.errors import InputError
 
 MAX_CORRELATED_POINTS = 8192
+MAX_SOURCES = 1000
+
+Sources = Mapping[str, ArrayLike]
 
 
 class Measurements:
@@ -24,6 +27,8 @@ class Measurements:
         error: Uncorrelated standard deviations, one or one for each point.
         error_up, error_down: The same where they are asymmetric. Correlated points use the mean of the two.
         shifts: Shape (N,) or (N, S): how each of S correlated sources moves the points, at one standard deviation.
+            A dictionary names the sources. A named source is one nuisance parameter for all the sets that name it.
+        relative: Named sources that multiply the prediction, as fractions of it: {"luminosity": 0.02}.
         covariance: Shape (N, N).
         labels: A name for each point.
         source: A note on where the numbers came from, which reports repeat.
@@ -37,14 +42,18 @@ class Measurements:
         *,
         error_up: ArrayLike | None = None,
         error_down: ArrayLike | None = None,
-        shifts: ArrayLike | None = None,
+        shifts: ArrayLike | Sources | None = None,
+        relative: Sources | None = None,
         covariance: ArrayLike | None = None,
         name: str | None = None,
         labels: Sequence[str] | None = None,
         source: str | None = None,
     ) -> None:
         self.name, self.source = None if name is None else str(name), source
+        additive, shifts = (shifts, None) if isinstance(shifts, Mapping) else (None, shifts)
+        named = {"shifts": self._named(additive, "shifts"), "relative": self._named(relative, "relative")}
         errors = {"error": error, "error_up": error_up, "error_down": error_down, "shifts": shifts}
+        errors |= {f"{role}[{name!r}]": moves for role, each in named.items() for name, moves in each.items()}
         given = self._paired({"x": x, "y": y, **errors, "covariance": covariance, "labels": labels})
         self.y = torch.atleast_1d(self._numbers(given["y"], "y"))
         if self.y.ndim != 1 or not len(self.y):
@@ -57,7 +66,16 @@ class Measurements:
         if (error_up is None) != (error_down is None):
             raise self._error("give error_up and error_down together")
         if error is None and error_up is None and shifts is None and covariance is None:
+            if any(named.values()):
+                raise self._error("give error or covariance too; named sources leave the points no error of their own")
             raise self._error("give its errors, as error, error_up and error_down, shifts or covariance")
+        self.shifts, self.relative = (
+            {name: self._per_point(given[key := f"{role}[{name!r}]"], key) for name in each}
+            for role, each in named.items()
+        )
+        for source_name, fractions in self.relative.items():
+            if (largest := float(fractions.abs().max())) >= 1:
+                raise self._error(f"relative[{source_name!r}] is {largest:g}; give a fraction, such as 0.02 for 2%")
 
         both, up, down = (self._errors(given[role], role) for role in ("error", "error_up", "error_down"))
         up, down = both.hypot(up), both.hypot(down)
@@ -69,7 +87,7 @@ class Measurements:
             up, down = ((each.square() + shared.diagonal()).sqrt() for each in (up, down))
         if len(exact := (~(torch.minimum(up, down) > 0)).nonzero()):
             raise self._error(f"the error of {self.point_name(int(exact[0]))} is zero; every point needs one")
-        self.error_up, self.error_down = up, down  # in total
+        self.error_up, self.error_down = up, down  # in total, but for the named sources
 
     def __len__(self) -> int:
         return len(self.y)
@@ -79,7 +97,7 @@ class Measurements:
 
     @property
     def error(self) -> Tensor:
-        """Each point's total error."""
+        """Each point's total error, without the named sources."""
         return (self.error_up + self.error_down) / 2
 
     @property
@@ -91,6 +109,13 @@ class Measurements:
 
     def _error(self, cause: str) -> InputError:
         return InputError(f"{'a data set' if self.name is None else f'data set {self.name!r}'}: {cause}")
+
+    def _named(self, sources: Sources | None, role: str) -> dict[str, ArrayLike]:
+        if sources is not None and not isinstance(sources, Mapping):
+            raise self._error(f"{role} must be a dictionary that names its sources, such as {{'luminosity': 0.02}}")
+        if len(sources or ()) > MAX_SOURCES:
+            raise self._error(f"at most {MAX_SOURCES:,} sources can be named; give the others as an array of shifts")
+        return {str(name): moves for name, moves in (sources or {}).items()}
 
     def _paired(self, given: dict[str, Any]) -> dict[str, Any]:
         """The arguments, with the rows of those that have an index in the order of y's."""

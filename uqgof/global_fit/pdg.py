@@ -18,6 +18,11 @@ class Average(NamedTuple):
     scale_factor: float  # the errors are multiplied by it if it exceeds 1
 
 
+def interpolated_errors(residuals: np.ndarray, up: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """Each point's error, which runs from its lower to its upper value as the prediction crosses its error bar."""
+    return down + (up - down) * ((down - residuals) / (up + down)).clip(0, 1)
+
+
 def pdg_average(measurements: Measurements | Iterable[Measurements]) -> Average:
     """The weighted mean, without correlations. An asymmetric error runs linearly between its two values.
 
@@ -32,7 +37,7 @@ def pdg_average(measurements: Measurements | Iterable[Measurements]) -> Average:
     )
 
     def errors(mean: float) -> np.ndarray:
-        return down + (up - down) * ((mean - y + down) / (up + down)).clip(0, 1)
+        return interpolated_errors(y - mean, up, down)
 
     def imbalance(mean: float) -> float:
         return float(((y - mean) / errors(mean) ** 2).sum())

@@ -11,20 +11,22 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from uqgof.errors import InputError
-from uqgof.global_fit import theories
 from uqgof.global_fit.likelihood.model import LikelihoodMixture
+from uqgof.global_fit.recommended.posterior import ONE_SIGMA
+from uqgof.global_fit.summary import with_error
 from uqgof.global_fit.tension import TensionReport
 from uqgof.report.figures import AS_TEXT, GUIDE, shared_legend, styled
 
-MIXTURE, LEAST_SQUARES = "#D55E00", "#0072B2"
+RECOMMENDED, MIXTURE, LEAST_SQUARES = "#009E73", "#D55E00", "#0072B2"
 FILLS: dict[str, dict[str, Any]] = {
+    "recommended": {"color": RECOMMENDED, "alpha": 0.4, "linewidth": 0},
     "mixture": {"color": MIXTURE, "alpha": 0.35, "linewidth": 0},
     "least squares": {"color": LEAST_SQUARES, "alpha": 0.35, "linewidth": 0},
 }
 OUTLINES: dict[str, dict[str, Any]] = {
     "tolerance T² = 37": {"color": "#555555", "linestyle": "--"},
-    "MSHT dynamic": {"color": "#009E73", "linestyle": "-."},
-    "CT-style two-tier": {"color": "#AA3377", "linestyle": (0, (1.5, 1))},
+    "dynamic tolerance": {"color": "#E69F00", "linestyle": "-."},
+    "two-tier tolerance": {"color": "#AA3377", "linestyle": (0, (1.5, 1))},
     "PDG scale factor": {"color": LEAST_SQUARES, "linestyle": "--"},
 }
 SET_COLORS = ("black", "#E69F00", "#56B4E9", "#009E73", "#CC79A7")
@@ -37,15 +39,15 @@ CLOUD = 400
 def bands(report: TensionReport) -> Figure:
     """The data and the components; below, they and each method's band relative to least squares."""
     fit, points, likelihood = report.fit, report.fit.points, report.fit.fits.likelihood
-    if likelihood.theory is theories.constant and len(points.y) <= MOST_ROWS:
-        return _average(report)
+    if report.is_average and len(points.y) <= MOST_ROWS:
+        return _forest(report)
     on_axis = points.x.ndim == 1 and points.sets[0].has_x
     at_points = points.x.cpu().numpy() if on_axis else np.arange(1.0, len(points.y) + 1)
     logarithmic = on_axis and 0 < 100 * at_points.min() < at_points.max()
     along, curve = _curve(fit, at_points, on_axis, logarithmic)
     curves = np.array([_numbers(curve(theta)) for theta in fit.components])
     center = report.spreads["least squares"].band(curve).value
-    fitted = _numbers(likelihood.predict(fit.fits[1].thetas[0]))
+    fitted = _numbers(likelihood.theory_at(fit.fits[1].thetas[0]))
     as_ratio = bool((center * center[0] > 0).all())
 
     def relative(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -99,24 +101,40 @@ def _numbers(values: Any) -> np.ndarray:
     return torch.as_tensor(values, device="cpu").numpy(force=True)
 
 
-def _average(report: TensionReport) -> Figure:
-    """A row for each measurement, over the mixture's band."""
-    fit, points, sides = report.fit, report.fit.points, report.fit.sides("point")
-    y, down, up = map(_numbers, (points.y, points.error_down, points.error_up))
+def _forest(report: TensionReport) -> Figure:
+    """A row for each measurement and, below them, for each method, over the recommended intervals."""
+    points, found, sides = report.fit.points, report.recommendation, report.fit.sides("point")
+    shared = points.source_moves(points.y).norm(dim=0)
+    y, down, up = map(_numbers, (points.y, points.error_down.hypot(shared), points.error_up.hypot(shared)))
     names = sides["point"] if len(points.sets) == 1 else sides["set"] + ": " + sides["point"]
-    with styled(5.6, 1.3 + 0.22 * len(y)) as figure:
+    units = np.arange(len(y)) if len(found.names) == len(y) else _numbers(points.set_of_point)
+    groups = {f"camp {number}": camp.units for number, camp in enumerate(found.camps, 1)} or {
+        "measurement": np.setdiff1d(units, found.outliers).tolist(),
+        "outlier": found.outliers,
+    }
+    methods = {"recommended": RECOMMENDED, "least squares": LEAST_SQUARES, "PDG scale factor": LEAST_SQUARES}
+    methods["mixture"] = MIXTURE
+    estimates = [report.spreads[method].band(lambda theta: theta[0]) for method in methods]
+    below = len(y) + 0.5 + np.arange(len(methods))
+    with styled(6.8, 1.2 + 0.22 * (len(y) + len(methods))) as figure:
         axes = figure.subplots()
-        for method, color in (("mixture", MIXTURE), ("least squares", LEAST_SQUARES)):
-            band = report.spreads[method].band(lambda theta: theta[0])
-            axes.axvspan(band.value - band.error, band.value + band.error, color=color, alpha=0.3, lw=0, label=method)
-        for k, theta in enumerate(fit.components[:, 0].tolist(), 1):
-            rows, look = np.flatnonzero(sides["component"] == k), SET_LOOKS[(k - 1) % len(SET_LOOKS)]
-            axes.axvline(theta, color=look["color"], linewidth=0.8, linestyle="--")
-            axes.errorbar(y[rows], rows, xerr=[down[rows], up[rows]], ls="", lw=1, label=f"component {k}", **look)
-        axes.set_yticks(range(len(y)), [name[:40] for name in names], **AS_TEXT)
-        axes.set_ylim(len(y) - 0.4, -0.6)
+        for level, alpha in ((ONE_SIGMA, 0.25), (0.95, 0.12)):
+            label = f"recommended, {level:.0%}"
+            axes.axvspan(*report.interval(level), color=RECOMMENDED, alpha=alpha, lw=0, label=label)
+        for (label, members), look in zip(groups.items(), SET_LOOKS, strict=False):
+            if len(rows := np.flatnonzero(np.isin(units, members))):
+                axes.errorbar(y[rows], rows, xerr=[down[rows], up[rows]], ls="", lw=1, label=label, **look)
+        for row, estimate, color in zip(below, estimates, methods.values(), strict=True):
+            axes.errorbar(estimate.value, row, xerr=estimate.error, color=color, marker="D", lw=1.5)
+        axes.axhline(len(y) - 0.25, **GUIDE)
+        shown = [name[:40] for name in names] + [name.replace("least squares", "weighted mean") for name in methods]
+        numbers = [*map(with_error, y, up, down), *(with_error(each.value, each.error) for each in estimates)]
+        for side, labels in ((axes, shown), (axes.secondary_yaxis("right"), numbers)):
+            side.set_yticks([*range(len(y)), *below], labels, **AS_TEXT)
+        axes.set_ylim(below[-1] + 0.7, -0.7)
+        axes.locator_params(axis="x", nbins=5)
         axes.ticklabel_format(axis="x", useOffset=False)
-        axes.set_xlabel(fit.layout.names[0], **AS_TEXT)
+        axes.set_xlabel(report.fit.layout.names[0], **AS_TEXT)
         shared_legend(figure, 4)
     return figure
 
@@ -168,8 +186,9 @@ def _line(axes: Axes, report: TensionReport, chosen: list[int]) -> None:
     thetas = fit.mean.repeat(1000, 1)
     along = thetas[:, index] = torch.linspace(*ends, len(thetas), dtype=thetas.dtype, device=thetas.device)
     axes.fill_between(_numbers(along), _numbers(fit.log_prob(thetas).exp()), label="mixture", **FILLS["mixture"])
-    for method in ("least squares", "PDG scale factor"):
-        spread, look = report.spreads[method], OUTLINES.get(method, {"color": LEAST_SQUARES})
+    looks = {"recommended": {"color": RECOMMENDED}, "least squares": {"color": LEAST_SQUARES}} | OUTLINES
+    for method in ("recommended", "least squares", "PDG scale factor"):
+        spread, look = report.spreads[method], looks[method]
         normal = torch.distributions.Normal(spread.mean[index], spread.covariance[index, index].sqrt())
         axes.plot(_numbers(along), _numbers(normal.log_prob(along).exp()), label=method, **look)
     axes.set(ylabel="Density", ylim=(0, None))

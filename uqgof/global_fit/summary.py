@@ -4,9 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from uqgof.global_fit.likelihood.model import LikelihoodMixture
+from uqgof.global_fit.recommended.leave_out import LEVEL
+from uqgof.global_fit.recommended.posterior import LEAST_FOR_AN_OUTLIER
 from uqgof.report import terminal
 
 if TYPE_CHECKING:
@@ -14,31 +17,80 @@ if TYPE_CHECKING:
 
 MOST_NAMES = 12
 MOST_PARAMETERS_ON_A_TERMINAL = 4
+MOST_ROWS_ON_A_TERMINAL = 5
 STRONG_PULL = 3.0
 
 
-def with_error(value: float, error: float) -> str:
+def with_error(value: float, error: float, error_down: float | None = None) -> str:
     """Rounded to three digits of the error."""
     if not 0 < error < math.inf:
         return f"{value:.6g}"
+    shown, up, down = _rounded(error, value, error, error if error_down is None else error_down)
+    return f"{shown} ± {up}" if up == down else f"{shown} +{up} −{down}"
+
+
+def _rounded(error: float, *values: float) -> list[str]:
+    """To the third digit of an error."""
     digits = 2 - math.floor(math.log10(error))
     if -3 <= digits <= 8:
-        return f"{value:.{max(digits, 0)}f} ± {error:.{max(digits, 0)}f}"
-    return f"{value:.{max(0, digits + math.floor(math.log10(abs(value) or error)))}e} ± {error:.2e}"
+        return [f"{value:.{max(digits, 0)}f}" for value in values]
+    return [f"{value:.{max(0, digits + math.floor(math.log10(abs(value) or error)))}e}" for value in values]
+
+
+def reason(report: "TensionReport") -> str:
+    found, n = report.recommendation, len(report.recommendation.names)
+    units, scatters = _units(report), found.posterior.excess_probability > 0.5
+    if n == 1:
+        widened = ", but it fits poorly, so the error is widened" if scatters else ""
+        return f"A single {units.removesuffix('s')} has nothing to be compared with{widened}."
+    if found.camps:
+        return f"The {units} fall into two camps. The data cannot say which is right, so the interval spans both."
+    if n < LEAST_FOR_AN_OUTLIER:
+        caveat = f"With fewer than five {units} an outlier cannot be identified"
+        if scatters or found.disagreement.pvalues.min() <= LEVEL:
+            return f"The {units} disagree, or fit poorly. {caveat}, so the error is widened to cover the disagreement."
+        return f"The {units} agree within their errors. {caveat}."
+    scatter = "scatter by more than their errors, so the error is widened"
+    if outliers := report.outliers:
+        verbs = ("disagrees", "counts") if len(outliers) == 1 else ("disagree", "count")
+        rest = scatter if scatters else "agree within their errors"
+        names = terminal.listed_briefly(outliers)
+        return f"{names} {verbs[0]} with the rest, and {verbs[1]} for less. The other {units} {rest}."
+    far = terminal.listed_briefly([found.names[unit] for unit in found.disagreement.set_aside])
+    if scatters:
+        return f"The {units} {scatter}. None is a clear outlier" + (f"; the farthest off: {far}." if far else ".")
+    if far:
+        return f"The {units} mostly agree, and the error allows for those that are off but no clear outliers: {far}."
+    return f"The {units} agree within their errors, so the result is close to least squares."
+
+
+def _units(report: "TensionReport") -> str:
+    return "sets" if len(report.recommendation.names) < report.n_points else "measurements"
+
+
+def _answer(report: "TensionReport") -> terminal.Rows:
+    layout, rows = report.fit.layout, terminal.Rows()
+    columns = np.reshape([report.value, report.error, *report.interval(0.95)], (4, -1))
+    for index in layout.free[:MOST_PARAMETERS_ON_A_TERMINAL]:
+        value, error, *ends = columns[:, index]
+        text = f"{layout.names[index]} = {with_error(value, error)} (95%: {' to '.join(_rounded(error, *ends))})"
+        rows.append(("" if rows else "Result", text))
+    rows.append(("Meaning", report.reason))
+    for number, camp in enumerate(report.camps, 1):
+        rows.append((f"Camp {number}", f"{with_error(camp.value, camp.error)}: {terminal.listed_briefly(camp.names)}"))
+    return rows
 
 
 def sentences(report: "TensionReport") -> terminal.Rows:
     fit, least_squares, sets = report.fit, report.least_squares, report.fit.points.sets
     agreement = f"χ² = {least_squares.chi2:.1f} for {least_squares.degrees_of_freedom} degrees of freedom"
-    rows = [("Data", f"{least_squares.n_points:,} points in {len(sets)} set(s), mixed by {fit.mixing}")]
+    rows = [*_answer(report), ("Data", f"{report.n_points:,} points in {len(sets)} set(s), mixed by {fit.mixing}")]
     rows += [("Read", source) for source in dict.fromkeys(each.source for each in sets) if source]
-    rows += [("Agreement", f"least squares gives {agreement}"), ("Result", _conclusion(fit, report.misfit is None))]
+    rows += [("Agreement", f"least squares gives {agreement}"), ("Mixture", _conclusion(fit, report.misfit is None))]
     if fit.n_components > 1:
         rows += [(f"Component {k}", f"weight {w:.2f}: {_supporters(fit, k)}") for k, w in enumerate(fit.weights, 1)]
     if pdg := report.pdg:
-        average = with_error(pdg.value, pdg.error_up)
-        if pdg.error_up != pdg.error_down:
-            average = f"{average.replace('± ', '+')} −{pdg.error_down:#.3g}"
+        average = with_error(pdg.value, pdg.error_up, pdg.error_down)
         rows.append(("PDG average", f"{average}, with scale factor {pdg.scale_factor:.2f}"))
     if (factors := report.inflations)["aic"] > 1:
         inflations = f"× {factors['aic']:.2f} (AIC) or × {factors['bic']:.2f} (BIC)"
@@ -47,13 +99,13 @@ def sentences(report: "TensionReport") -> terminal.Rows:
 
 
 def warnings(report: "TensionReport") -> Iterator[str]:
-    fit, layout = report.fit, report.fit.layout
+    fit, layout = report.fit, report.fit.fits.likelihood.parameters
     if not fit.converged:
         yield "The fit did not converge."
     if fit.n_failed_toys:
         yield f"{fit.n_failed_toys} toy(s) of the choice of K failed; each counts against tension."
     if (misfit := report.misfit) is not None:
-        chi2 = f"χ² = {misfit:.0f} for {report.least_squares.n_points} points"
+        chi2 = f"χ² = {misfit:.0f} for {report.n_points} points"
         yield f"The fit is poor: even with each {fit.mixing}'s best component, {chi2}."
     if fit.criterion and 1 < fit.n_components == fit.max_components < fit.points.n_units:
         yield f"The choice of K stopped at max_components={fit.max_components}."
@@ -99,13 +151,35 @@ def _supporters(fit: LikelihoodMixture, k: int) -> str:
 def parameter_table(report: "TensionReport") -> pd.DataFrame:
     """A row for each method and component, and a column for each free parameter."""
     fit, free = report.fit, report.fit.layout.free
-    methods = report.table.groupby("method", sort=False)
+    methods = [*report.table.groupby("method", sort=False)]
+    methods.insert(0, methods.pop())  # the recommended one leads
     rows = [[method, *map(with_error, part["value"], part["error"])] for method, part in methods]
     if fit.n_components > 1:  # they follow the mixture's row
         errors = fit.sampling_covariances.diagonal(dim1=1, dim2=2).sqrt()
         pairs = zip(fit.components[:, free].tolist(), errors[:, free].tolist(), strict=True)
-        rows[1:1] = [[f"component {k}", *map(with_error, *pair)] for k, pair in enumerate(pairs, 1)]
+        rows[2:2] = [[f"component {k}", *map(with_error, *pair)] for k, pair in enumerate(pairs, 1)]
     return pd.DataFrame(rows, columns=["method", *fit.layout.free_names])
+
+
+def disagreement_table(report: "TensionReport") -> pd.DataFrame:
+    """Worst first."""
+    table = report.disagreement.sort_values(["pvalue", "chi2"], ascending=[True, False])
+    shown = {
+        "name": table["name"],
+        "χ² / dof": [*map("{:.1f} / {}".format, table["chi2"], table["degrees_of_freedom"])],
+    }
+    shown["p against the rest"] = table["pvalue"].map(lambda p: f"{p:.2g}" if p else "< 1e-300")
+    for name in report.fit.layout.free_names:
+        shown[f"shift of {name}"] = [f"{each:+.3g}".replace("+nan", "free") for each in table[f"shift_{name}"]]
+    return pd.DataFrame(shown)
+
+
+def pull_table(report: "TensionReport") -> pd.DataFrame:
+    """The sources that add most to an error come first."""
+    table = report.pulls.iloc[np.argsort(-report.pulls.iloc[:, 3:].max(axis=1).to_numpy(), kind="stable")]
+    shown = {"source": table["source"], "pull": [*map("{:+.2f} ± {:.2f}".format, table["pull"], table["error"])]}
+    shares = {f"share of {name}": table[f"share_{name}"].map("{:.1%}".format) for name in report.fit.layout.free_names}
+    return pd.DataFrame(shown | shares)
 
 
 def criteria_table(fit: LikelihoodMixture) -> pd.DataFrame:
@@ -118,8 +192,19 @@ def criteria_table(fit: LikelihoodMixture) -> pd.DataFrame:
 
 def tension_rows(report: "TensionReport") -> terminal.Rows:
     shown = parameter_table(report).iloc[:, : 1 + MOST_PARAMETERS_ON_A_TERMINAL]
-    rows = sentences(report) + terminal.table_rows("Choice of K", criteria_table(report.fit))
+    rows = sentences(report)
+    if len(report.disagreement) > 1:
+        rows += _top_rows("Left out", disagreement_table(report), 3)
+    if len(report.pulls):
+        rows += _top_rows("Sources", pull_table(report), 2)
+    rows += terminal.table_rows("Choice of K", criteria_table(report.fit))
     rows += terminal.table_rows("Parameters", shown)
     if (hidden := len(report.fit.layout.free) - MOST_PARAMETERS_ON_A_TERMINAL) > 0:
         rows.append(("", f"The table and the page hold {hidden} more parameter(s)."))
     return rows
+
+
+def _top_rows(label: str, table: pd.DataFrame, n_before_parameters: int) -> terminal.Rows:
+    shown = table.iloc[:MOST_ROWS_ON_A_TERMINAL, : n_before_parameters + MOST_PARAMETERS_ON_A_TERMINAL]
+    hidden = len(table) - len(shown)
+    return terminal.table_rows(label, shown) + [("", f"and {hidden:,} more")] * bool(hidden)

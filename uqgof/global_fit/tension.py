@@ -1,25 +1,29 @@
-"""The whole job for data sets that may disagree: fit the mixture, and set it beside the usual methods."""
+"""The whole job for data sets that may disagree: one estimate to quote, beside the mixture and the usual methods."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import torch
 from scipy import special
 
 from uqgof.engine.options import MAX_TOYS
-from uqgof.errors import InputError
-from uqgof.global_fit import summary, theories
+from uqgof.errors import InputError, positive_number
+from uqgof.global_fit import influence, summary, theories
 from uqgof.global_fit.least_squares import LeastSquares
 from uqgof.global_fit.likelihood.model import LikelihoodMixture
 from uqgof.global_fit.likelihood.parameters import Constraints, Start
+from uqgof.global_fit.likelihood.solution import Solution
 from uqgof.global_fit.likelihood.spread import Spread
 from uqgof.global_fit.measurements import Measurements
 from uqgof.global_fit.pdg import Average, pdg_average
+from uqgof.global_fit.recommended.posterior import ONE_SIGMA
+from uqgof.global_fit.recommended.recommendation import Camp, recommend
 from uqgof.report import terminal
+from uqgof.report.estimate import Estimate
 from uqgof.report.folder import PAGE_FILE, write_table
 from uqgof.report.saving import JobResult
 from uqgof.storage.checkpoint import Location
@@ -52,7 +56,7 @@ def tension(
     device: str | torch.device = "cpu",
     progress: bool = True,
 ) -> "TensionReport":
-    """Fit a `LikelihoodMixture` with these arguments, and compare it with least squares and its tolerances."""
+    """Recommend an estimate for any theory, and name the sets that disagree. Arguments: see `LikelihoodMixture`."""
     fit = LikelihoodMixture(
         theory,
         start,
@@ -70,37 +74,134 @@ def tension(
     with terminal.progress_bar("Pseudo-experiments", progress) as advance:
         fit.fit(sets, progress=advance)
     with terminal.progress_bar("Comparing methods", progress):
-        return _compare_methods(fit, is_average=theory is theories.constant)
+        report = TensionReport(fit.fits[1], fit)
+        report.spreads  # noqa: B018 (computed under the bar)
+    return report
 
 
-def _compare_methods(fit: LikelihoodMixture, is_average: bool) -> "TensionReport":
-    least_squares, skipped = LeastSquares(fit), []
-    spreads = [fit.spread, least_squares.hessian(), least_squares.replicas(MONTE_CARLO_REPLICAS, fit.seed)]
-    if not is_average:  # tolerances belong to global fits
-        for scan in (least_squares.tolerance, least_squares.dynamic, least_squares.two_tier):
+class TensionReport(JobResult):
+    """The estimate to quote and those who disagree, beside the mixture and other methods. Print it for a summary."""
+
+    def __init__(self, least_squares: Solution, mixture: LikelihoodMixture) -> None:
+        """If the mixture is not fitted yet, that waits until it is asked for."""
+        self._solution, self._mixture, self._likelihood = least_squares, mixture, least_squares.likelihood
+        self.recommendation = recommend(least_squares)
+
+    # The answer
+
+    @property
+    def recommended(self) -> Spread:
+        """The estimate to quote, which also gives the band of the theory or of any function of the parameters."""
+        return self.recommendation.spread
+
+    @property
+    def value(self) -> Any:
+        """Of the parameters: a float if there is one, and else an array."""
+        return _as_result(self.recommended.mean)
+
+    @property
+    def error(self) -> Any:
+        """Half the width of the 68% interval around `value`."""
+        return _as_result(self.recommended.covariance.diagonal().sqrt())
+
+    def interval(self, level: float = ONE_SIGMA) -> tuple[Any, Any]:
+        """The lower and upper end at any level. Its tails are heavier than those of a normal distribution."""
+        multiples = self.recommendation.multiples(positive_number("level", level, below=1))
+        embedding = self._likelihood.parameters.embedding
+        half_width = self.error * _as_result(embedding.new_tensor(multiples) @ embedding)
+        return self.value - half_width, self.value + half_width
+
+    @property
+    def outliers(self) -> list[str]:
+        """The names of the measurements or sets that disagree with the rest, worst first."""
+        return [self.recommendation.names[unit] for unit in self.recommendation.outliers]
+
+    @property
+    def camps(self) -> list[Camp]:
+        """Both groups, if measurements of one number fall into two; else it is empty."""
+        return self.recommendation.camps
+
+    @property
+    def reason(self) -> str:
+        """Why the error is what it is, in words."""
+        return summary.reason(self)
+
+    @cached_property
+    def disagreement(self) -> pd.DataFrame:
+        """For each set, or each point of a single set: χ² and p-value against the rest, and the shift without it."""
+        return influence.disagreement_table(self._solution, self.recommendation)
+
+    @cached_property
+    def pulls(self) -> pd.DataFrame:
+        """For each named source: its pull in least squares, and its share of each parameter's variance."""
+        return influence.pull_table(self._solution)
+
+    # The other methods
+
+    @property
+    def n_points(self) -> int:
+        return len(self._likelihood.points.y)
+
+    @property
+    def is_average(self) -> bool:
+        return self._likelihood.theory is theories.constant
+
+    @property
+    def weighted_mean(self) -> Estimate | None:
+        """Least squares, for measurements of one number."""
+        return self._solution.spread("weighted mean").band(lambda theta: theta[0]) if self.is_average else None
+
+    @cached_property
+    def pdg(self) -> Average | None:
+        """The Particle Data Group's average, for uncorrelated measurements of one number."""
+        sets = self._likelihood.points.sets
+        independent = all(each.factor is None for each in sets) and not self._likelihood.parameters.constrained
+        return pdg_average(sets) if self.is_average and independent else None
+
+    @property
+    def fit(self) -> LikelihoodMixture:
+        """The mixture."""
+        return self._mixture if self._mixture.is_fitted else self._mixture.fit(self._likelihood.points.sets)
+
+    @cached_property
+    def least_squares(self) -> LeastSquares:
+        return LeastSquares(self.fit)
+
+    @cached_property
+    def inflations(self) -> dict[str, float]:
+        """By criterion."""
+        return {criterion: self.least_squares.inflation(criterion) for criterion in ("aic", "bic")}
+
+    @cached_property
+    def _tolerances(self) -> tuple[list[Spread], list[str]]:
+        spreads, skipped, fit = [], [], self.least_squares
+        for scan in () if self.is_average else (fit.tolerance, fit.dynamic, fit.two_tier):  # they belong to global fits
             try:
                 spreads.append(scan())
             except InputError as error:
                 skipped.append(str(error))
-    independent = all(each.factor is None for each in fit.points.sets) and not fit.layout.constrained
-    pdg = pdg_average(fit.points.sets) if is_average and independent else None
-    scale_factor = least_squares.scale_factor if pdg is None else max(1.0, pdg.scale_factor)
-    spreads.append(least_squares.scaled(scale_factor, "PDG scale factor"))
-    inflations = {criterion: least_squares.inflation(criterion) for criterion in ("aic", "bic")}
-    spreads += [least_squares.scaled(factor, f"inflated for {name.upper()}") for name, factor in inflations.items()]
-    return TensionReport(fit, least_squares, {each.method: each for each in spreads}, inflations, pdg, skipped)
+        return spreads, skipped
 
+    @property
+    def skipped(self) -> list[str]:
+        """Why a method is missing."""
+        return self._tolerances[1]
 
-@dataclass(frozen=True, eq=False, repr=False)
-class TensionReport(JobResult):
-    """A mixture fit beside least squares and the usual ways of widening its errors. Print it for a summary."""
-
-    fit: LikelihoodMixture
-    least_squares: LeastSquares
-    spreads: dict[str, Spread]  # by method, the mixture first
-    inflations: dict[str, float]  # by criterion
-    pdg: Average | None  # for uncorrelated measurements of one number
-    skipped: list[str]  # why a method is missing
+    @cached_property
+    def spreads(self) -> dict[str, Spread]:
+        """By method, the mixture first and the recommended one last."""
+        fit, least_squares = self.fit, self.least_squares
+        scale_factor = least_squares.scale_factor if self.pdg is None else max(1.0, self.pdg.scale_factor)
+        spreads = [
+            fit.spread,
+            least_squares.hessian(),
+            least_squares.replicas(MONTE_CARLO_REPLICAS, fit.seed),
+            *self._tolerances[0],
+            least_squares.scaled(scale_factor, "PDG scale factor"),
+            *(least_squares.scaled(factor, f"inflated for {name.upper()}") for name, factor in self.inflations.items()),
+            self.recommended,
+        ]
+        return {each.method: each for each in spreads}
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -126,11 +227,22 @@ class TensionReport(JobResult):
 
     def to_dict(self) -> dict[str, Any]:
         """Values and arrays, none of them NaN. `sources` says how each set was read, and what was assumed of it."""
-        fit, criteria = self.fit, self.fit.criteria().astype(object)
+        fit, recommended = self.fit, self.recommended
         return {
             "parameters": fit.columns,
+            "recommended": {
+                "value": recommended.mean,
+                "error": recommended.covariance.diagonal().sqrt(),
+                "covariance": recommended.covariance,
+                "interval_95": np.reshape(self.interval(0.95), (2, -1)).T,
+                "reason": self.reason,
+            },
+            "outliers": self.outliers,
+            "camps": [camp._asdict() for camp in self.camps],
+            "disagreement": _records(self.disagreement),
+            "pulls": _records(self.pulls),
             **{name: getattr(fit, name) for name in FACTS},
-            "criteria": criteria.where(criteria.notna(), None).to_dict("records"),
+            "criteria": _records(fit.criteria()),
             "sets": fit.sides("set").to_dict("records"),
             "least_squares": {name: getattr(self.least_squares, name) for name in ("chi2", "chi2_by_set", "n_points")},
             "methods": self.table.to_dict("records"),
@@ -141,7 +253,7 @@ class TensionReport(JobResult):
         }
 
     def plot_bands(self) -> "Figure":
-        """The data, the components and each method's band."""
+        """The data, the components and each method's band. For an average it is a forest plot."""
         from uqgof.global_fit import plots  # late: matplotlib is slow to import
 
         return plots.bands(self)
@@ -169,3 +281,11 @@ class TensionReport(JobResult):
         save_figure(bands, folder / "bands", (".pdf",))
         save_figure(ellipses, folder / "parameters", (".pdf",))
         page.write(folder / PAGE_FILE, self, bands, ellipses)
+
+
+def _as_result(values: torch.Tensor) -> Any:
+    return float(values) if len(values) == 1 else values.cpu().numpy()
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return table.astype(object).where(table.notna(), None).to_dict("records")

@@ -1,13 +1,14 @@
 """Errors that are listed beside their own parts, reduced so that each part counts once."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from uqgof.data.formats.table import listed
 from uqgof.errors import InputError
 from uqgof.global_fit.formats.error_names import ErrorName
+from uqgof.global_fit.measurements import MAX_CORRELATED_POINTS
 
 QUOTED_APART = re.compile(r"lumi|norm|theo|global|overall|beam|polari|branching|\bbr\b", re.IGNORECASE)
 # How far a total may lie from the sum of its parts, as a fraction of it.
@@ -27,6 +28,14 @@ def in_quadrature(sources: list[Source], n_points: int) -> np.ndarray:
     """The upper and lower errors (N, 2), summed as hepdata-converter does."""
     moves = np.reshape([each.moves for each in sources], (-1, n_points, 2))
     return np.linalg.norm(np.stack([moves.max(2), -moves.min(2)], 2).clip(min=0), axis=0)
+
+
+def correlations(unnamed: np.ndarray | None, named: dict[str, Any], covariance: np.ndarray | None) -> dict[str, Any]:
+    """As arguments of `Measurements`, whose shifts all have names or none: the unnamed ones join the covariance."""
+    if unnamed is None or not named or len(unnamed) > MAX_CORRELATED_POINTS:  # too many are refused there
+        return {"shifts": named if unnamed is None else unnamed, "covariance": covariance}
+    moves = unnamed.reshape(len(unnamed), -1)
+    return {"shifts": named, "covariance": moves @ moves.T + (0 if covariance is None else covariance)}
 
 
 class Balance:

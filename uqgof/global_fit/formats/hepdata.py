@@ -1,22 +1,53 @@
 """A HEPData table in YAML."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
 
 from uqgof.data.formats.table import listed, numbered, position
 from uqgof.errors import InputError
+from uqgof.global_fit.formats import hepdata_matrices
 from uqgof.global_fit.formats.error_names import ErrorName, assumptions
-from uqgof.global_fit.formats.error_totals import Source, in_quadrature, without_totals
+from uqgof.global_fit.formats.error_totals import Source, correlations, in_quadrature, without_totals
 from uqgof.global_fit.measurements import Measurements
 
+DEEPEST = 50
 
-def read_table(path: Path, encoding: str, y: str | None, shifts: list[str] | None) -> Measurements:
+
+class Choices(NamedTuple):
+    """What the user says of a table: the variable, and the labels of errors."""
+
+    y: str | None = None
+    error: list[str] | None = None
+    shifts: list[str] | None = None
+    shared: Sequence[str] = ()
+    relative: Sequence[str] = ()
+
+
+def documents(text: str) -> list[Any]:
+    loader, depth = getattr(yaml, "CSafeLoader", yaml.SafeLoader), 0
+    for event in yaml.parse(text, loader):  # the fast loader recurses in C, where too deep a file ends the process
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > DEEPEST:
+            raise InputError("this is not a HEPData table: it is nested too deeply")
+    return [each for each in yaml.load_all(text, loader) if each is not None]
+
+
+def only_document(text: str) -> Any:
+    if len(found := documents(text)) > 1:
+        raise InputError("it is not one valid YAML table, but several; as a record, it must be named submission.yaml")
+    return found[0] if found else None
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Say what a file lacks, where reading it as a table fails."""
     try:
-        return _measurements(yaml.safe_load(path.read_text(encoding)), path.stem, y, shifts)
+        yield
     except yaml.MarkedYAMLError as error:
         where = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"it is not one valid YAML table{where}: {error.problem}") from error
@@ -29,50 +60,80 @@ def read_table(path: Path, encoding: str, y: str | None, shifts: list[str] | Non
         ) from error
 
 
-def _measurements(table: Any, name: str, y: str | None, shifts: list[str] | None) -> Measurements:
+def measurements(
+    table: Any, name: str, choices: Choices, matrices: Sequence[hepdata_matrices.Matrix] = ()
+) -> Measurements:
+    """Labels in `shared` and `relative` that the table lacks are passed over, as other tables may have them."""
     if not isinstance(table, dict) or not table.get("dependent_variables"):
         raise InputError("this is not a HEPData table: it has no dependent_variables")
-    variable = _chosen(table["dependent_variables"], y)
+    variable = _chosen(table["dependent_variables"], choices.y, needs_errors=not matrices)
     rows = [row for row, point in enumerate(variable["values"]) if str(point["value"]).strip() != "-"]
     points = [variable["values"][row] for row in rows]
-    written = _sources(points)
+    y, written = np.array([float(point["value"]) for point in points]), _sources(points)
     sources, notes = without_totals(written)
-    if shifts is None:  # HEPData does not record correlations
+
+    def found(labels: Sequence[str] | None, role: str) -> list[ErrorName]:
+        names = [*dict.fromkeys(list(written)[position(label, list(written))] for label in labels or ())]
+        if totals := [label for label in names if label not in sources]:
+            raise InputError(f"{totals[0]!r} is the total of other errors; name its parts in {role}=")
+        return names
+
+    named: dict[str, dict[str, Any]] = {"shared": {}, "relative": {}}
+    for role, moves in named.items():
+        for label in getattr(choices, role):
+            if label.casefold() in map(str.casefold, written):
+                moves[label] = _symmetric(*sources.pop(found([label], role)[0]).moves.T)
+    if any(moves[y == 0].any() for moves in named["relative"].values()):
+        raise InputError("a value of 0 has no relative error; name the source in shared=")
+    named["relative"] = {label: moves / np.where(y, y, 1) for label, moves in named["relative"].items()}
+
+    kept, covariance = found(choices.error, "error") + found(choices.shifts, "shifts"), None
+    if choices.error is not None and not matrices:
+        raise InputError("a HEPData table brings its own errors; error= only says which of them add to a matrix")
+    for matrix in matrices:
+        candidates = {label: each for label, each in sources.items() if label not in kept}
+        part, held = matrix.covariance(table, len(variable["values"]), rows, candidates, choices.error is not None)
+        covariance = part if covariance is None else covariance + part
+        sources = {label: each for label, each in sources.items() if label not in held}
+        notes.append(f"{matrix.kind} {matrix.name!r} stands for: {', '.join(held) or 'errors that are not listed'}")
+
+    if choices.shifts is None:  # HEPData does not record correlations
         correlated = [label for label in sources if label.is_correlated]
     else:
-        correlated = [*dict.fromkeys(list(written)[position(label, list(written))] for label in shifts)]
-    if totals := [label for label in correlated if label not in sources]:
-        raise InputError(f"{totals[0]!r} is the total of other errors; name its parts in shifts=")
+        correlated = found(choices.shifts, "shifts")
     own = [label for label in sources if label not in correlated]
-    if shifts is None:
+    if choices.shifts is None:
         notes += assumptions(own, correlated)
     up, down = in_quadrature([sources[label] for label in own], len(points)).T
     shared = np.reshape([_symmetric(*sources[label].moves.T) for label in correlated], (-1, len(points))).T
     tied = shared[(up + down == 0) & shared.any(1)]
-    if len(tied) and np.linalg.matrix_rank(tied) < len(tied):
+    if covariance is None and len(tied) and np.linalg.matrix_rank(tied) < len(tied):
         raise InputError(
             f"{listed(correlated)} are taken as fully correlated, which leaves points with no error of their own; "
             "name only the correlated errors with shifts=, or none with shifts=[]"
         )
     x, labels = _positions(table.get("independent_variables") or [], rows)
     used: dict[str, list[Any]] = {"y": [str(variable["header"]["name"])], "error": own, "shifts": correlated}
+    used |= {role: list(moves) for role, moves in named.items() if moves}
     return Measurements(
         x,
-        [float(point["value"]) for point in points],
+        y,
         error_up=up,
         error_down=down,
-        shifts=shared if correlated else None,
+        **correlations(shared if correlated else None, named["shared"], covariance),
+        relative=named["relative"],
         name=name,
         labels=labels,
         source="; ".join([*(f"{role}: {', '.join(names) or 'none'}" for role, names in used.items()), *notes]),
     )
 
 
-def _chosen(variables: list[Any], y: str | None) -> Any:
+def _chosen(variables: list[Any], y: str | None, needs_errors: bool) -> Any:
     """By name or number; without either, the first variable that has errors."""
     names = [str(each["header"]["name"]) for each in variables]
     if y is None:
         matching = [each for each in variables if any(point.get("errors") for point in each["values"])][:1]
+        matching = matching or ([] if needs_errors else variables)
     else:
         keys = names if str(y) in names else numbered(len(names))
         matching = [each for key, each in zip(keys, variables, strict=True) if key == str(y)]

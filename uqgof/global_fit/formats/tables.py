@@ -11,17 +11,21 @@ import pandas as pd
 
 from uqgof.data.files import blaming, read_events
 from uqgof.data.formats import text
-from uqgof.data.formats.table import position
+from uqgof.data.formats.table import listed, position
 from uqgof.errors import InputError
-from uqgof.global_fit.formats import hepdata
+from uqgof.global_fit.formats import hepdata, hepdata_record
 from uqgof.global_fit.formats.column_roles import ERROR_ROLES, Header, Roles, guess_roles
 from uqgof.global_fit.formats.error_names import ErrorName, assumptions
+from uqgof.global_fit.formats.error_totals import correlations
+from uqgof.global_fit.formats.record_files import MAX_BYTES
 from uqgof.global_fit.measurements import Measurements
 
 Names = str | Sequence[str] | None
 
-MAX_BYTES = 50 * 10**6
 MAX_ROWS = 10**6
+NAMED_ROLES = ("shared", "relative")
+SOURCE_COLUMN = re.compile(r"(shared|relative) *: *(.+)", re.IGNORECASE)
+PERCENT = re.compile(r" *[(\[]?%[)\]]?$")
 SUMMARY = re.compile(r"((weighted|world|grand) )?(total|sum|average|mean):?", re.IGNORECASE)
 
 
@@ -34,46 +38,79 @@ def read_measurements(
     error_up: Names = None,
     error_down: Names = None,
     shifts: Names = None,
+    shared: Names = None,
+    relative: Names = None,
     covariance: str | os.PathLike[str] | None = None,
     sets: str | None = None,
     labels: str | None = None,
+    tables: Names = None,
+    matrices: hepdata_record.MatrixNames = None,
     encoding: str = "utf-8",
 ) -> list[Measurements]:
-    """Read a CSV file or a HEPData YAML table. The arguments name columns; those left out are found by usual names.
+    """Read a CSV file, or a HEPData table or record. The arguments name columns; the others are found by usual names.
 
     Args:
+        path: A table of text or YAML; or a record, as a folder or a zip or tar archive with its `submission.yaml`.
         error, error_up, error_down: Uncorrelated errors. Several columns add in quadrature.
-        shifts: Correlated errors. In a HEPData table, their labels.
+        shifts: Errors that are correlated within each set. In a HEPData table, their labels.
+        shared, relative: The same, as named sources that all sets share. A relative column holds fractions.
         covariance: A file that holds a square matrix and nothing else.
         sets: A column whose text divides the rows into data sets.
+        tables: The names of a record's tables of data.
+        matrices: The names of its covariance or correlation tables: for several `tables`, an entry for each.
         encoding: Of the text, such as "utf-16" or "cp1252" (Windows-1252).
     """
     path = Path(path).expanduser()
-    matrix = None if covariance is None else read_events(covariance, encoding=encoding).to_numpy()
     given = {"x": x, "y": y, "error": error, "error_up": error_up, "error_down": error_down, "shifts": shifts}
-    given |= {"sets": sets, "labels": labels}
+    given |= {"shared": shared, "relative": relative, "sets": sets, "labels": labels, "tables": tables}
     asked = {role: [str(each) for each in np.ravel(names)] for role, names in given.items() if names is not None}
+    is_record = hepdata_record.is_record(path)
+    is_text = not is_record and path.suffix.lower() not in (".yaml", ".yml")
+    matrix = read_events(covariance, encoding=encoding).to_numpy() if is_text and covariance is not None else None
     with blaming(path, "cannot be read as a table of measurements"):
-        if not path.is_file():
-            raise InputError("this is a folder; list its files" if path.is_dir() else "no such file")
-        if path.stat().st_size > MAX_BYTES:
+        if not path.exists():
+            raise InputError("no such file")
+        if not is_record and path.stat().st_size > MAX_BYTES:
             raise InputError(f"a table of measurements has at most {MAX_BYTES // 10**6} MB; are these events?")
-        if path.suffix.lower() not in (".yaml", ".yml"):
+        if not is_record and (tables is not None or matrices is not None):
+            raise InputError("tables and matrices choose from a HEPData record, which has a submission.yaml")
+        if is_text:
             return _read_text(path, encoding, asked, matrix)
-        if matrix is not None or set(asked) - {"y", "shifts"}:
-            raise InputError("a HEPData table brings its own x and errors; only y and shifts can be chosen")
-        return [hepdata.read_table(path, encoding, y, asked.get("shifts"))]
+        if covariance is not None or set(asked) - {*hepdata.Choices._fields, "tables"}:
+            raise InputError(
+                "a HEPData table brings its own x and errors; only y, shifts, shared and relative can be chosen, "
+                "and in a record tables and matrices"
+            )
+        return _read_hepdata(path, encoding, asked, matrices)
+
+
+def _read_hepdata(path: Path, encoding: str, asked: Roles, matrices: hepdata_record.MatrixNames) -> list[Measurements]:
+    y, named = ", ".join(asked.get("y", ())) or None, [asked.get(role, []) for role in NAMED_ROLES]
+    if both := set(named[0]) & set(named[1]):
+        raise InputError(f"{both.pop()!r} is named in both shared= and relative=; choose one")
+    choices = hepdata.Choices(y, asked.get("error"), asked.get("shifts"), *named)
+    with hepdata.explained():
+        if hepdata_record.is_record(path):
+            sets = hepdata_record.Record(path, encoding).read(asked.get("tables"), matrices, choices)
+        else:
+            sets = [hepdata.measurements(hepdata.only_document(path.read_text(encoding)), path.stem, choices)]
+    for label in (*choices.shared, *choices.relative):
+        if not any(label in each.shifts or label in each.relative for each in sets):
+            raise InputError(f"no error is labelled {label!r}; the first table has {sets[0].source}")
+    return sets
 
 
 def _read_text(path: Path, encoding: str, asked: Roles, matrix: np.ndarray | None) -> list[Measurements]:
     with text.open_text(path, encoding) as table:
         if table.n_rows > MAX_ROWS:
             raise InputError(f"it has about {table.n_rows:,} rows, far more than a fit takes; are these events?")
-        names, numeric = table.names, [Header(each.name) for each in table.columns if each.numeric]
+        names = table.names
         given = {role: [names[position(name.strip(), names)] for name in each] for role, each in asked.items()}
-        roles = guess_roles([*map(Header, names)], numeric, given, matrix is not None)
+        named = _named_sources(names, given)
+        numeric = [Header(each.name) for each in table.columns if each.numeric and each.name not in named]
+        roles = guess_roles([Header(name) for name in names if name not in named], numeric, given, matrix is not None)
         text_columns = [roles.pop(role, []) for role in ("sets", "labels")]
-        frame = table.select(sorted({name for each in roles.values() for name in each})).rename(columns=str)
+        frame = table.select(sorted({name for each in (*roles.values(), named) for name in each})).rename(columns=str)
     cells = text.cells_by_line(path, encoding)
     frame = frame[[any(cells[line]) for line in frame.index]]
     for line in frame.index:
@@ -98,13 +135,35 @@ def _read_text(path: Path, encoding: str, asked: Roles, matrix: np.ndarray | Non
     if groups and (not all(groups) or (len(set(groups)) > 1 and matrix is not None)):
         raise InputError("with a column of sets, every row must name its set, and there can be no common covariance")
     members = np.array(groups or [Path(path.name.removesuffix(".gz")).stem] * len(frame))
-    source, sets = _source(roles, numeric, list(frame), several_sets=len(set(members)) > 1), []
+    source, sets = _source(roles | _by_role(named), numeric, list(frame), several_sets=len(set(members)) > 1), []
     for name in dict.fromkeys(members.tolist()):
         rows = members == name
         columns: dict[str, Any] = {"x": None, "labels": labels and np.array(labels)[rows].tolist()}
         columns |= {role: _combined(role, frame.loc[rows, each].to_numpy()) for role, each in roles.items() if each}
-        sets.append(Measurements(**columns, covariance=matrix, name=name, source=source))
+        sources: dict[str, dict[str, Any]] = {role: {} for role in NAMED_ROLES}
+        for column, (role, source_name) in named.items():
+            sources[role][source_name] = frame.loc[rows, column].to_numpy() / (100 if PERCENT.search(column) else 1)
+        columns |= correlations(columns.get("shifts"), sources["shared"], matrix)
+        sets.append(Measurements(**columns, relative=sources["relative"], name=name, source=source))
     return sets
+
+
+def _named_sources(names: list[str], given: Roles) -> dict[str, tuple[str, str]]:
+    """The role and the name of the source in each column that holds one. Those roles are taken out of `given`."""
+    marked = {name: match for name in names if (match := SOURCE_COLUMN.fullmatch(name.strip()))}
+    found = [(name, match[1].lower(), match[2]) for name, match in marked.items()]
+    found += [(name, role, name) for role in NAMED_ROLES for name in given.pop(role, ()) if name not in marked]
+    named = {column: (role, PERCENT.sub("", name.strip())) for column, role, name in found}
+    if len(set(named.values())) < len(found) or any(name in named for each in given.values() for name in each):
+        raise InputError(f"one of the sources {listed([*named])} is given twice")
+    for column, (role, _) in named.items():
+        if role == "shared" and PERCENT.search(column):
+            raise InputError(f"{column!r} is in per cent, so it must be a relative source, or else in the units of y")
+    return named
+
+
+def _by_role(named: dict[str, tuple[str, str]]) -> Roles:
+    return {role: [name for other, name in named.values() if other == role] for role in NAMED_ROLES}
 
 
 def _without_diagonal(roles: Roles, frame: pd.DataFrame, matrix: np.ndarray) -> Roles:

@@ -54,7 +54,7 @@ class AtPoints(AtFixedPoints):
             raise InputError("the new measurements must have an x if, and only if, the fitted ones have")
         correlated = any(each.factor is not None for each in sets)
         self._points = points = StackedMeasurements(
-            sets, "set" if correlated else fitted.points.mixing, solution.mixture.device
+            sets, "set" if correlated else fitted.points.mixing, solution.mixture.device, fitted.points.sources
         )
         self._start, self._n_components = least_squares.thetas[0], len(solution)
         unconstrained = copy.copy(fitted.parameters)
@@ -81,7 +81,8 @@ class AtPoints(AtFixedPoints):
 
     def digest(self) -> str:
         points, factors = self._points, [each.factor for each in self._points.sets]
-        return digest(self._mixture, self._solution.nll, points.x, points.errors, factors, points.mixing)
+        sources = (points.shifts, points.relative) if points.sources else ()
+        return digest(self._mixture, self._solution.nll, points.x, points.errors, factors, points.mixing, *sources)
 
     def events_to_test(self, data: EventsLike) -> Tensor:
         new, fitted = StackedMeasurements(as_sets(data), None, self.device), self._solution.likelihood.points

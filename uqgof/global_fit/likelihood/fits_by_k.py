@@ -49,7 +49,7 @@ class FitsByK:
         These are Eqs. 25 and 26 of the mixture-likelihood paper, which swaps the two names.
         """
         penalty = {"aic": 2, "bic": math.log(len(self.likelihood.points.y))}[name]
-        return 2 * self[k].nll + (k * (len(self._start) + 1) - 1) * penalty
+        return 2 * self[k].nll + (k * (self.likelihood.n_free + 1) - 1) * penalty
 
 
 def checked_likelihood(
@@ -88,7 +88,16 @@ def _least_squares(likelihood: Likelihood, start: Tensor) -> Solution:
         if nll < solution.nll - chi2 / 10:
             solution = _settled(likelihood, theta)
     _refuse_unconstrained(solution)
-    return solution
+    return _finished(solution)
+
+
+def _finished(solution: Solution) -> Solution:
+    """After the last step, whose gain NLL is too coarse to show. It makes the fit of a linear theory exact."""
+    sigmas, likelihood = solution.sigmas, solution.likelihood
+    step = sigmas @ solution.local.scores[0].sum(1)
+    if not step.square().sum() < TOLERANCE:
+        return solution
+    return replace(solution, mixture=likelihood.moved(solution.mixture, torch.nn.functional.pad(step @ sigmas, (0, 1))))
 
 
 def _settled(likelihood: Likelihood, start: Tensor) -> Solution:
@@ -133,6 +142,7 @@ def _grown(last: Solution, start: Tensor) -> Solution:
     best, *others = _solutions(likelihood, Optima(*(each[0] for each in optima)))
     for mask in multistart.misfitted(likelihood, best.mixture):  # their own fit may be far from any first-order step
         theta, _ = multistart.scattered_fit(likelihood, start, mask)
+        theta[likelihood.n_free :] = last.thetas[0, likelihood.n_free :]
         seeded = torch.cat([last.mixture, torch.nn.functional.pad(theta, (0, 1))[None]])
         refit = _polished(likelihood, likelihood.moved(seeded, torch.zeros_like(seeded)))
         best = refit if refit.nll < best.nll else best

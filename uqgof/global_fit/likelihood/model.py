@@ -95,8 +95,9 @@ class LikelihoodMixture(DensityModel, Predictor):
             raise InputError(
                 f"{self.max_components} components need as many {points.mixing}s to mix, but there are {points.n_units}"
             )
-        start = self.layout.start
-        self._fits = FitsByK(checked_likelihood(self._theory[0], self.layout, points, start), start)
+        parameters = self.layout.with_sources(points.sources)
+        start = parameters.start
+        self._fits = FitsByK(checked_likelihood(self._theory[0], parameters, points, start), start)
         self._ratio_tests: dict[int, RatioTest] = {}
         self._chosen = self._choose(min(self.max_components, points.n_units), progress)
         self.converged, center = self._fits[self._chosen].converged, self.layout.full(start).cpu()
@@ -170,6 +171,11 @@ class LikelihoodMixture(DensityModel, Predictor):
         return self.solution.weights
 
     @property
+    def pulls(self) -> dict[str, float]:
+        """How far the fit moves each named source, in its standard deviations. All the components share it."""
+        return dict(zip(self.points.sources, self.solution.thetas[0, len(self.layout.free) :].tolist(), strict=True))
+
+    @property
     def nll(self) -> float:
         """The negative log-likelihood at the optimum."""
         return self.solution.nll
@@ -232,14 +238,14 @@ class LikelihoodMixture(DensityModel, Predictor):
     @property
     def component_covariances(self) -> Tensor:
         """(K, P, P): Vₖ = wₖ Iₖₖ⁻¹ (Eq. 16), as if all the data agreed with component k."""
-        steps = self.solution.steps @ self.layout.embedding
+        steps = self.solution.steps[..., : len(self.layout.free)] @ self.layout.embedding
         return steps.mT @ steps
 
     @property
     def sampling_covariances(self) -> Tensor:
         """(K, P, P): how much each θₖ would scatter if the measurements were repeated."""
         solution = self.solution
-        scale = solution.likelihood.scales[:, None] * self.layout.embedding
+        scale = solution.likelihood.scales[: len(self.layout.free), None] * self.layout.embedding
         return scale.T @ solution.own_blocks(solution.sampling_covariance) @ scale
 
     def band(self, observable: Callable[[Tensor], Any]) -> Estimate:
@@ -267,9 +273,10 @@ class LikelihoodMixture(DensityModel, Predictor):
         return self.layout.full(thetas)
 
     def _log_prob(self, events: Tensor) -> Tensor:
-        upper = torch.linalg.qr(self.solution.steps).R
+        p = len(self.layout.free)
+        upper = torch.linalg.qr(self.solution.steps[..., :p]).R
         factors = upper.mT * upper.diagonal(dim1=1, dim2=2).sign()[:, None]
-        normals = MultivariateNormal(self.solution.thetas, scale_tril=factors)
+        normals = MultivariateNormal(self.solution.thetas[:, :p], scale_tril=factors)
         return MixtureSameFamily(Categorical(self.weights), normals).log_prob(events[:, self.layout.free])
 
     def at(self, data: EventsLike) -> AtPoints:

@@ -18,9 +18,11 @@ def is_gross(chi2: Tensor | float, n_points: Tensor | int) -> Tensor | bool:
 
 def scattered_fit(likelihood: Likelihood, start: Tensor, mask: Tensor | None = None) -> tuple[Tensor, float]:
     """The best single θ for the masked points or all, from the start and from multiples of it, with its NLL."""
-    rng, shape = np.random.default_rng(0), (max(LEAST_STARTS, START_BUDGET // (len(start) + 1)), len(start))
+    p = likelihood.n_free
+    rng, shape = np.random.default_rng(0), (max(LEAST_STARTS, START_BUDGET // (p + 1)), p)
     factors = rng.choice([-1, 1], shape, p=[0.2, 0.8]) * 10 ** rng.normal(0, 0.5, shape)
-    starts = torch.cat([start[None], torch.where(start == 0, 1, start) * start.new_tensor(factors)])
+    starts = start.repeat(1 + len(factors), 1)
+    starts[1:, :p] = torch.where(start == 0, 1, start)[:p] * start.new_tensor(factors)
     data = likelihood.observed.pick(torch.zeros(len(starts), dtype=torch.long, device=start.device))
     if mask is not None:
         data = data._replace(inflation=data.inflation * torch.where(mask, 1, IGNORED))

@@ -4,6 +4,7 @@
 
 This is Eq. 7 of the mixture-likelihood paper, whose U units are the N points; here they may also be whole sets.
 A *mixture* is a tensor (..., K, P + 1): each component's free parameters, then the logarithm of its weight.
+The last Q of those parameters are the pulls of the named sources, of which every component holds the same copy.
 Derivatives and steps measure each parameter in its *scale*, which moves the theory by about one error.
 """
 
@@ -60,8 +61,17 @@ class Likelihood:
     scales: Tensor  # (P,)
     observed: Observations
 
+    @property
+    def n_free(self) -> int:
+        """Of the theory's own parameters. The pulls follow them."""
+        return len(self.parameters.free)
+
     def predict(self, thetas: Tensor) -> Tensor:
         """(..., P) → (..., N)"""
+        return self.points.with_sources(self.theory_at(thetas), thetas[..., self.n_free :])
+
+    def theory_at(self, thetas: Tensor) -> Tensor:
+        """The prediction without the named sources."""
         values = for_each(partial(self.theory, self.points.x), self.parameters.full(thetas))
         all_failed = values.ndim < thetas.ndim
         return values[..., None].expand(*values.shape, len(self.points.y)) if all_failed else values
@@ -72,17 +82,39 @@ class Likelihood:
 
     @cached_property
     def _stencil(self) -> Tensor:
-        steps = STEP * self.scales.diag()
+        steps = STEP * self.scales.diag()[: self.n_free]
         return torch.cat([steps[:1] * 0, steps, -steps])
 
-    def with_jacobian(self, thetas: Tensor, y: Tensor) -> Tensor:
-        """(..., 1 + P, N): y − T, then the theory's derivatives, all whitened.
+    def differences(self, thetas: Tensor, y: Tensor) -> Tensor:
+        """(..., 1 + P, N): y minus the prediction, then the prediction's derivatives.
 
         Central differences in one batched call cost a fraction of what autograd does, and serve any theory.
         """
-        values, p = self.predict(thetas[..., None, :] + self._stencil), len(self.scales)
-        center, ahead, behind = values.split([1, p, p], -2)
-        return self.points.whiten(torch.cat([y[..., None, :] - center, (ahead - behind).div_(2 * STEP)], -2))
+        points, p = self.points, self.n_free
+        center, ahead, behind = self.theory_at(thetas[..., None, :] + self._stencil).split([1, p, p], -2)
+        pulls, slopes = thetas[..., None, p:], (ahead - behind).div_(2 * STEP)
+        parts = [y[..., None, :] - points.with_sources(center, pulls), slopes]
+        if points.sources:
+            moves = points.source_moves(center[..., 0, :]) * self.scales[p:, None]
+            parts[1:] = slopes * points.gains(pulls), moves.expand(*thetas.shape[:-1], -1, -1)
+        return torch.cat(parts, -2)
+
+    def with_jacobian(self, thetas: Tensor, y: Tensor) -> Tensor:
+        """The same, whitened."""
+        return self.points.whiten(self.differences(thetas, y))
+
+    def profiled(self, thetas: Tensor) -> Tensor:
+        """(B, P): with the pulls that least squares gives at these values of the theory's parameters."""
+        points, pulls = self.points, thetas[:, self.n_free :]
+        if not points.sources:
+            return thetas
+        theory, identity, fitted = self.theory_at(thetas), torch.ones_like(pulls[0]).diag(), []
+        for rows in blocks(thetas, 0 if points.relative is None else points.relative.numel(), least=1):
+            residuals = points.whiten(points.y - points.with_sources(theory[rows], pulls[rows]))[:, None]
+            moves = points.sided(points.whiten(points.source_moves(theory[rows])), residuals)
+            downhill = points.sided(residuals, residuals) @ moves.mT - pulls[rows, None]
+            fitted.append(pulls[rows] + torch.linalg.solve_ex(moves @ moves.mT + identity, downhill.mT)[0][..., 0])
+        return torch.cat([thetas[:, : self.n_free], torch.cat(fitted)], 1)
 
     def tuned_at(self, theta: Tensor) -> Self:
         """With the scales that suit this point. A parameter that moves nothing keeps its own."""
@@ -146,10 +178,24 @@ class Likelihood:
         if mixtures.shape[1] > 1:  # less the information that is lost by not knowing each unit's component
             flat = weighted.flatten(1, 2)
             hessian = torch.baddbmm(block_diagonal(complete - weighted @ scores.mT), flat, flat.mT)
-        return Quadratic(local.nll + 0 * hessian.sum((1, 2)), downhill.flatten(1), hessian, metric)  # NaN if any is
+        downhill = downhill.flatten(1)
+        if (tie := self.tie(mixtures.shape[1])) is not None:
+            downhill, hessian, metric = downhill @ tie, tied(hessian, tie), tied(metric, tie)
+        return Quadratic(local.nll + 0 * hessian.sum((1, 2)), downhill, hessian, metric)  # NaN if any is
+
+    def tie(self, n_components: int) -> Tensor | None:
+        """The projection that averages a flattened step over the components' copies of each pull, if there are any."""
+        if n_components == 1 or not self.points.sources:
+            return None
+        is_pull = self.scales.new_zeros(len(self.scales) + 1)
+        is_pull[self.n_free : -1] = 1
+        centering = is_pull.new_ones(n_components).diag() - 1 / n_components
+        return torch.ones_like(is_pull).repeat(n_components).diag() - torch.kron(centering, is_pull.diag())
 
     def moved(self, mixtures: Tensor, step: Tensor) -> Tensor:
         """After a step in scales."""
+        if (tie := self.tie(mixtures.shape[-2])) is not None:
+            step = step.reshape(-1, len(tie)) @ tie
         step = step.reshape(mixtures.shape)
         logits = (mixtures[..., -1:] + step[..., -1:]).log_softmax(-2)
         return torch.cat([mixtures[..., :-1] + self.scales * step[..., :-1], logits], -1)
@@ -161,6 +207,11 @@ class Likelihood:
         y = self.predict(thetas).gather(0, self.points.by_point(chosen)) + self.points.noise(n)
         scatter = torch.randn(n, len(precisions), dtype=y.dtype, device="cpu").to(y) * precisions.rsqrt()
         return Observations(y, weights @ thetas + torch.where(precisions > 0, scatter, 0))
+
+
+def tied(matrix: Tensor, tie: Tensor) -> Tensor:
+    """For steps that keep the copies of the pulls equal. It is the identity for all others, and so has an inverse."""
+    return tie @ matrix @ tie + torch.ones_like(tie[0]).diag() - tie
 
 
 def block_diagonal(matrices: Tensor) -> Tensor:

@@ -1,7 +1,9 @@
 """A theory's parameters: named, and each free, fixed or constrained."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -50,7 +52,17 @@ class Parameters:
             raise InputError(f"there is no parameter {key!r}; they are {', '.join(self.names)}")
         return int(key)
 
+    def with_sources(self, names: list[str]) -> Self:
+        """With the pull of each named source, constrained to 0 ± 1, after the free parameters of the theory."""
+        extended, pad = copy.copy(self), partial(torch.nn.functional.pad, pad=(0, len(names)))
+        extended.start, extended.centers = pad(self.start), pad(self.centers)
+        extended.precisions = pad(self.precisions, value=1)
+        extended.free_names, extended.constrained = self.free_names + names, self.constrained or bool(names)
+        return extended
+
     def full(self, free: Tensor) -> Tensor:
+        """All the theory's parameters, from the free ones and any pulls."""
+        free = free[..., : len(self.free)]
         return free if len(self.free) == len(self.names) else free @ self.embedding + self._fixed
 
 

@@ -45,9 +45,14 @@ def add_component(
     likelihood: Likelihood, mixtures: Tensor, local: Linearization, data: Observations, tolerance: float
 ) -> Optima:
     """The optima (B, S, ...) with one more component that S starts lead to, best first."""
-    starts, nll = _starts(likelihood, mixtures, local, data)
-    hopeful = (nll <= nll.amin(1, keepdim=True) + HOPELESS) | (nll.argsort(1).argsort(1) < LEAST_STARTS)
-    optima = Optima(starts, torch.full_like(nll, torch.inf), torch.zeros_like(hopeful))
+    families = [_starts(likelihood, mixtures, local, data)]
+    if likelihood.points.sources:  # a pull can hide a set's disagreement from the residuals
+        released = mixtures.clone()
+        released[..., likelihood.n_free : -1] = data.centers[:, None, likelihood.n_free :]
+        families.append(_starts(likelihood, released, likelihood.linearize(released, data), data))
+    starts, hopeful = (torch.cat(parts, 1) for parts in zip(*families, strict=True))
+    nll = starts.new_full(hopeful.shape, torch.inf)
+    optima = Optima(starts, nll, torch.zeros_like(hopeful))
     reached = minimize(likelihood, starts[hopeful], data.pick(hopeful.nonzero()[:, 0]), tolerance)
     for whole, part in zip(optima, reached, strict=True):
         whole[hopeful] = part
@@ -58,12 +63,13 @@ def add_component(
 def _starts(
     likelihood: Likelihood, mixtures: Tensor, local: Linearization, data: Observations
 ) -> tuple[Tensor, Tensor]:
-    """Shape (B, S, K + 1, P + 1), with their NLL."""
-    points = likelihood.points
-    metric = local.metric + 1e-10 * (1 + local.metric.diagonal(dim1=2, dim2=3)).diag_embed()
+    """Shape (B, S, K + 1, P + 1), and which of them are worth a fit."""
+    points, p = likelihood.points, likelihood.n_free
+    metric = local.metric[..., :p, :p]
+    metric = metric + 1e-10 * (1 + metric.diagonal(dim1=2, dim2=3)).diag_embed()
     identity = torch.eye(metric.shape[-1], dtype=metric.dtype, device=metric.device)
     sigmas = torch.linalg.solve_triangular(torch.linalg.cholesky_ex(metric)[0], identity, upper=False)
-    local = local._replace(jacobian=sigmas @ local.jacobian, scores=sigmas @ local.scores)
+    local = local._replace(jacobian=sigmas @ local.jacobian[:, :, :p], scores=sigmas @ local.scores[:, :, :p])
 
     applies = {_towards_sets: len(points.sets) > 1, _towards_points: points.mixing == "point"}
     ways = [way for way in applies if applies[way]]
@@ -72,6 +78,7 @@ def _starts(
 
     fits = torch.arange(len(mixtures), device=mixtures.device)[:, None]
     steps = _shortened((step[:, :, None] @ sigmas[fits, parent])[:, :, 0], metric[fits, parent])
+    steps = torch.nn.functional.pad(steps, (0, len(points.sources)))
     is_parent = parent[..., None] == torch.arange(mixtures.shape[1], device=parent.device)
     steps, share = likelihood.scales * steps, share[..., None].expand(*steps.shape[:-1], 1)
     new = mixtures[fits, parent] + torch.cat([steps, share.log()], -1)
@@ -82,7 +89,8 @@ def _starts(
     nll = likelihood.nll(starts.flatten(0, 2), repeated).view(starts.shape[:3]).nan_to_num(torch.inf)
     longest = (nll <= nll.amin(0) + SHORTENING_GAIN).byte().argmax(0)
     chosen = longest, fits, torch.arange(parent.shape[1], device=fits.device)
-    return starts[chosen], nll[chosen]
+    nll = nll[chosen]
+    return starts[chosen], (nll <= nll.amin(1, keepdim=True) + HOPELESS) | (nll.argsort(1).argsort(1) < LEAST_STARTS)
 
 
 def _shortened(steps: Tensor, metric: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from uqgof.global_fit.likelihood.nll import Likelihood, Linearization, block_diagonal
+from uqgof.global_fit.likelihood.nll import Likelihood, Linearization, block_diagonal, tied
 from uqgof.global_fit.likelihood.spread import Spread
 from uqgof.numerics.blocks import blocks
 
@@ -41,7 +41,10 @@ class Solution:
 
     @cached_property
     def sigmas(self) -> Tensor:
-        """(P, P), in scales: its rows are independent one-sigma steps of a fit to all the data."""
+        """(P, P), in scales: its rows are independent one-sigma steps of a fit to all the data.
+
+        It is lower triangular, so the steps of the theory's own parameters leave the pulls as they are.
+        """
         metric = self.local.metric.sum(0)
         factor = torch.linalg.cholesky(metric + 1e-14 * (1 + metric.diagonal()).diag())
         return torch.linalg.solve_triangular(factor, torch.ones_like(factor[0]).diag(), upper=False)
@@ -60,17 +63,32 @@ class Solution:
     @cached_property
     def _information(self) -> Tensor:
         """I = ∂²NLL at the optimum (Eq. 15 of the mixture-likelihood paper)."""
-        hessian = self.likelihood.quadratic(self.mixture[None], self.likelihood.observed).hessian[0]
-        hessian = self._basis @ hessian @ self._basis.T
+        likelihood, p = self.likelihood, self.likelihood.n_free
+        hessian = likelihood.quadratic(self.mixture[None], likelihood.observed).hessian[0]
         near, far = self._theory_curvature(CURVATURE_STEP), self._theory_curvature(2 * CURVATURE_STEP)
         # Where the two steps disagree, the theory's rounding or its higher orders dominate, and Gauss-Newton is safer.
-        curvature = torch.where((near - far).abs() < 0.01, (4 * near - far) / 3, 0)
-        whole = hessian + block_diagonal(torch.nn.functional.pad(curvature, (0, 1, 0, 1)))
+        in_sigmas = torch.where((near - far).abs() < 0.01, (4 * near - far) / 3, 0)
+        to_sigmas = torch.linalg.solve_triangular(self.sigmas[:p, :p], torch.ones_like(near[0, 0]).diag(), upper=False)
+        curvature = hessian.new_zeros(*self.mixture.shape, self.mixture.shape[1])
+        curvature[:, :p, :p] = to_sigmas @ in_sigmas @ to_sigmas.T
+        if likelihood.points.relative is not None:
+            curvature[:, :p, p:-1] = mixed = self._relative_curvature(likelihood.points.relative)
+            curvature[:, p:-1, :p] = mixed.mT
+        both = self._basis @ torch.stack([hessian, hessian + block_diagonal(curvature)]) @ self._basis.T
+        hessian, whole = both if (tie := likelihood.tie(len(self))) is None else tied(both, tie)
         return hessian if torch.linalg.cholesky_ex(whole).info else whole
+
+    def _relative_curvature(self, relative: Tensor) -> Tensor:
+        """(K, P, Q), in scales: Σ r z ∂²z / ∂θ ∂ν, which arises as the relative sources multiply the theory."""
+        likelihood, local, points, p = self.likelihood, self.local, self.likelihood.points, self.likelihood.n_free
+        forces = points.whiten(points.sided(points.by_point(local.shares) * local.residuals, local.residuals), True)
+        unpulled = torch.nn.functional.pad(self.thetas[:, :p], (0, len(relative)))
+        slopes = likelihood.differences(unpulled, points.y)[:, 1 : p + 1]
+        return -(slopes * forces[:, None]) @ relative.T * likelihood.scales[p:]
 
     def _theory_curvature(self, step: float) -> Tensor:
         """(K, P, P): Σ r z ∂²z, by second differences along the sums of two sigmas."""
-        likelihood, local, p = self.likelihood, self.local, len(self.sigmas)
+        likelihood, local, p = self.likelihood, self.local, self.likelihood.n_free
         row, column = torch.tril_indices(p, p, device=self.sigmas.device)
         steps = step * likelihood.scales * (self.sigmas[row] + self.sigmas[column])
         center, forces = likelihood.predict(self.thetas), likelihood.points.by_point(local.shares) * local.residuals
@@ -85,20 +103,31 @@ class Solution:
         return (sums - own[:, None] - own[..., None]) / 2
 
     def own_blocks(self, matrix: Tensor) -> Tensor:
-        """(K, P, P): each θₖ's block of a matrix over the mixture's flattened entries."""
-        return matrix.view(*self.mixture.shape, *self.mixture.shape).diagonal(dim1=0, dim2=2)[:-1, :-1].movedim(2, 0)
+        """(K, P, P): each θₖ's block, without the pulls, of a matrix over the mixture's flattened entries."""
+        p = self.likelihood.n_free
+        return matrix.reshape(*self.mixture.shape, *self.mixture.shape).diagonal(dim1=0, dim2=2)[:p, :p].movedim(2, 0)
 
     @cached_property
     def _own_information(self) -> tuple[Tensor, Tensor]:
         """The eigenvalues (K, P) of each block Iₖₖ / wₖ, and its directions (K, P, P) as rows, in scales."""
         values, vectors = torch.linalg.eigh(self.own_blocks(self._information) / self.weights[:, None, None])
-        return values, vectors.mT @ self.sigmas
+        return values, vectors.mT @ self.sigmas[: self.likelihood.n_free]
 
-    @property
+    @cached_property
     def steps(self) -> Tensor:
-        """(K, P, P): rows of independent one-sigma steps under Vₖ = wₖ Iₖₖ⁻¹ (mixture-likelihood paper, Eq. 16)."""
+        """(K, P, P): rows of independent one-sigma steps under Vₖ = wₖ Iₖₖ⁻¹ (mixture-likelihood paper, Eq. 16).
+
+        That holds the pulls fixed, so a further step for each moves all the components as the data let it.
+        """
         values, directions = self._own_information
-        return values.clamp(min=LEAST_INFORMATION).rsqrt()[..., None] * directions * self.likelihood.scales
+        steps = values.clamp(min=LEAST_INFORMATION).rsqrt()[..., None] * directions
+        if self.likelihood.points.sources:
+            tie, pulls = self.likelihood.tie(len(self)), slice(self.likelihood.n_free, len(self.sigmas))
+            covariance = self.sampling_covariance if tie is None else tie @ self.sampling_covariance @ tie
+            factor = torch.linalg.cholesky(covariance[pulls, pulls])
+            moves = torch.linalg.solve_triangular(factor, covariance[pulls], upper=False)
+            steps = torch.cat([steps, moves.unflatten(1, self.mixture.shape)[..., :-1].transpose(0, 1)], 1)
+        return steps * self.likelihood.scales
 
     def spread(self, method: str) -> Spread:
         return Spread.gaussian(method, self.likelihood, self.weights, self.thetas, self.steps)

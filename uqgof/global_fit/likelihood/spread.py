@@ -25,7 +25,7 @@ class Spread:
     method: str
     _likelihood: Likelihood
     weights: Tensor  # (K,)
-    centers: Tensor  # (K, P), the free parameters
+    centers: Tensor  # (K, P), the free parameters and any pulls
     ahead: Tensor  # (K, D, P), steps from the centres
     behind: Tensor
     length: Tensor | float = 1.0  # of those steps, in standard deviations
@@ -44,7 +44,8 @@ class Spread:
     @property
     def covariance(self) -> Tensor:
         embedding = self._likelihood.parameters.embedding
-        return embedding.T @ self._covariance(self.centers, self.ahead - self.behind) @ embedding
+        covariance, p = self._covariance(self.centers, self.ahead - self.behind), len(embedding)
+        return embedding.T @ covariance[:p, :p] @ embedding
 
     def band(self, observable: Callable[[Tensor], Any]) -> Estimate:
         """The mean and covariance of a function of θ, which gives one value or several.

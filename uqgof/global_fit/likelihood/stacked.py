@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from uqgof.errors import InputError
-from uqgof.global_fit.measurements import Measurements
+from uqgof.global_fit.measurements import MAX_SOURCES, Measurements
 
 MAX_POINTS = 200_000
 MAX_SETS = 2000
+MAX_SOURCE_ENTRIES = 2 * 10**7  # named sources times points
 
 
 def as_sets(given: Measurements | Iterable[Measurements]) -> list[Measurements]:
@@ -38,7 +39,10 @@ def _identity(points: Measurements) -> Hashable:
 class StackedMeasurements:
     """A unit, which follows one component, is a point or a whole set. Tensors here run over the points last."""
 
-    def __init__(self, sets: list[Measurements], mixing: str | None, device: torch.device) -> None:
+    def __init__(
+        self, sets: list[Measurements], mixing: str | None, device: torch.device, sources: list[str] | None = None
+    ) -> None:
+        """`sources` are the named ones that the sets may use; by default, all that they do use."""
         self.sets = sets
         self.names = [f"set {number}" if each.name is None else each.name for number, each in enumerate(sets, 1)]
         if len(sets) > MAX_SETS or sum(map(len, sets)) > MAX_POINTS:
@@ -69,16 +73,47 @@ class StackedMeasurements:
             conditional[span] = factor.diagonal()
         self.log_normalization = float(conditional.log().sum()) + len(self.y) * math.log(2 * math.pi) / 2
 
+        named = dict.fromkeys(name for each in sets for name in (*each.shifts, *each.relative))
+        self.sources = [*named] if sources is None else sources
+        if unknown := [name for name in named if name not in self.sources]:
+            raise InputError(f"the fit has no source {unknown[0]!r}; give it to the new set as a shift without a name")
+        if len(self.sources) > (most := min(MAX_SOURCES, MAX_SOURCE_ENTRIES // len(self.y))):
+            raise InputError(f"{len(self.y):,} points can share at most {most:,} named sources, not {len(named):,}")
+        self.shifts = self._source_table([each.shifts for each in sets])
+        self.relative = self._source_table([each.relative for each in sets]) if any(s.relative for s in sets) else None
+
+    def _source_table(self, of_sets: list[dict[str, Tensor]]) -> Tensor:
+        """(Q, N): how each named source moves each point."""
+        table = self.y.new_zeros(len(self.sources), len(self.y), device="cpu")
+        rows = {name: row for row, name in enumerate(self.sources)}
+        for span, sources in zip(self.spans, of_sets, strict=True):
+            for name, moves in sources.items():
+                table[rows[name], span] = moves
+        return table.to(self.y)
+
+    def gains(self, pulls: Tensor) -> Tensor | float:
+        """The factor that the relative sources put on the theory, when pulled by (..., Q) standard deviations."""
+        return 1.0 if self.relative is None else 1 + pulls @ self.relative
+
+    def with_sources(self, theory: Tensor, pulls: Tensor) -> Tensor:
+        """The prediction T (1 + Σ ρₛ νₛ) + Σ βₛ νₛ, with the relative sources ρ and the additive ones β."""
+        return theory * self.gains(pulls) + pulls @ self.shifts if self.sources else theory
+
+    def source_moves(self, theory: Tensor) -> Tensor:
+        """(..., Q, N): the derivatives of that prediction by the pulls ν."""
+        return self.shifts if self.relative is None else self.shifts + theory[..., None, :] * self.relative
+
     def point_name(self, index: int) -> str:
         number = int(self.set_of_point[index])
         return f"{self.sets[number].point_name(index - self.spans[number].start)} of data set {self.names[number]!r}"
 
-    def whiten(self, differences: Tensor) -> Tensor:
-        """Differences in y, as independent ones of unit error."""
+    def whiten(self, differences: Tensor, transposed: bool = False) -> Tensor:
+        """Differences in y, as independent ones of unit error; or the transpose of that linear map."""
         white = differences / self.errors
         for span, factor in self._factors:
-            rows = differences[..., span]
-            solved = torch.linalg.solve_triangular(factor.T, rows.reshape(-1, len(factor)), upper=True, left=False)
+            rows, matrix = differences[..., span], factor if transposed else factor.T
+            flat = rows.reshape(-1, len(factor))
+            solved = torch.linalg.solve_triangular(matrix, flat, upper=not transposed, left=False)
             white[..., span] = solved.reshape(rows.shape)
         return white
 

@@ -1,0 +1,1 @@
+"""The one estimate to quote, and the measurements that disagree with it."""
