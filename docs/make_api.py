@@ -22,6 +22,7 @@ RESULTS = (  # what the public functions return
     "studies.study:Study",
     "report.estimate:Estimate",
     "global_fit.tension:TensionReport",
+    "global_fit.recommended.recommendation:Camp",
     "global_fit.least_squares:LeastSquares",
     "global_fit.likelihood.spread:Spread",
 )

@@ -63,8 +63,8 @@ def pdg_scale_factor(values, errors):
 
 
 def mixture(values, errors):
-    """μ ± √V, with up to three components, chosen by BIC."""
-    model = uqgof.LikelihoodMixture(n_components="bic", max_components=3)
+    """μ ± √V, with one component or two, as BIC prefers."""
+    model = uqgof.LikelihoodMixture(n_components="bic", max_components=2)
     fits = (model.fit(uqgof.Measurements(None, *each)) for each in zip(values, errors, strict=True))
     return around(*np.transpose([(fit.mean.item(), fit.covariance.item() ** 0.5) for fit in fits]))
 
@@ -131,7 +131,10 @@ def coverage():
 
 def other_errors():
     cases = [*product(("equal", "log-normal"), KINDS, [10]), *product(("equal", "log-normal"), KINDS[:2], [5])]
-    show({"errors": errors, "kind": kind, "n": n} | recommended(kind, *ensemble(kind, n, errors)) for errors, kind, n in cases)
+    show(
+        {"errors": errors, "kind": kind, "n": n} | recommended(kind, *ensemble(kind, n, errors))
+        for errors, kind, n in cases
+    )
 
 
 def few():
@@ -161,7 +164,10 @@ def cases():
             recommendation = recommend(solution)
             bands = recommendation.spread.predict(x), solution.spread("").predict(x)
             for results, band in zip(found.values(), bands, strict=True):
-                pulls, disagree = abs(truths - band.value) / band.error, recommendation.disagreement.pvalues.min() <= 0.05
+                pulls, disagree = (
+                    abs(truths - band.value) / band.error,
+                    recommendation.disagreement.pvalues.min() <= 0.05,
+                )
                 held = [(each < z).mean() for each in (pulls[0], pulls.max(0)) for z in NORMAL]
                 results.append([*(100 * np.array([*held, disagree])), np.median(band.error / bands[1].error)])
         for method, results in found.items():
@@ -180,9 +186,10 @@ def best_time(function, repeats):
 
 
 def speed():
+    average = uqgof.average  # imported on first use
     for kind in KINDS:
         pairs = zip(*ensemble(kind, 20, trials=30), strict=True)
-        seconds = [best_time(lambda each=each: uqgof.average(*each).error, 1)[0] for each in pairs]
+        seconds = [best_time(lambda each=each: average(*each).error, 1)[0] for each in pairs]
         print(f"average of 20, {kind}: median {1e3 * np.median(seconds):.0f} ms, at most {1e3 * max(seconds):.0f} ms")
     for seed in (1, 2, 3):
         against_iminuit(np.random.default_rng(seed))
@@ -230,7 +237,10 @@ def against_iminuit(rng, n=3000, p=30, q=100):
 
         slow, fitter = best_time(with_iminuit, 1)
         apart = max(abs(fitter.values[:p] - mean) / error), max(abs(fitter.errors[:p] / error - 1))
-        print(f"iminuit, {name}: {slow:.2f} s / {fast:.2f} s = {slow / fast:.1f};", "apart {:.1g} σ, {:.1g}".format(*apart))
+        print(
+            f"iminuit, {name}: {slow:.2f} s / {fast:.2f} s = {slow / fast:.1f};",
+            "apart {:.1g} σ, {:.1g}".format(*apart),
+        )
 
 
 if __name__ == "__main__":

@@ -104,12 +104,12 @@ def test_the_fitters_tutorial_gives_what_it_shows(monkeypatch, capsys):
     set_defaults(monkeypatch, ["tension", "goodness_of_fit"], n_jobs=1)
     page = "docs/tutorials/tension.md"
     result = run(page)["result"]
-    assert_shows(page, capsys.readouterr().out, "Component 1")
+    assert_shows(page, capsys.readouterr().out, "Result       height")
     assert result.statistic > 5 * result.null_distribution.max()
     assert Path("MySet/MySet.info").exists()
     assert_results_are_documented()
     write_files(page)
-    assert_shows(page, str(uqgof.tension(uqgof.read_measurements("masses.csv"), n_components=2)), "Agreement")
+    assert_shows(page, str(uqgof.tension(uqgof.read_measurements("masses.csv"), n_components=2)), "Result       mean")
 
 
 def test_the_api_reference_is_current():

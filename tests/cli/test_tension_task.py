@@ -9,6 +9,12 @@ import uqgof
 from .commands import result
 
 
+@pytest.fixture(autouse=True)
+def _no_inflation(monkeypatch):
+    """Its search refits the mixture a dozen times, and is tested with the other methods."""
+    monkeypatch.setattr("uqgof.global_fit.least_squares.LeastSquares.inflation", lambda *_: 1.0)
+
+
 def test_parameters_are_held_by_name_or_position(run):
     pd.DataFrame({"x": [1, 2, 3], "y": [3, 5, 7], "error": 0.1}).to_csv("line.csv", index=False)
     given = ("tension", "data=line.csv", "theory=polynomial", "n_components=1", "n_replicas=1", "fixed=[0]")
@@ -22,6 +28,8 @@ def test_tension_averages_a_plain_table(run):
     code, out, _ = run("tension", "data=masses.csv", "output=out")
     assert code == 0
     assert str(uqgof.tension(uqgof.read_measurements("masses.csv"))) in out
+    assert out.startswith("Result       mean = ")
+    assert result("out")["recommended"]["value"] == pytest.approx([10.5], abs=0.01)
     assert "0.25: Odd one" in out
     assert "HYDRA" not in out
     assert uqgof.read_events("out/replicas.csv")["mean"].std() == pytest.approx(0.75**0.5, rel=0.1)

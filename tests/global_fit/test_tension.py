@@ -5,11 +5,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from matplotlib.figure import Figure
 
 import uqgof
 from uqgof import LikelihoodMixture, Measurements, read_measurements, theories
 from uqgof.datasets import tension_example
 from uqgof.global_fit.pdg import pdg_average
+
+
+@pytest.fixture(autouse=True)
+def _no_rehearsal(monkeypatch):
+    """A figure is laid out when it is saved, without the pass before that."""
+    monkeypatch.setattr(Figure, "draw_without_rendering", lambda _: None)
 
 
 def test_the_w_mass_with_and_without_cdf(public_data):
@@ -47,14 +54,16 @@ def test_tension_takes_the_arguments_of_the_model():
     assert shown == of_model
 
 
-def test_names_stay_text_in_every_output(tmp_path):
+def test_names_stay_text_in_every_output(tmp_path, monkeypatch):
     names = ["<script>alert(1)</script>", r"$\frac$", "[red]", "=1+1"]
-    points = Measurements(None, [0, 0.5, -0.5, 9], 1, name=names[0], labels=names)
+    points = Measurements(None, [0, 0.5, -0.5, 9], 1, shifts={names[0]: 1}, name=names[0], labels=names)
+    monkeypatch.setattr("uqgof.report.page.DPI", 20)
     report = uqgof.tension(points, start={names[1]: 0}, max_components=2, n_toys=19)
     report.save(tmp_path)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "<script" not in page
     assert "&lt;script&gt;" in page
+    assert page.index("95%") < page.index("least squares")
     assert page.count("data:image/png") == 2
     assert all(name in str(report) for name in names)
     assert pd.read_csv(tmp_path / "points.csv")["point"].tolist() == [*names[:3], "'=1+1"]
@@ -73,7 +82,8 @@ def test_what_was_assumed_is_in_every_output(tmp_path):
 def test_a_fit_that_describes_nothing_says_so():
     x = np.linspace(-1, 1, 10)
     sets = [Measurements(x, x**2, 0.01, shifts=0.01) for _ in range(2)]
-    report = uqgof.tension(sets, lambda x, theta: theta[0] * torch.ones(20), [0], "bic", constraints={0: (5, 0.1)})
+    options = {"constraints": {0: (5, 0.1)}, "max_components": 2}
+    report = uqgof.tension(sets, lambda x, theta: theta[0] * torch.ones(20), [0], "bic", **options)
     assert "The fit is poor" in str(report)
     assert "constraint on 'p0'" in str(report)
     assert "no tension" not in str(report)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike
@@ -144,8 +145,8 @@ class Measurements:
             values = as_numbers(given, role).cpu().clone()
         except InputError as error:
             raise self._error(str(error)) from error
-        if len(invalid := (~torch.atleast_1d(values).isfinite()).nonzero()):
-            raise self._error(f"{role} is NaN or infinite at point {int(invalid[0, 0]) + 1}")
+        if not (finite := np.isfinite(np.atleast_1d(values.numpy()))).all():  # quicker than torch, for many sources
+            raise self._error(f"{role} is NaN or infinite at point {np.argwhere(~finite)[0, 0] + 1}")
         return values
 
     def _per_point(self, given: ArrayLike, role: str, most_axes: int = 1) -> Tensor:

@@ -40,15 +40,16 @@ def _rounded(error: float, *values: float) -> list[str]:
 def reason(report: "TensionReport") -> str:
     found, n = report.recommendation, len(report.recommendation.names)
     units, scatters = _units(report), found.posterior.excess_probability > 0.5
-    if n == 1:
-        widened = ", but it fits poorly, so the error is widened" if scatters else ""
-        return f"A single {units.removesuffix('s')} has nothing to be compared with{widened}."
+    if n == 1 or not found.disagreement.degrees_of_freedom.any():
+        widened = ", but the fit is poor, so the error is widened" if scatters else ""
+        return f"No {units.removesuffix('s')} can be checked against another{widened}."
     if found.camps:
         return f"The {units} fall into two camps. The data cannot say which is right, so the interval spans both."
     if n < LEAST_FOR_AN_OUTLIER:
         caveat = f"With fewer than five {units} an outlier cannot be identified"
         if scatters or found.disagreement.pvalues.min() <= LEVEL:
-            return f"The {units} disagree, or fit poorly. {caveat}, so the error is widened to cover the disagreement."
+            finding = "The sets disagree or fit poorly" if units == "sets" else "The measurements disagree"
+            return f"{finding}. {caveat}, so the error is widened to cover the disagreement."
         return f"The {units} agree within their errors. {caveat}."
     scatter = "scatter by more than their errors, so the error is widened"
     if outliers := report.outliers:
@@ -89,6 +90,8 @@ def sentences(report: "TensionReport") -> terminal.Rows:
     rows += [("Agreement", f"least squares gives {agreement}"), ("Mixture", _conclusion(fit, report.misfit is None))]
     if fit.n_components > 1:
         rows += [(f"Component {k}", f"weight {w:.2f}: {_supporters(fit, k)}") for k, w in enumerate(fit.weights, 1)]
+    if mean := report.weighted_mean:
+        rows.append(("Weighted", f"mean {with_error(mean.value, mean.error)}, with the errors as stated"))
     if pdg := report.pdg:
         average = with_error(pdg.value, pdg.error_up, pdg.error_down)
         rows.append(("PDG average", f"{average}, with scale factor {pdg.scale_factor:.2f}"))

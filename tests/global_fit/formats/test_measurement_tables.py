@@ -161,3 +161,17 @@ def test_a_set_given_twice_is_refused(read, tmp_path):
         with pytest.raises(InputError, match="the same measurements"):
             model.fit(sets)
     assert model.fit(read("set,y,error\nA,1,1\nB,1,1\n")).covariance.item() == pytest.approx(0.5)
+
+
+def test_a_table_names_sources_by_their_headers_or_by_options(read):
+    rows = "\nA,1,3,4,2,1\nA,2,3,4,2,1\nB,5,3,0,1,0\n"
+    marked = read("set,y,stat,shared: pdf,relative:lumi (%),sys_corr" + rows)
+    chosen = read("set,y,stat,pdf,lumi %,sys_corr" + rows, shared="pdf", relative="lumi %")
+    for a, b in (marked, chosen):
+        assert (a.shifts["pdf"].tolist(), b.relative["lumi"].tolist()) == ([4, 4], [0.01])
+        np.testing.assert_allclose(a.covariance, [[10, 1], [1, 10]])
+        assert "shared: pdf; relative: lumi" in a.source
+    with pytest.raises(InputError, match="given twice"):
+        read("y,stat,pdf\n1,1,1\n", shared="pdf", shifts="pdf")
+    with pytest.raises(InputError, match="per cent"):
+        read("y,stat,shared:pdf (%)\n1,1,1\n")

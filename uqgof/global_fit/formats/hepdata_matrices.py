@@ -1,5 +1,6 @@
 """A HEPData table of covariances or correlations: its place beside the data, and the errors that it stands for."""
 
+import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -54,9 +55,8 @@ class Matrix:
             raise InputError(f"{name!r} holds {len(variables)} matrices, and it is not clear which one is meant")
         header = str(variables[0]["header"]["name"])
         self._words = {*words(header), *words(about)}
-        self._says_covariance = "cov" in header.casefold() or (
-            "corr" not in header.casefold() and "cov" in about.casefold()
-        )
+        telling = (header if re.search("cov|corr", header, re.IGNORECASE) else about).casefold()
+        self._says_covariance = "cov" in telling and "correlation" not in telling
         self.kind = "covariance"
 
     def covariance(
@@ -108,8 +108,9 @@ class Matrix:
             raise InputError(f"at most {MAX_CORRELATED_POINTS:,} points can be correlated, not {n:,}")
         half = len(self._axes) // 2
         sides = [self._axes] * 2 if self._is_square else [self._axes[:half], self._axes[half:]]
-        numbered = [([(float(first + row),) for row in range(n)], False) for first in (1, 0)]
-        for wanted, by_edges in [(_keys(axes), True), (_keys(axes, False), False), *numbered]:
+        ways = [(_keys(axes, by_edges), by_edges) for by_edges in (True, False)]
+        ways += [([(float(first + row),) for row in range(n)], False) for first in (1, 0)]
+        for wanted, by_edges in ways:
             place, keys = {key: row for row, key in enumerate(wanted)}, [_keys(side, by_edges) for side in sides]
             if len(place) == n and set(keys[0]) <= set(place):
                 matrix, (down, across) = np.full((n, n), np.nan), ([place[key] for key in each] for each in keys)

@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Self
 
 from uqgof.errors import InputError
 
@@ -14,6 +14,7 @@ ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 MAX_BYTES = 50 * 10**6  # of one table
 MAX_UNPACKED = 500 * 10**6
 MAX_FILES = 20_000
+MAX_HEADER = 10**5
 
 Member = tuple[str, int, Callable[[], IO[bytes] | None] | None]  # its name, its size, and how to open a plain file
 
@@ -70,12 +71,24 @@ def _unpacked(path: Path) -> dict[PurePosixPath, bytes]:
     return files
 
 
+class _TarHeader(tarfile.TarInfo):
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
+        """tarfile reads an extended header whole, before it gives the member."""
+        header = super().frombuf(buf, encoding, errors)
+        if not header.isfile() and header.size > MAX_HEADER:
+            raise InputError("the archive is damaged: one of its headers is too long")
+        return header
+
+
 def _members(path: Path) -> Iterator[Member]:
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as zipped:
             for info in zipped.infolist():
+                if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # others unpack without bound
+                    raise InputError("its compression is not the usual one of zip; unpack it, and give the folder")
                 yield info.filename, info.file_size, partial(zipped.open, info)
     else:
-        with tarfile.open(path) as tarred:
+        with tarfile.open(path, tarinfo=_TarHeader) as tarred:
             for member in tarred:
                 yield member.name, member.size, partial(tarred.extractfile, member) if member.isfile() else None

@@ -126,7 +126,7 @@ def _read_text(path: Path, encoding: str, asked: Roles, matrix: np.ndarray | Non
     if not given.keys() & ERROR_ROLES:
         for name in texts:
             odd = [cell for cell in texts[name] if re.match(r"\W*\d", cell)]
-            if odd and name not in numeric and Header(name).is_error(numeric):
+            if odd and name not in (*numeric, *named) and Header(name).is_error(numeric):
                 raise InputError(f"the errors {name!r} must be plain numbers, not {odd[0]!r}; or choose with error=")
         if matrix is not None:
             roles = _without_diagonal(roles, frame, matrix)

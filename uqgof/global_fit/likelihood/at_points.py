@@ -20,7 +20,7 @@ from uqgof.engine.fixed_points import AtFixedPoints
 from uqgof.errors import InputError
 from uqgof.global_fit.likelihood.fits_by_k import FitsByK, checked_likelihood
 from uqgof.global_fit.likelihood.newton import minimize
-from uqgof.global_fit.likelihood.nll import Likelihood, Observations, Quadratic
+from uqgof.global_fit.likelihood.nll import Likelihood, Observations, Quadratic, tied
 from uqgof.global_fit.likelihood.solution import Solution
 from uqgof.global_fit.likelihood.stacked import StackedMeasurements, as_sets
 from uqgof.null_model import Reference
@@ -153,4 +153,5 @@ class AtPoints(AtFixedPoints):
         return events.new_zeros(len(events), self.n_parameters)
 
     def own_covariance(self) -> Tensor:
-        return self._solution.sampling_covariance
+        covariance, tie = self._solution.sampling_covariance, self._likelihood.tie(len(self._mixture))
+        return covariance if tie is None else tied(covariance, tie)

@@ -78,25 +78,32 @@ class Solution:
         hessian, whole = both if (tie := likelihood.tie(len(self))) is None else tied(both, tie)
         return hessian if torch.linalg.cholesky_ex(whole).info else whole
 
+    @cached_property
+    def _forces(self) -> Tensor:
+        """(K, N): by how much NLL falls as each component's prediction rises at each point."""
+        points, residuals = self.likelihood.points, self.local.residuals
+        return points.whiten(points.sided(points.by_point(self.local.shares) * residuals, residuals), transposed=True)
+
     def _relative_curvature(self, relative: Tensor) -> Tensor:
         """(K, P, Q), in scales: Σ r z ∂²z / ∂θ ∂ν, which arises as the relative sources multiply the theory."""
-        likelihood, local, points, p = self.likelihood, self.local, self.likelihood.points, self.likelihood.n_free
-        forces = points.whiten(points.sided(points.by_point(local.shares) * local.residuals, local.residuals), True)
+        likelihood, p = self.likelihood, self.likelihood.n_free
         unpulled = torch.nn.functional.pad(self.thetas[:, :p], (0, len(relative)))
-        slopes = likelihood.differences(unpulled, points.y)[:, 1 : p + 1]
-        return -(slopes * forces[:, None]) @ relative.T * likelihood.scales[p:]
+        slopes = likelihood.differences(unpulled, likelihood.points.y)[:, 1 : p + 1]
+        return -(slopes * self._forces[:, None]) @ relative.T * likelihood.scales[p:]
 
     def _theory_curvature(self, step: float) -> Tensor:
         """(K, P, P): Σ r z ∂²z, by second differences along the sums of two sigmas."""
-        likelihood, local, p = self.likelihood, self.local, self.likelihood.n_free
+        likelihood, p = self.likelihood, self.likelihood.n_free
         row, column = torch.tril_indices(p, p, device=self.sigmas.device)
         steps = step * likelihood.scales * (self.sigmas[row] + self.sigmas[column])
-        center, forces = likelihood.predict(self.thetas), likelihood.points.by_point(local.shares) * local.residuals
-        along = steps.new_empty(len(steps), len(self))
+        center = likelihood.theory_at(self.thetas)
+        forces, along = (
+            self._forces * likelihood.points.gains(self.thetas[:, p:]),
+            steps.new_empty(len(steps), len(self)),
+        )
         for rows in blocks(steps, center.numel(), least=16):
-            ahead, behind = (likelihood.predict(self.thetas + sign * steps[rows, None]) for sign in (1, -1))
-            bends = likelihood.points.sided(likelihood.points.whiten(2 * center - ahead - behind), local.residuals)
-            along[rows] = (bends * forces).sum(2) / step**2
+            ahead, behind = (likelihood.theory_at(self.thetas + sign * steps[rows, None]) for sign in (1, -1))
+            along[rows] = ((2 * center - ahead - behind) * forces).sum(2) / step**2
         sums = along.new_empty(len(self), p, p)
         sums[:, row, column] = sums[:, column, row] = along.T
         own = sums.diagonal(dim1=1, dim2=2) / 4
@@ -122,8 +129,7 @@ class Solution:
         values, directions = self._own_information
         steps = values.clamp(min=LEAST_INFORMATION).rsqrt()[..., None] * directions
         if self.likelihood.points.sources:
-            tie, pulls = self.likelihood.tie(len(self)), slice(self.likelihood.n_free, len(self.sigmas))
-            covariance = self.sampling_covariance if tie is None else tie @ self.sampling_covariance @ tie
+            covariance, pulls = self.sampling_covariance, slice(self.likelihood.n_free, len(self.sigmas))
             factor = torch.linalg.cholesky(covariance[pulls, pulls])
             moves = torch.linalg.solve_triangular(factor, covariance[pulls], upper=False)
             steps = torch.cat([steps, moves.unflatten(1, self.mixture.shape)[..., :-1].transpose(0, 1)], 1)
@@ -143,5 +149,6 @@ class Solution:
     def sampling_covariance(self) -> Tensor:
         """Of the mixture's flattened entries, in scales: the inverse of the whole information."""
         values, vectors = torch.linalg.eigh(self._information)
-        factor = values.clamp(min=LEAST_INFORMATION).rsqrt()[:, None] * vectors.T @ self._basis
+        basis = self._basis if (tie := self.likelihood.tie(len(self))) is None else tie @ self._basis
+        factor = values.clamp(min=LEAST_INFORMATION).rsqrt()[:, None] * vectors.T @ basis
         return factor.T @ factor

@@ -63,7 +63,7 @@ class LinearModel:
         """Least squares without some units: its step, the residuals, and a factor F of its covariance F Fᵀ."""
         upper = _triangular(np.concatenate([self.rows[~np.isin(self.units, left_out)], self.constraints]))
         width = self.rows.shape[1] - 1
-        factor = np.linalg.pinv(upper[:width, :width], 1e-12)
+        factor = np.asarray(np.linalg.pinv(upper[:width, :width], 1e-12), dtype=np.float64)
         step = factor @ upper[:width, -1]
         return step, self.rows[:, -1] - self.rows[:, :-1] @ step, factor
 

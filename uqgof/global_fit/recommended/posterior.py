@@ -117,14 +117,14 @@ def _excesses(model: LinearModel, residuals: Array) -> tuple[Array, Array, Array
     informative = model.is_informative
     farthest = np.abs(residuals[informative] / model.sensitivities[informative].clip(1e-2)).max(initial=1)
     n_points, n_units = model.counts.sum(), model.n_units
-    least_factor = 1 + (LEAST_FACTOR - 1) * min(1, REFERENCE_SIZE / n_points) ** 0.5
     least_bias = LEAST_BIAS * min(1, REFERENCE_SIZE / n_units) ** 0.25
-    factors, factor_odds = _sizes(least_factor, np.abs(residuals).max(initial=1), n_points)
     biases, bias_odds = _sizes(least_bias, farthest, n_units) if n_units > 1 else (np.empty(0), np.empty(0))
     if 1 < n_units < LEAST_FOR_AN_OUTLIER:
         # A factor would let the most precise unit win a disagreement, so only the scatter within the sets gives one.
         within = max(1, (residuals[~informative] ** 2).sum() / max(1, model.counts[~informative].sum())) ** 0.5
         return np.full(1 + len(biases), within), np.r_[0, within * biases], np.log(np.r_[1, BIAS_ODDS * bias_odds])
+    least_factor = 1 + (LEAST_FACTOR - 1) * min(1, REFERENCE_SIZE / n_points) ** 0.5
+    factors, factor_odds = _sizes(least_factor, np.abs(residuals).max(initial=1), n_points)
     odds = np.r_[1, FACTOR_ODDS * factor_odds, BIAS_ODDS * bias_odds]
     return np.r_[1, factors, np.ones_like(biases)], np.r_[0, np.zeros_like(factors), biases], np.log(odds)
 
