@@ -20,7 +20,7 @@ from uqgof.engine.fixed_points import AtFixedPoints
 from uqgof.errors import InputError
 from uqgof.global_fit.likelihood.fits_by_k import FitsByK, checked_likelihood
 from uqgof.global_fit.likelihood.newton import minimize
-from uqgof.global_fit.likelihood.nll import Likelihood, Observations, Quadratic
+from uqgof.global_fit.likelihood.nll import Likelihood, Observations, Quadratic, tied
 from uqgof.global_fit.likelihood.solution import Solution
 from uqgof.global_fit.likelihood.stacked import StackedMeasurements, as_sets
 from uqgof.null_model import Reference
@@ -54,7 +54,7 @@ class AtPoints(AtFixedPoints):
             raise InputError("the new measurements must have an x if, and only if, the fitted ones have")
         correlated = any(each.factor is not None for each in sets)
         self._points = points = StackedMeasurements(
-            sets, "set" if correlated else fitted.points.mixing, solution.mixture.device
+            sets, "set" if correlated else fitted.points.mixing, solution.mixture.device, fitted.points.sources
         )
         self._start, self._n_components = least_squares.thetas[0], len(solution)
         unconstrained = copy.copy(fitted.parameters)
@@ -81,7 +81,8 @@ class AtPoints(AtFixedPoints):
 
     def digest(self) -> str:
         points, factors = self._points, [each.factor for each in self._points.sets]
-        return digest(self._mixture, self._solution.nll, points.x, points.errors, factors, points.mixing)
+        sources = (points.shifts, points.relative) if points.sources else ()
+        return digest(self._mixture, self._solution.nll, points.x, points.errors, factors, points.mixing, *sources)
 
     def events_to_test(self, data: EventsLike) -> Tensor:
         new, fitted = StackedMeasurements(as_sets(data), None, self.device), self._solution.likelihood.points
@@ -152,4 +153,5 @@ class AtPoints(AtFixedPoints):
         return events.new_zeros(len(events), self.n_parameters)
 
     def own_covariance(self) -> Tensor:
-        return self._solution.sampling_covariance
+        covariance, tie = self._solution.sampling_covariance, self._likelihood.tie(len(self._mixture))
+        return covariance if tie is None else tied(covariance, tie)
