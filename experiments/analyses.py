@@ -1,4 +1,4 @@
-"""Systematics, weights and yields on the 2-D toy with 20,000 training events. The toys of all trials make one null.
+"""Systematics, weights and yields on the 2-D toy with 20,000 training events.
 
 python experiments/analyses.py systematics | weights | yields [TRIALS]
 """
@@ -13,7 +13,6 @@ from scipy import stats
 import uqgof
 from uqgof.data.sample import Sample, as_sample
 from uqgof.datasets import bump, toy2d
-from uqgof.engine.tails import counted_pvalue
 from uqgof.two_sample.compare import compare
 
 N, ALPHA = 20_000, 0.05
@@ -42,12 +41,12 @@ def three_ways(train, seed):
 
 
 def outcome(test, train, data, seed):
-    """The statistic and a toy of the composite test, with the p-value of the sample comparison."""
+    """The p-values of the model test and of the sample test."""
     result = test(data)
     theirs = Sample(test.model.events_to_test(data))
     sample = compare(train, theirs, test.model.training_sample.names, test.settings.nuisances, seed, 0.01, 199)
     fitted = result.systematics.get("scale", {})
-    return {"t": result.statistic, "toy": result.null_distribution[0], "sample": sample.pvalue, **fitted}
+    return {"model": result.pvalue, "sample": sample.pvalue, **fitted}
 
 
 def fit(model, train, seed, weights=None):
@@ -63,7 +62,7 @@ def systematics_trial(model, seed):
     fitted, ours = fit(model, train, seed)
     rows = []
     for way, given in three_ways(train, seed).items():
-        test = uqgof.GoodnessOfFit(fitted, scan=True, systematics=given, n_toys=1, seed=seed, n_jobs=1)
+        test = uqgof.GoodnessOfFit(fitted, scan=True, systematics=given, n_toys=4, seed=seed, n_jobs=1)
         for case in list(cases)[: 2 if way == "transform" else 1]:
             rows.append({"way": way, "case": case, "nu": nu, **outcome(test, ours, cases[case], seed)})
     return rows
@@ -88,7 +87,7 @@ def weights_trial(models, seed):
     for source, model in models.items():
         train, weights = source(seed)
         fitted, ours = fit(model, train, seed, weights)
-        test = uqgof.GoodnessOfFit(fitted, scan=True, n_toys=1, seed=seed, n_jobs=1)
+        test = uqgof.GoodnessOfFit(fitted, scan=True, n_toys=4, seed=seed, n_jobs=1)
         data = toy2d(round(ours.effective_size), [seed, 9])
         n_signal = round(2 * BUMP_SHARE * len(data))
         for case, events in (("clean", data), ("bump", np.vstack([data[n_signal:], bump(n_signal, [seed, 5])]))):
@@ -114,7 +113,7 @@ def yield_trial(seed):
 
 
 def summary(rows):
-    composite = counted_pvalue(rows["t"].to_numpy(), rows["toy"].to_numpy())
+    composite = rows["model"]
     found = {
         "median p": np.median(composite),
         "p below 0.05": np.mean(composite <= ALPHA),
@@ -128,7 +127,7 @@ def summary(rows):
     return pd.Series(found | ({"N_test": rows["n"].mean()} if "n" in rows else {}))
 
 
-def main(study, n_trials=100):
+def main(study, n_trials=24):
     if study == "yields":
         found = pd.DataFrame(Parallel(-1)(delayed(yield_trial)(seed) for seed in range(int(n_trials))))
         return print(found.astype(float).agg(["mean", "median", "max"]).T.to_string())

@@ -64,7 +64,7 @@ if __name__ == "__main__":
     for n_members in size.ensembles if options.members is None else options.members:
         model = OnOneSample(n_members, members=folder / "pool", device=options.device)
         model.events = train
-        calibrations = [*size.further_calibrations, model.default_calibration]
+        calibrations = [*size.further_calibrations, "gaussian" if model.n_members > 1 else "point"]
         study = uqgof.power(toy2d, bump, model, shares=SIGNAL_SHARE, calibrations=calibrations, **settings)
         print(study, flush=True)
         study.table.query("share == 0").to_csv(folder / f"{n_members:04}.csv")

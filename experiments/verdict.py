@@ -1,6 +1,6 @@
 """Closure of the whole of `validate`, its verdicts on real files, and its trust horizon. All with default settings.
 
-python experiments/verdict.py toy | twice | heavy | bounded
+python experiments/verdict.py toy | heavy | bounded
 python experiments/verdict.py files | horizons  FOLDER
 
 The folder holds the CMS Open Data files under cms/, and simulated QCD jets as jets/qcd.parquet.
@@ -17,7 +17,7 @@ import uqgof
 from uqgof.datasets import bump, toy2d
 
 N_TRAIN = 20_000
-POOLED = {"n_train": N_TRAIN, "n_datasets": 1, "n_toys": 1, "verdict": True}
+STUDY = {"n_train": N_TRAIN, "n_datasets": 1, "n_toys": 4, "verdict": True}
 JET_COLUMNS = ["log_mass", "tau21", "tau32", "log_mult"]
 FILES = {
     "cms/peakdata3.csv": ["M"],
@@ -45,34 +45,17 @@ def spot(center, width):
 
 
 def toy():
-    sizes = [N_TRAIN // 10, N_TRAIN, 2 * N_TRAIN, 10 * N_TRAIN]
-    print(uqgof.power(toy2d, bump, shares=0.004, n_test=sizes, n_fits=100, **POOLED))
-
-
-def twice():
-    """One rung of that ladder again, on other events and with the K that `validate` picks for it."""
-    print(
-        uqgof.closure(
-            toy2d,
-            n_train=N_TRAIN,
-            n_test=2 * N_TRAIN,
-            n_fits=100,
-            n_toys=2,
-            calibrations="bootstrap",
-            scan=True,
-            seed=1,
-        )
-    )
+    print(uqgof.power(toy2d, bump, shares=0.004, n_fits=60, **STUDY))
 
 
 def heavy():
-    print(uqgof.power(student, spot([3, 3], 0.25), shares=0.004, n_test=[N_TRAIN, 10 * N_TRAIN], n_fits=40, **POOLED))
+    print(uqgof.power(student, spot([3, 3], 0.25), shares=0.004, n_fits=20, **STUDY))
 
 
 def bounded():
     """The signal lies just outside the window."""
     outside = spot([9.705, 0.3], [0.001, 0.05])
-    print(uqgof.power(window, outside, shares=0.001, n_test=[N_TRAIN, 10 * N_TRAIN], n_fits=40, **POOLED))
+    print(uqgof.power(window, outside, shares=0.001, n_fits=20, **STUDY))
 
 
 def read(folder, name):
@@ -87,15 +70,15 @@ def files(folder):
 
 
 def horizons(folder):
-    """The horizon from five training samples, beside the N_test at which the median p of a ladder falls to 0.16."""
+    """The horizon from three training samples, beside the N_test at which the median p of a ladder falls to 0.16."""
     jets = uqgof.read_events(Path(folder, "jets/qcd.parquet"), JET_COLUMNS).to_numpy()
     draw_jets = lambda n, seed: np.random.default_rng(seed).choice(jets, n, replace=False)  # noqa: E731
-    cases = [("toy", toy2d, toy2d, k) for k in (2, 4, 8)] + [("jets", jets, draw_jets, k) for k in (2, 8, 24)]
+    cases = [("toy", toy2d, toy2d, k) for k in (2, 4)] + [("jets", jets, draw_jets, k) for k in (2, 8)]
     for name, source, draw, k in cases:
-        samples, model = (draw(N_TRAIN, seed) for seed in range(5)), uqgof.GaussianMixture(k)
+        samples, model = (draw(N_TRAIN, seed) for seed in range(3)), uqgof.GaussianMixture(k)
         found = [uqgof.GoodnessOfFit(model.fit(each), scan=True).bias(each).horizon for each in samples]
         sizes = [round(min(np.median(found), N_TRAIN) * factor) for factor in (0.2, 0.5, 1, 2, 5)]
-        options = {"n_train": N_TRAIN, "n_fits": 12, "n_toys": 4, "calibrations": "bootstrap", "scan": True}
+        options = {"n_train": N_TRAIN, "n_fits": 8, "n_toys": 4, "n_datasets": 1, "calibrations": "computed"}
         medians = uqgof.closure(source, uqgof.GaussianMixture(k), n_test=sizes, **options).table["median_p"]
         failure = np.exp(np.interp(-0.16, -medians.cummin(), np.log(sizes), left=-np.inf, right=np.inf))
         print(f"{name}, K = {k}: horizons {sorted(found)}; ladder fails at {failure:.0f}")
@@ -103,7 +86,7 @@ def horizons(folder):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (toy, twice, heavy, bounded, files, horizons)}
+    studies = {study.__name__: study for study in (toy, heavy, bounded, files, horizons)}
     name, *arguments = sys.argv[1:] or [""]
     if name not in studies:
         sys.exit(__doc__)
