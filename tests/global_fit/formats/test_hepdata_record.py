@@ -110,6 +110,33 @@ def test_a_label_becomes_a_named_source(record):
     np.testing.assert_allclose(found.covariance, np.diag(STAT**2) + np.outer(LUMI, LUMI))
 
 
+@pytest.mark.parametrize("role", ["shared", "relative", "shifts"])
+def test_a_source_that_a_covariance_holds_counts_once(record, role):
+    for name in ("Numbered", "Table 2"):  # only the first holds it
+        (found,) = read_measurements(record, tables="Table 1", matrices=name, **{role: "lumi"})
+        np.testing.assert_allclose(found.covariance, EXPECTED - (role != "shifts") * np.outer(LUMI, LUMI))
+
+
+@pytest.mark.parametrize("errors", [ERRORS, {}])
+def test_a_total_covariance_is_not_added_to_its_parts(tmp_path, errors):
+    parts = matrix("A", "Statistical covariance", STATISTICAL), matrix("B", "Covariance", EXPECTED - STATISTICAL)
+    folder = write(tmp_path, data("Data", errors=errors), *parts, matrix("C", "Total covariance", EXPECTED))
+    with pytest.raises(InputError, match="count twice"):
+        read_measurements(folder)
+    for names in ("C", ["A", "B"]):
+        np.testing.assert_allclose(read_measurements(folder, matrices=names)[0].covariance, EXPECTED)
+
+
+def test_aliases_cannot_unfold_past_the_size_limit(record, tmp_path):
+    lines = ["a0: &a0 " + "x" * 1000, *(f"a{k + 1}: &a{k + 1} [{f'*a{k}, ' * 10}]" for k in range(6))]
+    path, content = tmp_path / "t.yaml", (record / "table_1.yaml").read_text()
+    path.write_text(content + "\n".join(lines[:3]))
+    assert len(read_measurements(path)) == 1
+    path.write_text(content + "\n".join(lines))
+    with pytest.raises(InputError, match="aliases"):
+        read_measurements(path)
+
+
 def test_a_lone_table_needs_no_options_and_may_have_all_its_errors_in_the_matrix(tmp_path):
     (found,) = read_measurements(write(tmp_path, data("Data", errors={}), matrix("Cov", "", EXPECTED)))
     np.testing.assert_allclose(found.covariance, EXPECTED)

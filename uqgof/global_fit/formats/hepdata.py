@@ -13,6 +13,7 @@ from uqgof.errors import InputError
 from uqgof.global_fit.formats import hepdata_matrices
 from uqgof.global_fit.formats.error_names import ErrorName, assumptions
 from uqgof.global_fit.formats.error_totals import Source, correlations, in_quadrature, without_totals
+from uqgof.global_fit.formats.record_files import MAX_BYTES
 from uqgof.global_fit.measurements import Measurements
 
 DEEPEST = 50
@@ -29,12 +30,29 @@ class Choices(NamedTuple):
 
 
 def documents(text: str) -> list[Any]:
-    loader, depth = getattr(yaml, "CSafeLoader", yaml.SafeLoader), 0
-    for event in yaml.parse(text, loader):  # the fast loader recurses in C, where too deep a file ends the process
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > DEEPEST:
-            raise InputError("this is not a HEPData table: it is nested too deeply")
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    _refuse_unbounded(yaml.parse(text, loader))
     return [each for each in yaml.load_all(text, loader) if each is not None]
+
+
+def _refuse_unbounded(events: Iterator[yaml.Event]) -> None:
+    """The fast loader recurses in C, where too deep a file ends the process. Aliases can unfold to any size."""
+    size, opened, sizes = 0, list[tuple[str | None, int]](), dict[str | None, int]()  # by anchor
+    for event in events:
+        if isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value)
+        if isinstance(event, yaml.ScalarEvent | yaml.AliasEvent):
+            size += sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, size))
+            size += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = size - before
+        if len(opened) > DEEPEST:
+            raise InputError("this is not a HEPData table: it is nested too deeply")
+        if size > MAX_BYTES:
+            raise InputError(f"its aliases unfold to more than the {MAX_BYTES // 10**6} MB that a table may have")
 
 
 def only_document(text: str) -> Any:
@@ -79,10 +97,13 @@ def measurements(
         return names
 
     named: dict[str, dict[str, Any]] = {"shared": {}, "relative": {}}
+    apart = {label: sources[label] for label in found(choices.shifts, "shifts")}  # these count beside any matrix
     for role, moves in named.items():
         for label in getattr(choices, role):
             if label.casefold() in map(str.casefold, written):
-                moves[label] = _symmetric(*sources.pop(found([label], role)[0]).moves.T)
+                (known,) = found([label], role)
+                apart[known] = sources.pop(known)
+                moves[label] = _symmetric(*apart[known].moves.T)
     if any(moves[y == 0].any() for moves in named["relative"].values()):
         raise InputError("a value of 0 has no relative error; name the source in shared=")
     named["relative"] = {label: moves / np.where(y, y, 1) for label, moves in named["relative"].items()}
@@ -90,9 +111,21 @@ def measurements(
     kept, covariance = found(choices.error, "error") + found(choices.shifts, "shifts"), None
     if choices.error is not None and not matrices:
         raise InputError("a HEPData table brings its own errors; error= only says which of them add to a matrix")
+    n_rows, holds_all, n_listed = len(variable["values"]), choices.error is not None, len(sources)
     for matrix in matrices:
         candidates = {label: each for label, each in sources.items() if label not in kept}
-        part, held = matrix.covariance(table, len(variable["values"]), rows, candidates, choices.error is not None)
+        part, held = matrix.covariance(table, n_rows, rows, candidates, apart, holds_all)
+        may_overlap = len(sources) < n_listed or (matrix.is_total and len(matrices) > 1)
+        if may_overlap and not (held or holds_all):
+            raise InputError(
+                f"beside the other matrices, the errors of {matrix.name!r} may count twice; "
+                "choose with matrices=, and give error=[] if they all add up"
+            )
+        for label in [label for label in held if label in apart]:
+            held.remove(label)
+            shift = _symmetric(*apart.pop(label).moves.T)
+            part = part - np.outer(shift, shift)
+            notes.append(f"{label!r} is taken out of {matrix.name!r}")
         covariance = part if covariance is None else covariance + part
         sources = {label: each for label, each in sources.items() if label not in held}
         notes.append(f"{matrix.kind} {matrix.name!r} stands for: {', '.join(held) or 'errors that are not listed'}")

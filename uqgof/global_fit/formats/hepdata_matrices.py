@@ -54,22 +54,26 @@ class Matrix:
         if len(variables) > 1 and not self._is_square:
             raise InputError(f"{name!r} holds {len(variables)} matrices, and it is not clear which one is meant")
         header = str(variables[0]["header"]["name"])
-        self._words = {*words(header), *words(about)}
+        self._said = {*words(header), *words(about)} & {"stat", "sys", "total"}
+        self.is_total = "total" in self._said and self._said != {"total", "sys"}
         telling = (header if re.search("cov|corr", header, re.IGNORECASE) else about).casefold()
         self._says_covariance = "cov" in telling and "correlation" not in telling
         self.kind = "covariance"
 
     def covariance(
-        self, data: Any, n: int, rows: list[int], errors: Errors, holds_all: bool
+        self, data: Any, n: int, rows: list[int], errors: Errors, apart: Errors, holds_all: bool
     ) -> tuple[np.ndarray, list[ErrorName]]:
-        """For these of the data's n rows, and which of the listed `errors` it replaces."""
+        """For these of the data's n rows, and which of the listed `errors` it holds.
+
+        Those `apart` are counted beside it. They are among the ones held only if its diagonal shows that.
+        """
         matrix = self._aligned(data.get("independent_variables") or [], n)[np.ix_(rows, rows)]
         matrix = np.where(np.isnan(matrix), matrix.T, matrix)  # one triangle is enough
         if not np.isfinite(matrix).all():
             raise InputError(f"the matrix {self.name!r} has no entry for some pairs of points")
 
         def size(labels: list[ErrorName]) -> np.ndarray:
-            return in_quadrature([errors[label] for label in labels], len(rows)).mean(1)
+            return in_quadrature([(errors | apart)[label] for label in labels], len(rows)).mean(1)
 
         groups, diagonal = self._likely_groups([*errors]), matrix.diagonal()
         if not self._says_covariance and any(np.allclose(diagonal, one, rtol=1e-3) for one in (1, 100)):
@@ -82,6 +86,8 @@ class Matrix:
             gaps = abs(size(labels) / np.sqrt(diagonal.clip(1e-300)) - 1)
             return float(np.median(gaps)) if gaps.max() <= 2 * COARSELY_ROUNDED else np.inf
 
+        if apart and not holds_all:
+            groups += self._likely_groups([*errors, *apart])
         if mismatch(held := min(groups, key=mismatch)) <= TYPICAL_ROUNDING and not (
             holds_all and len(held) < len(errors)
         ):
@@ -97,8 +103,7 @@ class Matrix:
         """The errors that a matrix may stand for. The first group is the one that its description points to."""
         statistical = [label for label in labels if label.is_statistical]
         systematic = [label for label in labels if not label.is_statistical]
-        said = self._words & {"stat", "sys", "total"}
-        groups = [statistical if said == {"stat"} else systematic if said == {"sys"} else labels]
+        groups = [statistical if self._said == {"stat"} else systematic if self._said == {"sys"} else labels]
         groups += [labels, statistical, systematic, *([label] for label in labels)]
         return groups + [[label for label in each if not QUOTED_APART.search(label)] for each in (labels, systematic)]
 
