@@ -53,6 +53,26 @@ def test_an_outlier_is_named_and_cannot_drag_the_value(far):
     assert result.disagreement["pvalue"][:5].min() > 0.5  # they are not blamed for it
 
 
+def test_vague_measurements_cannot_decide_between_two_precise_ones():
+    result = average([0, 20, 30, -50, 90, -110, 40], [1, 1, *[100] * 5], names=[*"ABCDEFG"])
+    assert result.interval(0.95)[0] < 0 < 20 < result.interval(0.95)[1]
+    assert result.value == pytest.approx(10, abs=2)
+    assert result.outliers == []
+    assert result.reason.startswith(("A and B disagree", "B and A disagree"))
+
+
+@pytest.mark.parametrize("n_vague", [1, 5])
+def test_vague_measurements_that_agree_do_not_drag_a_precise_one(n_vague):
+    result = average([0, *[4000] * n_vague], [1, *[1e4] * n_vague])
+    assert abs(result.value) < 2  # of the precise one's errors
+
+
+@pytest.mark.parametrize("unit", [1e200, 1e-200])
+def test_units_in_which_a_variance_is_no_number_are_refused(unit):
+    with pytest.raises(InputError, match="other units"):
+        average([unit, 2 * unit], unit)
+
+
 def test_the_result_follows_the_units_and_the_order():
     values, errors = np.array([*AGREEING, 4]), np.linspace(0.7, 1.3, 6)
     plain, other = average(values, errors), average(1e-30 * (1e4 - values[::-1]), 1e-30 * errors[::-1])

@@ -52,6 +52,10 @@ def reason(report: "TensionReport") -> str:
             return f"{finding}. {caveat}, so the error is widened to cover the disagreement."
         return f"The {units} agree within their errors. {caveat}."
     scatter = "scatter by more than their errors, so the error is widened"
+    if found.rivals and not scatters:
+        pairs = "; ".join(f"{found.names[unit]} and {found.names[rival]}" for unit, rival in found.rivals.items())
+        others = f" Counted for less: {terminal.listed_briefly(report.outliers)}." if report.outliers else ""
+        return f"{pairs} disagree, and the others cannot say which is right, so the error allows for either.{others}"
     if outliers := report.outliers:
         verbs = ("disagrees", "counts") if len(outliers) == 1 else ("disagree", "count")
         rest = scatter if scatters else "agree within their errors"

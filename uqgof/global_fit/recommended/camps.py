@@ -40,7 +40,9 @@ def two_camps(model: LinearModel, log_evidence: float) -> tuple[list[Indices], N
         constraints=np.concatenate([np.insert(model.constraints, 1, 0, 1), prior]),
         n_parameters=2,
     )
-    apart = posterior(split, disagreement(split))
+    if (found := disagreement(split)).rivals:  # a camp that rests on two measurements, which disagree, is none
+        return None
+    apart = posterior(split, found)
     log_prior = math.log(2 / gaps[best]) + special.betaln(len(lower) + 1, len(upper) + 1)
     if apart.log_evidence + log_prior < log_evidence + math.log(BAYES_FACTOR):
         return None

@@ -10,6 +10,7 @@ from uqgof.global_fit.recommended.linear_model import Array, Indices, LinearMode
 
 LEVEL = 0.05
 MOST_SET_ASIDE = 50
+RIVALRY = 25.0  # the χ² from which it matters which of two units is the wrong one
 UNCHECKED = 1e-11  # where 1 − leverage is smaller, the rest cannot tell what the unit should have measured
 
 
@@ -25,6 +26,7 @@ class Disagreement(NamedTuple):
     pvalues: Array  # allowing for the number of units
     set_aside: list[int]  # those whose p-value is below the level, worst first
     suspects: list[int]  # those, and the next in line
+    rivals: dict[int, int]  # for one of those set aside, a suspect that it may as well be: each alone explains it
 
 
 def leave_out(model: LinearModel, without: list[int], chosen: NDArray[np.bool_] | None = None) -> LeftOut:
@@ -51,15 +53,19 @@ def leave_out(model: LinearModel, without: list[int], chosen: NDArray[np.bool_] 
 def disagreement(model: LinearModel) -> Disagreement:
     """While the worst unit is significant it is set aside, lest it make all the others look wrong."""
     found, set_aside, floor = np.zeros((3, model.n_units)), list[int](), 0.0
-    most, rivals = min(MOST_SET_ASIDE, (model.n_units - 1) // 2), None
+    most, first_two, rivals = min(MOST_SET_ASIDE, (model.n_units - 1) // 2), None, dict[int, int]()
     while True:
         tests, order = _against_the_rest(model, set_aside)
         found[:, order], worst = tests[:, order], int(order[0])
         found[2, order] = found[2, order].clip(floor)
-        rivals = rivals or order[:2].tolist()
+        first_two = first_two or order[:2].tolist()
         if found[2, worst] > LEVEL or len(set_aside) == most:
-            suspects = [*dict.fromkeys([*set_aside, *rivals, *order[:3].tolist()])]
-            return Disagreement(found[0], found[1], found[2], set_aside, suspects)
+            suspects = [*dict.fromkeys([*set_aside, *first_two, *order[:3].tolist()])]
+            rivals = {unit: other for unit, other in rivals.items() if other in suspects and found[2, other] > LEVEL}
+            return Disagreement(found[0], found[1], found[2], set_aside, suspects, rivals)
+        excess = tests[0] - tests[1]
+        if excess[order[1]] > max(RIVALRY, excess[worst] / 2):
+            rivals[worst] = int(order[1])
         set_aside.append(worst)
         floor = found[2, worst]
 

@@ -7,11 +7,12 @@ weighted by its prior times its marginal likelihood.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import optimize, special
 
 from uqgof.global_fit.recommended.leave_out import Disagreement
 from uqgof.global_fit.recommended.linear_model import Array, LinearModel
@@ -43,13 +44,28 @@ class Normals:
     def mean(self) -> Array:
         return self.weights @ self.means
 
+    @cached_property
+    def center(self) -> Array:
+        """The mean. That of a single parameter is held between the quartiles, as a far, light tail can drag it off."""
+        center = self.mean
+        if self.covariances.shape[1] == 1:
+            means, errors = self.means[:, 0], np.sqrt(self.covariances[:, 0, 0])
+
+            def below(value: float) -> float:
+                return float(self.weights @ special.ndtr((value - means) / errors))
+
+            if abs((share := below(center[0])) - 0.5) > 0.25:
+                quartile, ends = np.clip(share, 0.25, 0.75), ((means - errors).min(), (means + errors).max())
+                center[0] = optimize.brentq(lambda value: below(value) - quartile, *ends, maxiter=500)
+        return center
+
     def half_widths(self, directions: Array, level: float = ONE_SIGMA) -> Array:
-        """Of the interval around the mean that holds this probability, along each row of `directions`."""
-        offsets = (self.means - self.mean)[:, : directions.shape[1]] @ directions.T
+        """Of the interval around the centre that holds this probability, along each row of `directions`."""
+        offsets = (self.means - self.center)[:, : directions.shape[1]] @ directions.T
         errors = np.sqrt(((directions @ self.covariances) * directions).sum(2))
         z = special.ndtri((1 + level) / 2)
         low, high = z * errors.min(0), (abs(offsets) + z * errors).max(0)
-        while (high > low * (1 + 1e-10)).any():
+        while ((high > low * (1 + 1e-10)) & (low > 0)).any():
             middle = np.sqrt(low * high)
             inside = special.ndtr((middle - offsets) / errors) - special.ndtr((-middle - offsets) / errors)
             enough = self.weights @ inside > level
@@ -84,6 +100,9 @@ def posterior(model: LinearModel, found: Disagreement) -> Posterior:
     model = model.moved(origin)  # or χ² would be a small difference of huge numbers beside a gross outlier
     factors, biases, log_odds = _excesses(model, residuals)
     extra, width = _outlier_variances(model, residuals), model.rows.shape[1]
+    for unit, rival in found.rivals.items() if most else ():  # its distance is from a fit that it does not dominate
+        own, without = model.units == rival, [rival if each == unit else each for each in found.set_aside[:most]]
+        extra[own] = np.maximum(extra, _outlier_variances(model, model.fit(without)[1]))[own]
     outlier_odds = is_outlier.sum(1) * math.log(OUTLIER_ODDS / model.n_units)
 
     parts, best = [], -math.inf

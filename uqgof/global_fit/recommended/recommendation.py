@@ -19,6 +19,8 @@ from uqgof.global_fit.recommended.posterior import Normals, Posterior, most_outl
 MOST_PASSES = 8
 SETTLED = 0.02  # a step of this many standard deviations needs no further pass
 FAR = 1e3  # after one of so many, the rounding of the derivatives calls for another
+LIKELY_RIVAL = 0.25  # its probability of being an outlier
+EXTREME_ERROR = 1e140  # beyond it or its inverse, variances overflow or vanish
 
 
 class Camp(NamedTuple):
@@ -42,9 +44,16 @@ class Recommendation:
 
     @property
     def outliers(self) -> list[int]:
-        """The units that disagree significantly, and are more likely outliers than part of a wide scatter."""
+        """The units that disagree significantly, are more likely outliers than not, and have no likely rival."""
         significant = self.disagreement.set_aside[: 0 if self.camps else most_outliers(len(self.names))]
-        return [unit for unit in significant if self.posterior.outlier_probabilities[unit] > 0.5]
+        probabilities, rivals = self.posterior.outlier_probabilities, self.rivals
+        return [unit for unit in significant if probabilities[unit] > 0.5 and unit not in rivals]
+
+    @property
+    def rivals(self) -> dict[int, int]:
+        """For a unit that disagrees, the one that may well be the outlier in its place."""
+        pairs, probabilities = self.disagreement.rivals.items(), self.posterior.outlier_probabilities
+        return {unit: rival for unit, rival in pairs if probabilities[rival] > LIKELY_RIVAL}
 
     def multiples(self, level: float) -> Array:
         """How many of its errors each free parameter's interval reaches to either side, at this level."""
@@ -54,15 +63,17 @@ class Recommendation:
 def recommend(least_squares: Solution) -> Recommendation:
     """From the least-squares fit, by Gauss-Newton passes: the theory is made linear again at each new estimate."""
     likelihood, theta, p = least_squares.likelihood, least_squares.thetas[0], least_squares.likelihood.n_free
+    if (size := float(likelihood.points.errors.median())) > EXTREME_ERROR or size < 1 / EXTREME_ERROR:
+        raise InputError(f"errors of {size:.3g} cannot be squared in double precision; give them in other units")
     if (local := linearized(likelihood, theta)) is None:
         raise InputError("the theory is not finite next to its best fit")
     for _ in range(MOST_PASSES):
         (model, basis), origin = local, theta
         found = disagreement(model)
         averaged = posterior(model, found)
-        step = averaged.normals.mean
+        step = averaged.normals.center
         theta = origin + origin.new_tensor(step @ basis)
-        size = np.linalg.norm(step[:p])
+        size = float(np.linalg.norm(step[:p]))
         if size < SETTLED or (size < FAR and _is_linear(likelihood, origin, theta)):
             break
         if (local := linearized(likelihood, theta)) is None:  # the step has left the theory's domain
@@ -75,7 +86,7 @@ def recommend(least_squares: Solution) -> Recommendation:
         errors = normals.covariances.ravel() ** 0.5 * abs(basis[0, 0])
         for k in values.argsort():
             camps.append(Camp(float(values[k]), float(errors[k]), [names[u] for u in members[k]], members[k].tolist()))
-    center, sigmas = origin + origin.new_tensor(normals.mean @ basis), origin.new_tensor(normals.sigmas() @ basis[:p])
+    center, sigmas = origin + origin.new_tensor(normals.center @ basis), origin.new_tensor(normals.sigmas() @ basis[:p])
     spread = Spread.gaussian("recommended", likelihood, origin.new_ones(1), center[None], sigmas[None])
     return Recommendation(spread, names, found, averaged, camps, normals, basis[:p, :p].T)
 
