@@ -23,6 +23,7 @@ FEWEST_REFITS, MOST_REFITS = 10, 40
 REFITS_FOR_ONE_PARAMETER = 200
 OUTLYING = 10.0  # times the median, as is a refit in a poor optimum
 USUAL_SCATTER = 0.15  # of the excess between refits
+ON_REAL_EVENTS = 1.5  # times the excess on the events of a fit, whose shape its refits can take exactly
 STEEPEST = 0.5  # slope of the excess against the inflation
 
 
@@ -48,7 +49,9 @@ class Allowance(NamedTuple):
         slope = np.clip(excesses @ (inflations - mean) / (np.square(inflations - mean).sum() + 0.1), 0, STEEPEST)
         excesses = np.append(excesses - slope * (inflations - inflation), np.ones(len(toys) - len(excesses)))
         excess, excess_error = _mean_and_error(excesses, USUAL_SCATTER)
-        return cls(inflation, min(max(excess, 0.0), 1.0), credit * error, excess_error)
+        return cls(
+            inflation, min(max(ON_REAL_EVENTS * excess, 0.0), 1.0), credit * error, ON_REAL_EVENTS * excess_error
+        )
 
     @property
     def widened(self) -> "Allowance":

@@ -23,6 +23,7 @@ class Observed(NamedTuple):
     means: Tensor  # (J,)
     noise: Covariance  # of those, under the null
     weights: Tensor  # (J,): the share of the sample that one event under each feature has
+    skew: Tensor | float = 1.0  # as a share of that of a plain count
 
     @classmethod
     def of(cls, prediction: Prediction, data: Sample) -> Self:
@@ -40,10 +41,13 @@ class Observed(NamedTuple):
         sizes, scatter, of_the_negative = sums.T
         weights = (scatter / sizes.clamp(min=1e-300)).clamp(min=float(shares @ shares / shares.abs().sum()))
 
-        # A negative event adds its own noise, and that of the positive one that it cancels.
+        # A negative event adds its own noise and that of the positive one that it cancels, but no skew.
         variances = weights * prediction.variances + 2 * of_the_negative
+        cancelled = 2 * of_the_negative / variances
+        variances = variances.lerp(scatter, cancelled)
         missing = prediction.covariances.per_event.scaled((variances - scatter).clamp(min=0) / prediction.variances)
-        return cls(prediction.sums(data.values, shares), Covariance(variances, matrix + missing.together), weights)
+        noise = Covariance(variances, matrix + missing.together)
+        return cls(prediction.sums(data.values, shares), noise, weights, 1 - cancelled)
 
     @classmethod
     def counted(cls, prediction: Prediction, means: Tensor, n: float) -> Self:
@@ -66,7 +70,7 @@ class Comparison(NamedTuple):
         """The systematics are fitted to the broad kernels, by Gauss-Newton steps."""
         uncertainty = uncertainty._replace(each=uncertainty.each + prediction.of_the_unseen)
         least = LEAST_JUMP * prediction.variances.sqrt()
-        steps = prediction.jumps.abs().maximum(least).copysign(prediction.jumps) * observed.weights
+        steps = (prediction.jumps.abs() * observed.skew).maximum(least).copysign(prediction.jumps) * observed.weights
         excess, none = observed.means - prediction.means, steps.new_zeros(len(steps), len(nuisances.responses))
         found = cls(excess, observed.noise, uncertainty, steps, none, none[0], none[0].diag())
         if not nuisances.responses:

@@ -29,7 +29,9 @@ class Strays:
         is_stray, is_far = (~(plausibility >= level) for level in (self._reach, self._reach - FAR))  # NaN too
         allowed = self._mass + MISSED_PER_COLUMN * data.values.shape[1] * self._one_event
         log_pvalues = _log_tail(shares, is_stray, allowed), _log_tail(shares, is_far, MISSED_FAR * self._one_event)
-        return int(is_stray.sum()), min(0.0, math.log(2) + min(log_pvalues))
+        return max(0, round(float(shares[is_stray].sum()) * data.effective_size)), min(
+            0.0, math.log(2) + min(log_pvalues)
+        )
 
 
 def _log_tail(shares: torch.Tensor, chosen: torch.Tensor, allowed: float) -> float:
