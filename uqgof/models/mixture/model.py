@@ -35,7 +35,7 @@ MOST_STARTS = 1000
 FITTING_METHODS = ("fit", "_fit", "_fit_weighted", "cold_refit")  # a batch would bypass a subclass's own
 PILOT_PENALTY = 2  # nats for each parameter: about what a mixture gains on its own events, and loses on others
 MARGIN, GROWTH = 2.0, 0.1  # a test gets MARGIN · (1 + N_test / N_train)^GROWTH times the components that this chooses
-DOUBTFUL = 0.1  # the p-value of a bias
+DOUBTFUL, GROWTH_ON_BIAS, MOST_GROWTHS = 0.05, 1.5, 2  # below this p-value of a bias, K grows further
 PILOT_GAIN = 1.0  # nats in a pass and for each column, at which a fit that only chooses K stops
 QUICK_GAIN = 1 / 640  # the same in a fit for a test, times P·D²: later passes only fit noise, and add bias
 
@@ -146,19 +146,23 @@ class GaussianMixture(DensityModel):
             pilot.n_starts, pilot.tol = self.n_starts or 1, self.tol or PILOT_GAIN * events.shape[1] / n_train
             standard = pilot._standardized(events)
             pilot._accept(pilot._best_size(standard, weights, PILOT_PENALTY, most), 0, standard)
-        k, ratio, affordable = len(pilot.locations), n_test / n_train, int(most / (pilot._size(1) + 1))
-        wanted = 1 + round((k - 1) * MARGIN * (1 + ratio) ** GROWTH) + (ratio > 2)
-        fewest = min(2 + 2 * events.shape[1], affordable)  # a shape in each single column takes many to show any gain
-        if wanted < fewest and pilot._is_in_doubt(sample):
-            wanted = fewest
-        tuned.requested_components = k = max(k, min(wanted, affordable))
-        tuned.tol = self.tol or float(f"{QUICK_GAIN * pilot._size(k) * min(events.shape[1], 8) ** 2 / n_train:.1g}")
+        k, ratio, dimension = len(pilot.locations), n_test / n_train, events.shape[1]
+        affordable = max(k, int(most / (pilot._size(1) + 1)))
+        fewest = 2 + 2 * dimension  # a shape in each single column takes many components to show any gain
+        k = 1 + round((k - 1) * MARGIN * (1 + ratio) ** GROWTH) + (ratio > 2)
+        k = k if pilot.warp_table is None else max(k, fewest)
+        for growths_left in reversed(range(1 + MOST_GROWTHS)):
+            tuned.requested_components = k = min(k, affordable)
+            tuned.tol = self.tol or float(f"{QUICK_GAIN * pilot._size(k) * min(dimension, 8) ** 2 / n_train:.1g}")
+            if not growths_left or k == affordable or not copy.deepcopy(tuned)._shows_bias(sample):
+                break
+            k = max(round(k * GROWTH_ON_BIAS), fewest)
         return tuned
 
-    def _is_in_doubt(self, train: Sample) -> bool:
-        """Whether the events are no plain mixture of this size, by their warps or by a quick look at the bias."""
-        test = GoodnessOfFit(self, scan=True, kernels=Kernels(60), reference_size=4096)
-        return self.warp_table is not None or test.bias(train, train.weights).pvalue < DOUBTFUL
+    def _shows_bias(self, train: Sample) -> bool:
+        """When fitted to these events, in a quick look with few kernels."""
+        test = GoodnessOfFit(self.fit(train, train.weights), scan=True, kernels=Kernels(120))
+        return test.bias(train, train.weights).pvalue < DOUBTFUL
 
     def _fit(self, events: Tensor) -> None:
         self._fit_weighted(events, None)
