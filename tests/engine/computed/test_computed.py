@@ -160,3 +160,12 @@ def test_strays_are_allowed_what_a_coarse_reference_set_cannot_resolve():
     strays = Strays(model, model.reference(32, seed=0))
     count, log_pvalue = strays(Sample(torch.tensor(normal(200_000, 1))[:, None]))
     assert (count > 20, log_pvalue > -4) == (True, True)
+
+
+def test_events_just_past_an_inferred_edge_are_no_more_than_strays():
+    train, data = np.random.default_rng(0).uniform(size=(2, 1000, 3))
+    model = GaussianMixture(1, transform=True).fit(train)
+    data[:4, 0] = -0.04
+    count, log_pvalue = Strays(model, model.reference(2048, seed=0))(Sample(torch.tensor(data)))
+    assert model.log_prob(data[:4]).isinf().all()
+    assert (count >= 4, log_pvalue > -3) == (True, True)
