@@ -102,6 +102,8 @@ def test_a_generated_sample_in_the_command(run):
     assert result("out")["model"].items() >= {"columns": ["eta"], "n_train": 2000, "n_generated": 1000}.items()
     assert result("out")["worth"]["events"] > 100
     assert run("toys", "model_file=out/model.safetensors", "n_test=1000", *QUICK, "output=toys")[0] == 0
-    assert Path("toys/null.jsonl").read_text() == Path("out/null.jsonl").read_text()
+    saved = ("model_file=out/model.safetensors", "null_file=toys/null.jsonl", "data=obs.csv", "columns=[eta]")
+    assert run("validate", *saved, *QUICK, "output=counted")[0] == 0
+    assert (result("out")["calibration"], result("counted")["calibration"]) == ("computed", "bootstrap")
     assert "model.n_train=N" in run("validate", *generated[:2], "data=obs.csv")[2]
     assert "needs a density" in run("fit", *generated)[2]
