@@ -2,7 +2,7 @@
 
 python experiments/generated.py CASE MEASURE [trials] [JETS_FILE]
 
-CASE is a key of CASES. MEASURE is "t" (as in `goodness_of_fit`), "scan" (as in `validate`) or "worth".
+CASE is a key of CASES. MEASURE is "t" (as in `goodness_of_fit`), "scan" (with narrower kernels too) or "worth".
 """
 
 import sys
@@ -69,10 +69,8 @@ def trial(case, seed):
 
 
 def is_rejected(model, data, scan, seed):
-    if scan:
-        return uqgof.goodness_of_fit(model, data, scan=True, seed=seed).pvalue <= 0.05
-    # The toys are made one by one, since the first to reach the statistic settles it.
-    test = uqgof.GoodnessOfFit(model, n_toys=N_TOYS, seed=seed, n_jobs=1)
+    """The toys are made one by one, since the first to reach the statistic settles it."""
+    test = uqgof.GoodnessOfFit(model, calibration="bootstrap", scan=scan, n_toys=N_TOYS, seed=seed, n_jobs=1)
     observed = test.statistic(data)
     toys = (test.simulate(len(data), shard=index, n_shards=N_TOYS) for index in range(N_TOYS))
     return all(each.statistics[0] < observed for each in toys)

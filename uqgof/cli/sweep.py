@@ -31,7 +31,7 @@ FIGURES = (
 )
 FLAGS = (
     "is_upper_limit",
-    "is_extrapolated",
+    "significance_error",
     "is_inconclusive",
     "converged",
     "fit_converged",

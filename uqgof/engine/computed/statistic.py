@@ -35,7 +35,7 @@ SHARES = {"kernels": 0.77, "strays": 0.03, "sum": 0.2, "pulls": 0.1, "rate": 0.3
 EXCESS_SHARE = 0.8  # of a kernel's; the rest is for deficits
 N_DRAWS = 2000
 FEWEST_COUNTED = 50  # draws above T
-LAW_ERROR = 0.02  # of a significance, from the approximations in each pₘ
+LAW_ERROR = 0.1  # of a significance up to 5, and in proportion beyond: from the approximations in each pₘ
 
 
 class Outcome(NamedTuple):
@@ -88,7 +88,7 @@ class ComputedStatistic:
         if not math.isfinite(t := float(self.combined(parts))):
             raise ArithmeticError("the statistic is not finite")
         z, of_widened = null.significance(t), null.significance(self.combined(self.log_pvalues(widened) | counts))
-        error = math.hypot(z - of_widened, null.significance_error(t), LAW_ERROR * z)
+        error = math.hypot(z - of_widened, null.significance_error(t), LAW_ERROR * max(1, z / 5))
         tail = Tail(chi2.pvalue_from(null.log_pvalue(t)), error * normal_density(z), z, error, null.draws)
         named = {f"log_pvalue_of_{name}": value for name, value in parts.items()}
         evaluation = Evaluation(t, True, prediction.covariances.steps.shape[1], n_strays, 0, named, found.pulls)
