@@ -25,6 +25,14 @@ def short_tails():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def few_draws():
+    """The computed test needs fewer for the little that a test resolves."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("uqgof.engine.computed.statistic.N_DRAWS", 800)
+        yield
+
+
 @pytest.fixture(scope="session")
 def public_data():
     if "UQGOF_TEST_DATA" not in os.environ:
@@ -42,6 +50,7 @@ def small_constants(monkeypatch):
     """Lower the floors on sizes, which are set for real jobs and would be nearly all the work of a small one."""
     monkeypatch.setattr("uqgof.engine.features.MEAN_CHUNK", 2**13)
     monkeypatch.setattr("uqgof.engine.computed.prediction.MEAN_CHUNK", 2**13)
+    monkeypatch.setattr("uqgof.engine.computed.prediction.LEAST_REFERENCE_SIZE", 2**12)
     monkeypatch.setattr("uqgof.engine.nuisances.SIMULATED_EVENTS", 2**13)
     monkeypatch.setattr("uqgof.validation.localization.MODEL_EVENTS", (2**12, 2**21))
     monkeypatch.setattr("uqgof.validation.localization.N_KERNELS", 50)

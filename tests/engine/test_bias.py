@@ -25,7 +25,8 @@ def test_a_right_model_seldom_shows_a_bias():
     assert np.median(pvalues) < 0.8
 
 
-def test_weighted_events_get_the_horizon_of_their_density():
+def test_weighted_events_get_the_horizon_of_their_density(monkeypatch):
+    monkeypatch.setattr("uqgof.engine.computed.statistic.N_DRAWS", 2000)  # as outside the tests
     rng, options = np.random.default_rng(0), {"kernels": Kernels(30), "reference_size": 4096}
     broad, plain = rng.normal(0, 1.3, 20_000), stats.skewnorm.rvs(3, size=20_000, random_state=rng)
 
