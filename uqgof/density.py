@@ -4,11 +4,13 @@ import copy
 from abc import abstractmethod
 from typing import Self
 
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
 from uqgof import fisher
 from uqgof.data.events import EventsLike
+from uqgof.data.kinds import Kinds
 from uqgof.data.sample import as_sample
 from uqgof.errors import InputError, sample_size
 from uqgof.estimator import Estimator
@@ -75,9 +77,10 @@ class DensityModel(Estimator):
 
     # What it gets, beside the refits and the model file of an `Estimator`
 
-    def fit(self, train: EventsLike, sample_weight: EventsLike | None = None) -> Self:
-        """Fit to the training events and return the model."""
-        with self._fitting(as_sample(train, "the training sample", sample_weight)) as (events, weights):
+    def fit(self, train: EventsLike, sample_weight: EventsLike | None = None, *, kinds: Kinds | None = None) -> Self:
+        """Fit to the training events and return the model. `kinds` is as in `validate`."""
+        sample = as_sample(train, "the training sample", sample_weight).with_kinds(kinds)
+        with self._fitting(sample) as (events, weights):
             self._fit(events) if weights is None else self._fit_weighted(events, weights)
         return self
 
@@ -106,6 +109,10 @@ class DensityModel(Estimator):
         if events.shape != shape and (*events.shape, 1) != shape:
             raise InputError(f"{type(self).__name__}._sample gave shape {tuple(events.shape)} instead of {shape}")
         return as_sample(events, f"a sample of {type(self).__name__}").values
+
+    def sample_frame(self, n: int, seed: int | None = None) -> pd.DataFrame:
+        """As `sample`, with the columns' names, and with a category's text in place of its codes."""
+        return self.training_sample.as_frame(self.sample(n, seed))
 
     def scores(self, events: EventsLike) -> Tensor:
         return self._scores(self._checked(events))

@@ -160,7 +160,7 @@ def test_a_wild_value_leaves_the_bulk_described(k):
 def test_degenerate_columns_are_named(column, message):
     frame = pd.DataFrame({"x": normal(2000, 0), "y": normal(2000, 1)})
     with pytest.raises(InputError, match=message):
-        GaussianMixture().fit(frame.assign(odd=column(frame.x.to_numpy())))
+        GaussianMixture().fit(frame.assign(odd=column(frame.x.to_numpy())), kinds={"odd": "continuous"})
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_degenerate_columns_are_named(column, message):
         (np.empty((0, 2)), "at least 2"),
         ([[1.0, 2.0]], "at least 2"),
         (blobs(20, 0), "n_components=3 or fewer"),
-        (np.tile(blobs(12, 0), (50, 1)), "distinct"),
+        (np.tile(blobs(60, 0), (5, 1)), "distinct"),
         (blobs(100, 0).T, "events are rows"),
     ],
 )
@@ -180,9 +180,10 @@ def test_too_few_events_are_refused_with_advice(events, message):
 
 def test_real_columns_with_atoms_and_outliers(public_data):
     frame = uqgof.read_events(public_data / "cms/Zmumu_Run2011A.csv", ["iso1", "Q1", "dxy2", "eta2"])
-    for name in ("iso1", "Q1"):
-        with pytest.raises(InputError, match=name):
-            GaussianMixture().fit(frame[[name, "eta2"]])
+    drawn = GaussianMixture(3, n_starts=1).fit(frame[["iso1", "Q1"]]).sample_frame(20_000, seed=0)
+    assert set(drawn.Q1) == {-1, 1}
+    assert drawn.iso1.min() == 0
+    assert (drawn.iso1 == 0).mean() == pytest.approx((frame.iso1 == 0).mean(), abs=0.015)
     model = GaussianMixture().fit(frame[["dxy2"]])
     assert stats.ks_2samp(model.sample(20_000, seed=0)[:, 0].cpu(), frame.dxy2).statistic < 0.02
 

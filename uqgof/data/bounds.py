@@ -6,9 +6,11 @@ from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from uqgof.data.events import by_column, column_label
+from uqgof.data.kinds import Kind
 from uqgof.data.sample import Sample
 from uqgof.errors import InputError
 
@@ -16,6 +18,7 @@ Pair: TypeAlias = list[float | None]
 Bounds: TypeAlias = dict[str, Pair] | list[Pair]  # by name or index; or for each column, or one for all
 
 LEAST_EVENTS = 200
+GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 PADDING_EVENTS = 8  # one clean event in 2⁸ N_train then falls beyond a flat edge
 
 
@@ -50,20 +53,41 @@ def _closed(pair: Pair) -> tuple[float, float]:
 
 
 def edges_of(events: Sample, bounds: Bounds | None, infer: bool) -> list[Edges]:
-    """Each column's edges: the given ones, which the events must respect, and with `infer` others that they show."""
+    """Those of each continuum: the given ones, which the events must respect; with `infer`, any that they show."""
     edges = []
     for index, pair in enumerate(_by_column({} if bounds is None else bounds, events)):
-        column, (low, high) = events.values[:, index], _closed(pair)
-        if len(outside := ((column < low) | (column > high)).nonzero()):
+        column, kind, (low, high) = events.values[:, index], events.kinds[index], _closed(pair)
+        is_regular = kind.beside_spikes(column)
+        if len(outside := (((column < low) | (column > high)) & is_regular).nonzero()):
             row = int(outside[0])
             raise InputError(
                 f"column {column_label(events.columns, index)} of the training sample is {float(column[row])} in "
                 f"row {row + 1}, outside its bounds {low:g} to {high:g}"
             )
-        low, low_pad = _lower_edge(column) if infer and low == -math.inf else (low, 0.0)
-        mirrored, high_pad = _lower_edge(-column) if infer and high == math.inf else (-high, 0.0)
+        (low, low_pad), (mirrored, high_pad) = (
+            _side(sign * column[is_regular], kind, sign, sign * bound, infer) for sign, bound in ((1, low), (-1, high))
+        )
         edges.append(Edges(low, -mirrored, low_pad, high_pad))
     return edges
+
+
+def _side(column: Tensor, kind: Kind, sign: int, given: float, infer: bool) -> tuple[float, float]:
+    """The lower edge and its pad, of a column that was multiplied by `sign`."""
+    if kind.levels or not len(column):
+        return -math.inf, 0.0
+    least, edge, pad = float(column.min()), given, 0.0
+    if kind.period:
+        edge = max(edge, min(sign * kind.period[sign < 0], least))
+    elif infer and edge == -math.inf:
+        smear = (torch.arange(len(column), device=column.device).double() * GOLDEN_RATIO) % 1 - 0.5
+        edge, pad = _lower_edge(column + kind.step * smear if kind.step else column)
+        # A spike just beyond the other values is where they end, and no count is negative
+        ends = [sign * each + kind.step for each in kind.spikes] + [0.0] * (kind.name == "count" and sign > 0)
+        if near := [each for each in ends if max(edge, least - float(column.std())) < each <= least]:
+            edge, pad = max(near), 0.0
+    if kind.step and math.isfinite(edge):  # it lies between two cells
+        return least - kind.step * (max(0, math.floor((least - edge) / kind.step + 0.01)) + 0.5), 0.0
+    return edge, pad
 
 
 def _by_column(bounds: Bounds, events: Sample) -> list[Pair]:

@@ -12,25 +12,26 @@ LEAST_REPEATS = 10
 PROBE_EVENTS = 4096
 
 
-def refuse_degenerate_columns(standard: Tensor, columns: Columns, model: str) -> None:
-    """Refuse too many columns, a column dominated by one value, and columns that follow from one another."""
+def refuse_degenerate_columns(standard: Tensor, columns: Columns, model: str, among: list[int] | None = None) -> None:
+    """Refuse too many columns; and `among` some or all, one dominated by one value, and any that follow from others."""
     if standard.shape[1] > MAX_DIMENSION:
         raise InputError(
             f"{model} takes at most {MAX_DIMENSION} columns, not {standard.shape[1]:,}; "
             "choose fewer or reduce them with `uqgof embed`, and check that the events are rows"
         )
-    probe = standard[:: max(1, len(standard) // PROBE_EVENTS)]
-    for index, column in enumerate(probe.T):
+    among = [*range(standard.shape[1])] if among is None else among
+    probe = standard[:: max(1, len(standard) // PROBE_EVENTS), among]
+    for index, column in zip(among, probe.T, strict=True):
         repeats = int(column.unique(return_counts=True)[1].max())
         if repeats >= max(LEAST_REPEATS, MAX_REPEATED_SHARE * len(probe)):
             raise _not_continuous(columns, index, repeats / len(probe), model)
-    bulk = probe[probe.abs().amax(1) < 100]  # one wild row would make all columns look alike
-    if standard.shape[1] > 1 and len(bulk) > standard.shape[1]:
+    bulk = probe[(probe.abs() < 100).all(1)]  # one wild row would make all columns look alike
+    if 1 < len(among) < len(bulk):
         # In whole spreads, any two far clusters would look like a line.
         _, widths, directions = torch.linalg.svd((bulk - bulk.mean(0)) / local_spreads(probe), full_matrices=False)
         if widths[-1] ** 2 < 1e-9 * len(bulk):
             involved = (directions[-1].abs() > 1e-3).nonzero().flatten().tolist()
-            labels = ", ".join(column_label(columns, index) for index in involved)
+            labels = ", ".join(column_label(columns, among[place]) for place in involved)
             raise InputError(f"columns {labels} are identical or linearly dependent; leave one out")
 
 
@@ -59,5 +60,5 @@ def refuse_collapse(
 def _not_continuous(columns: Columns, index: int, share: float, model: str) -> InputError:
     return InputError(
         f"column {column_label(columns, index)} is not continuous: {100 * share:.2g}% of its events share one value, "
-        f"on which {model} collapses; leave out the column or those events, or smear rounded values"
+        f"on which {model} collapses; the default model takes it if it is found or stated to be of another kind"
     )

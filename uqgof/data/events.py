@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
+from uqgof.data.kinds import MOST_CATEGORIES, Kind
 from uqgof.data.names import find_column
 from uqgof.errors import InputError
 
@@ -15,6 +17,8 @@ EventsLike: TypeAlias = Any  # an array, tensor, list or data frame of shape (N,
 Columns: TypeAlias = tuple[str, ...] | None
 Positions: TypeAlias = tuple[int, ...] | None  # the numbers of columns that have no names, as in their file
 T = TypeVar("T")
+
+MOST_TEXTS = 2 * MOST_CATEGORIES  # the data may show values that the training sample does not
 
 
 def by_column(given: Mapping[Any, T], columns: Columns, dimension: int, positions: Positions) -> dict[int, T]:
@@ -69,6 +73,30 @@ def as_numbers(given: EventsLike, role: str, columns: Columns = None) -> Tensor:
 
 def _holds_numbers(column: np.ndarray) -> bool:
     return all(isinstance(value, int | float | np.integer | np.floating) for value in column)
+
+
+def with_text_coded(events: EventsLike, role: str) -> tuple[EventsLike, dict[int, Kind]]:
+    """A data frame with numbers for its text, and the kinds that its types state. Anything else is left as it is."""
+    if getattr(events, "ndim", 0) == 1 and hasattr(events, "to_frame"):
+        events = events.to_frame()
+    if not isinstance(events, pd.DataFrame) or all(each.kind in "fiu" for each in events.dtypes):
+        return events, {}
+    coded, stated = events.copy(deep=False), {}
+    for index, (name, column) in enumerate(events.items()):
+        plain = column.astype(object).infer_objects() if column.dtype.kind == "O" else column
+        if pd.api.types.infer_dtype(plain) == "string":
+            codes, labels = pd.factorize(plain.str.strip(), sort=True)
+            if len(labels) > MOST_TEXTS:
+                raise InputError(
+                    f"column {name!r} of {role} is free text: a category has at most {MOST_CATEGORIES} values, "
+                    f"and it has {len(labels):,}; leave it out"
+                )
+            coded.isetitem(index, np.where(codes < 0, np.nan, codes))
+            stated[index] = Kind("category", labels=tuple(labels))
+        elif plain.dtype.kind == "b" or (column.dtype == "category" and plain.dtype.kind in "fiu"):
+            coded.isetitem(index, plain.to_numpy(float, na_value=np.nan))
+            stated[index] = Kind("flag" if plain.dtype.kind == "b" else "category")
+    return coded, stated
 
 
 def labels_of(events: EventsLike, role: str) -> tuple[Columns, Positions]:

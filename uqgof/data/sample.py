@@ -1,13 +1,26 @@
 """The one checked type in which events travel: their values, their columns' names and their weights."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import torch
 from torch import Tensor
 
-from uqgof.data.events import Columns, EventsLike, Positions, as_numbers, by_row, column_label, labels_of
+from uqgof.data.detection import kinds_of
+from uqgof.data.events import (
+    Columns,
+    EventsLike,
+    Positions,
+    as_numbers,
+    by_column,
+    by_row,
+    column_label,
+    labels_of,
+    with_text_coded,
+)
+from uqgof.data.kinds import Kind, Kinds
 from uqgof.data.names import find_column
 from uqgof.data.weights import WeightVariance, as_weights, shares_and_variance
 from uqgof.errors import MAX_COLUMNS, InputError
@@ -21,6 +34,8 @@ class Sample:
     encoder: str | None = None  # a digest of the embedding that made the values
     weights: Tensor | None = None  # (N,), as given
     role: str = "the events"  # what a message calls them
+    stated: Mapping[int, Kind] = field(default_factory=dict)  # by the user, or by a column's type
+    known_kinds: tuple[Kind, ...] | None = None  # of the training sample to which these events belong
 
     @classmethod
     def simulated(cls, values: Tensor, shares: Tensor | None, variance: WeightVariance | None) -> Self:
@@ -31,6 +46,28 @@ class Sample:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @cached_property
+    def kinds(self) -> tuple[Kind, ...]:
+        """For each column."""
+        return self.known_kinds or kinds_of(self.values, self.stated, self.columns)
+
+    def with_kinds(self, kinds: Kinds | None) -> Self:
+        """With what a user states of some columns."""
+        if kinds is None:
+            return self
+        if not isinstance(kinds, Mapping):
+            raise InputError(f"kinds must map columns to their kinds, as in {{'phi': 'periodic'}}, not {kinds!r}")
+        try:
+            given = by_column(kinds, self.columns, self.values.shape[1], self.positions)
+            stated = {place: Kind.stated(each) for place, each in given.items()}
+        except InputError as error:
+            raise InputError(f"kinds: {error}") from None
+        texts = {place: kind for place, kind in self.stated.items() if kind.labels}
+        if wrong := [place for place in texts if stated.get(place, Kind("flag")).name not in ("flag", "category")]:
+            raise InputError(f"kinds: column {column_label(self.columns, wrong[0])} holds text, so it is a category")
+        stated |= {place: replace(stated.get(place, kind), labels=kind.labels) for place, kind in texts.items()}
+        return replace(self, stated={**self.stated, **stated}, known_kinds=None)
 
     def rows(self, chosen: Tensor) -> Self:
         chosen = chosen.to(self.values.device)
@@ -45,19 +82,26 @@ class Sample:
         return self if self.weights is None or self.weights.all() else self.rows(self.weights != 0)
 
     def in_order(self, columns: Columns, dimension: int, positions: Positions = None) -> Tensor:
-        """The values, matched to a model's columns: by name or number where both sides have the same, else by place."""
+        """The values, matched to some columns. They must be numbers, since each sample has its own codes for text."""
+        if texts := [column_label(self.columns, place) for place, kind in self.stated.items() if kind.labels]:
+            raise InputError(f"column {', '.join(texts)} of {self.role} must hold a real number in every row")
+        order = self.order_for(columns, dimension, positions)
+        return self.values if order == sorted(order) else self.values[:, order]
+
+    def order_for(self, columns: Columns, dimension: int, positions: Positions = None) -> list[int]:
+        """The place here of each of those: by name or number where both sides have the same, else in order."""
         if columns and self.columns and columns != self.columns:
             order = [find_column(name, self.columns) for name in columns]
             if len(order) != len(self.columns) or set(order) != set(range(len(order))):
                 raise InputError(
                     f"the training sample has the columns {list(columns)}, but the data have {list(self.columns)}"
                 )
-            return self.values[:, order]
+            return cast(list[int], order)
         if self.values.shape[1] != dimension:
             raise InputError(f"the training sample has {dimension} column(s), but the data have {self.values.shape[1]}")
         if positions and self.positions and positions != self.positions and set(positions) == set(self.positions):
-            return self.values[:, [self.positions.index(each) for each in positions]]
-        return self.values
+            return [self.positions.index(each) for each in positions]
+        return [*range(dimension)]
 
     @property
     def weights_or_ones(self) -> Tensor:
@@ -116,7 +160,8 @@ def as_sample(
 
 def _checked(events: EventsLike, role: str) -> Sample:
     columns, positions = labels_of(events, role)
-    values = as_numbers(events, role, columns)
+    coded, stated = with_text_coded(events, role)
+    values = as_numbers(coded, role, columns)
     if values.ndim == 1:
         values = values[:, None]
     if values.ndim != 2 or values.shape[1] == 0:
@@ -128,6 +173,5 @@ def _checked(events: EventsLike, role: str) -> Sample:
         raise InputError(
             f"column {column_label(columns, column)} of {role} is {values[row, column]} in row {row + 1} (index {row})"
         )
-    return Sample(
-        values, columns, positions, events.attrs.get("encoder") if hasattr(events, "loc") else None, role=role
-    )
+    encoder = events.attrs.get("encoder") if hasattr(events, "loc") else None
+    return Sample(values, columns, positions, encoder, role=role, stated=stated)

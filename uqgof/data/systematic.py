@@ -9,6 +9,7 @@ from torch import Tensor
 
 from uqgof.data.bounds import edges_of
 from uqgof.data.events import EventsLike, as_numbers, by_column, by_row
+from uqgof.data.kinds import Kind
 from uqgof.data.sample import Sample, as_sample
 from uqgof.data.training import TrainingSample
 from uqgof.errors import InputError
@@ -94,19 +95,34 @@ class Systematic:
 
     def _moved(self, events: Tensor, nu: float, training: TrainingSample) -> Tensor:
         if self.transform is None:
+            for change in (self.scale, self.shift):
+                _refuse_to_move_levels(change, training)
             scale, shift = (_by_column(each, training).to(events) for each in (self.scale, self.shift))
             moved = events * (1 + nu * scale) + nu * shift
+            for index, kind in training.special.items():
+                moved[:, index] = _as_its_kind_allows(kind, events[:, index], moved[:, index])
         else:
             output = self.transform(training.for_function(events), nu)
             moved = training.align(output, "the transformed events").to(events)
         inferred = edges_of(training.labelled(events), None, infer=True)
-        for name, column, edges in zip(training.names, moved.T, inferred, strict=True):
-            if ((column < edges.low) | (column > edges.high)).double().mean() > MOST_EVENTS_ACROSS_AN_EDGE:
+        for name, kind, column, edges in zip(training.names, training.kinds, moved.T, inferred, strict=True):
+            is_across = ((column < edges.low) | (column > edges.high)) & kind.beside_spikes(column)
+            if is_across.double().mean() > MOST_EVENTS_ACROSS_AN_EDGE:
                 raise InputError(
                     f"it moves events across a hard edge of {name!r}, and those that would come in are unknown; "
                     "give up and down samples that were varied before the cut"
                 )
         return moved
+
+
+def _as_its_kind_allows(kind: Kind, before: Tensor, after: Tensor) -> Tensor:
+    """Spikes, flags, categories and small counts stay as they are, and an angle goes round."""
+    if kind.levels:
+        return before
+    if kind.period:
+        low, high = kind.period
+        after = after.where(after == before, low + (after - low) % (high - low))
+    return after.where(kind.beside_spikes(before), before)
 
 
 def checked_systematics(given: object) -> dict[str, Systematic]:
@@ -123,6 +139,16 @@ def naming(name: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"systematic {name!r}: {error}") from error
+
+
+def _refuse_to_move_levels(change: Any, training: TrainingSample) -> None:
+    """One number for all columns passes over those with levels, unless they are all that there is."""
+    changes, has_levels = _by_column(change, training), [bool(kind.levels) for kind in training.kinds]
+    if len(changes) == 1 and not all(has_levels):
+        return
+    for name, each, is_fixed in zip(training.names, changes.expand(len(has_levels)), has_levels, strict=True):
+        if each and is_fixed:
+            raise InputError(f"{name!r} takes only a few values, so it cannot be moved; give varied samples or weights")
 
 
 def _by_column(change: Any, training: TrainingSample) -> Tensor:

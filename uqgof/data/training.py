@@ -1,7 +1,8 @@
 """What a fitted model remembers of its training sample: its size, columns and scales, and a fingerprint."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +10,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from uqgof.data.events import Columns, EventsLike, Positions, column_label
+from uqgof.data.events import MOST_TEXTS, Columns, EventsLike, Positions, column_label
 from uqgof.data.hashes import row_hashes
+from uqgof.data.kinds import MOST_CATEGORIES, Kind
 from uqgof.data.sample import Sample, as_sample
 from uqgof.data.weights import WeightVariance
 from uqgof.errors import InputError
@@ -37,6 +39,8 @@ class TrainingSample:
     positions: Positions = None
     coarse_fingerprint: Tensor | None = None  # which survives rounding
     encoder: str | None = None
+    special: Mapping[int, Kind] = field(default_factory=dict)  # the kinds of the columns that are not plain
+    stated: Mapping[int, Kind] = field(default_factory=dict)
 
     @classmethod
     def of(cls, train: Sample) -> Self:
@@ -48,16 +52,21 @@ class TrainingSample:
                 f"the training sample has {len(values):,} events of {values.shape[1]:,} columns; "
                 "check that the events are rows"
             )
-        if constant := (values.amin(0) == values.amax(0)).nonzero().flatten().tolist():
-            labels = ", ".join(column_label(train.columns, index) for index in constant)
-            raise InputError(f"column {labels} of the training sample is constant; leave it out")
-        center, spread = center_and_spread(values, train.shares)
+        _refuse_useless_columns(train)
+        special = {index: kind for index, kind in enumerate(train.kinds) if not kind.is_plain}
+        (center, spread), resolution = center_and_spread(values, train.shares), _resolution(values)
+        for index, kind in special.items():
+            center[index], spread[index] = _beside_spikes(values[:, index], kind, train.shares)
+            resolution[index] = 0 if kind.levels else kind.step or resolution[index]
         exact, coarse = fingerprint(values), coarse_fingerprint(values, center, spread)
         facts = len(values), train.columns, variance is not None, center, spread
-        return cls(*facts, exact, variance, _resolution(values), train.positions, coarse, train.encoder)
+        return cls(*facts, exact, variance, resolution, train.positions, coarse, train.encoder, special, train.stated)
 
     def stored(self) -> Section:
         facts = {name: getattr(self, name) for name in ("size", "columns", "weighted", "positions", "encoder")}
+        for name in ("special", "stated"):
+            if kinds := getattr(self, name):
+                facts[name] = {index: asdict(kind) for index, kind in kinds.items()}
         tensors = {
             f"training/{name}": getattr(self, name) for name in ("center", "spread", "fingerprint", "resolution")
         }
@@ -73,14 +82,23 @@ class TrainingSample:
         facts: dict[str, Any] = {
             name: tuple(each) if isinstance(each, list) else each for name, each in section.facts.items()
         }
+        for name in facts.keys() & {"special", "stated"}:
+            facts[name] = {int(index): Kind.restored(fields) for index, fields in facts[name].items()}
         weights, coarse = under("weights/", section.tensors), section.tensors.get("coarse_fingerprint")
         facts |= under("training/", section.tensors)
         return cls(**facts, weight_variance=WeightVariance(**weights) if weights else None, coarse_fingerprint=coarse)
 
     def for_function(self, values: Tensor) -> Any:
         """A copy of events for a user's function: a data frame if the columns have names, and else an array."""
-        array = values.cpu().numpy().copy()
-        return pd.DataFrame(array, columns=self.columns) if self.columns else array
+        return self.as_frame(values) if self.columns else values.cpu().numpy().copy()
+
+    def as_frame(self, values: Tensor) -> pd.DataFrame:
+        """A copy of events, with the columns' names, and with text in place of its codes."""
+        return frame_of(values, self.names, self.kinds)
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return tuple(self.special.get(index, Kind()) for index in range(self.dimension))
 
     @property
     def effective_size(self) -> float:
@@ -100,18 +118,31 @@ class TrainingSample:
 
     def align(self, events: EventsLike, role: str = "the events") -> Tensor:
         """Checked events with their columns in the training sample's order."""
-        given = as_sample(events, role)
-        if self.encoder and given.encoder not in (None, self.encoder):
-            raise InputError(f"{role} and the training sample were embedded by different encoders")
-        return given.in_order(self.columns, self.dimension, self.positions)
+        return self.aligned(replace(as_sample(events, role), role=role)).values
 
     def aligned(self, sample: Sample) -> Sample:
-        """As `align`, with the sample's weights."""
-        return replace(self.labelled(self.align(sample, sample.role), sample.weights), role=sample.role)
+        """With the training sample's columns, kinds and codes for text. New text gets further codes."""
+        if self.encoder and sample.encoder not in (None, self.encoder):
+            raise InputError(f"{sample.role} and the training sample were embedded by different encoders")
+        order = sample.order_for(self.columns, self.dimension, self.positions)
+        values = sample.values if order == sorted(order) else sample.values[:, order]
+        stated, special = dict(self.stated), dict(self.special)
+        for index in {*self.stated, *map(order.index, sample.stated)}:
+            known, own = stated.get(index, Kind()).labels, sample.stated.get(order[index], Kind()).labels
+            codes = values[:, index]  # as which a model's sample has its text
+            if (own and not known) or (known and not own and (codes != codes.round().clamp(0, 2 * MOST_TEXTS)).any()):
+                label = column_label(self.columns, index)
+                raise InputError(f"column {label} holds text in only one of {sample.role} and the training sample")
+            if own and own != known:
+                labels, values = tuple(dict.fromkeys(known + own)), values.clone()
+                values[:, index] = values.new_tensor([*map(labels.index, own)])[codes.long()]
+                stated[index], special[index] = (replace(each[index], labels=labels) for each in (stated, special))
+        return replace(replace(self, stated=stated, special=special).labelled(values, sample.weights), role=sample.role)
 
     def labelled(self, values: Tensor, weights: Tensor | None = None) -> Sample:
-        """Values that are in the training sample's order, with its columns' names or numbers."""
-        return Sample(values, self.columns, self.positions, self.encoder, weights)
+        """Values that are in the training sample's order, with its columns' names or numbers, and their kinds."""
+        kinds: dict[str, Any] = {"stated": self.stated, "known_kinds": self.kinds}
+        return Sample(values, self.columns, self.positions, self.encoder, weights, **kinds)
 
     def matches(self, events: EventsLike) -> bool:
         """Are these the training events, in any order?"""
@@ -137,6 +168,41 @@ class TrainingSample:
                 f"about {share:.0%} of the data are events of the training sample; the test needs independent events"
             )
         return data
+
+
+def frame_of(values: Tensor, names: tuple[str, ...], kinds: tuple[Kind, ...]) -> pd.DataFrame:
+    frame = pd.DataFrame(values.cpu().numpy().copy(), columns=list(names))
+    for name, kind in zip(names, kinds, strict=True):
+        if kind.labels:
+            frame[name] = np.array(kind.labels, object)[frame[name].to_numpy(int)]
+    return frame
+
+
+def _refuse_useless_columns(train: Sample) -> None:
+    constant = (train.values.amin(0) == train.values.amax(0)).nonzero().flatten().tolist()
+    kinds = dict(enumerate(train.known_kinds or ())) | {**train.stated}  # a toy may miss the one rare value
+    may_be = {
+        index for index, kind in kinds.items() if kind.name == "flag" or (train.known_kinds and not kind.is_plain)
+    }
+    if labels := [column_label(train.columns, index) for index in constant if index not in may_be]:
+        raise InputError(
+            f"column {', '.join(labels)} of the training sample is constant; leave it out, or state that it is a flag"
+        )
+    for index, kind in train.stated.items():
+        if len(kind.labels) > MOST_CATEGORIES and not train.known_kinds:
+            raise InputError(
+                f"column {column_label(train.columns, index)} of the training sample is free text: a category has at "
+                f"most {MOST_CATEGORIES} values, and it has {len(kind.labels)}; leave it out"
+            )
+
+
+def _beside_spikes(column: Tensor, kind: Kind, shares: Tensor | None) -> tuple[float, float]:
+    """A center and a spread that a marker does not sway."""
+    kept = kind.beside_spikes(column) & (True if shares is None else shares > 0)
+    if kept.sum() < 2:  # as in a toy
+        kept = torch.ones_like(kept)
+    center, spread = center_and_spread(column[kept, None], None if shares is None else shares[kept])
+    return float(center), float(spread) or 1.0
 
 
 def _shared(train: Tensor, data: Tensor) -> float:

@@ -10,6 +10,7 @@ import pandas as pd
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from uqgof.data.kinds import Kind
 from uqgof.null_model import NullModel
 
 Rows = list[tuple[str, str]]
@@ -38,10 +39,22 @@ def model_rows(model: NullModel) -> Rows:
     rows = [
         ("Model", f"{model.label}, {model.n_parameters:,} parameters" if model.n_parameters else model.label),
         ("Columns", ", ".join(training.columns or ()) or f"{training.dimension}, unnamed"),
+        *kind_rows(training.names, training.kinds),
         *(("Warped", _warp(name, **each)) for name, each in model.describe().get("warped_columns", {}).items()),
         ("Training", events(training.size, training.effective_size)),
     ]
     return rows if model.converged else [*rows, ("Warning", "The fit did not converge.")]
+
+
+def kind_rows(names: Sequence[str], kinds: Sequence[Kind]) -> Rows:
+    """For the columns that are not plain. Those of one kind share a line."""
+    alike: dict[str, list[str]] = {}
+    for name, kind in zip(names, kinds, strict=True):
+        if not kind.is_plain:
+            alike.setdefault(str(kind), []).append(name)
+    lines = [f"{listed_briefly(columns)}: {kind}" for kind, columns in alike.items()]
+    lines = lines if len(lines) <= MOST_LISTED else [*lines[:MOST_LISTED], f"and {len(lines) - MOST_LISTED:,} more"]
+    return [("" if number else "Kinds", line) for number, line in enumerate(lines)]
 
 
 def events(n: int, effective: float) -> str:
@@ -58,6 +71,18 @@ def interval(low: float, high: float) -> str:
     scale = max(abs(low), abs(high))
     digits = min(15, 3 + max(0, round(math.log10(scale / (high - low))))) if high > low else 6
     return f"{low:.{digits}g} to {high:.{digits}g}" if high > low else f"{low:.{digits}g}"
+
+
+def values_between(kind: Kind, low: float, high: float) -> str:
+    """Those of a column from `low` to `high`, as its kind has them."""
+    if low > high:
+        return f"{low:.4g} to {high:.4g} across the ends of its period" if kind.period else "none"
+    if kind.name in ("flag", "category"):
+        known = range(len(kind.labels)) or kind.atoms
+        return kind.listed(tuple(sorted({low, high, *(each for each in known if low < each < high)})), "or")
+    if low < high and low in kind.spikes and high not in kind.spikes:
+        return f"{kind.text(low)} or up to {high:.4g}"
+    return interval(low, high)
 
 
 def _warp(name: str, low: float | None, high: float | None, heavy_tail: bool, skewed: bool = False) -> str:

@@ -20,6 +20,7 @@ from uqgof.engine.kernel_basis import KernelBasis
 from uqgof.errors import InputError
 from uqgof.testing.fault import ALARM, ModelFault
 from uqgof.testing.proposal import Proposal
+from uqgof.testing.unfolding import Unfolding
 
 PROPOSAL_EVENTS = 8192
 PRECISE_ENOUGH = 0.002
@@ -51,11 +52,14 @@ class Bridge:
         self._model, self._name = model, type(model).__name__
         pilot = model.sample(PROPOSAL_EVENTS, next_seed())
         self._own_log_prob(pilot)
+        self._unfolding = Unfolding(model.training_sample, pilot)
+        pilot = self._unfolding.unfolded(pilot)
         if (pilot.amin(0) == pilot.amax(0)).any():
             raise ModelFault(f"the sampler of {self._name} gives a constant column, which no density has")
         training = training[torch.randperm(len(training), device=training.device)[: PROPOSAL_EVENTS // 4]]
-        self._proposal = Proposal(torch.cat([pilot, training[log_prob_or_outside(model, training).isfinite()]]))
-        probe = self._proposal.sample(PROPOSAL_EVENTS, next_seed())
+        training = self._unfolding.unfolded(training[log_prob_or_outside(model, training).isfinite()])
+        self._proposal = Proposal(torch.cat([pilot, training]))
+        probe, _ = self._unfolding.folded(self._proposal.sample(PROPOSAL_EVENTS, next_seed()))
         try:
             model.log_prob(probe)
         except InputError:
@@ -100,10 +104,11 @@ class Bridge:
         return values
 
     def _round(self, sample: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Events, log(p / q), and whether they are the model's."""
+        """Unfolded events, log(p / q), and whether they are the model's."""
         others = self._proposal.sample(len(sample), next_seed())
-        events = torch.cat([sample, others])
-        log_p = torch.cat([self._own_log_prob(sample), log_prob_or_outside(self._model, others)])
+        events = torch.cat([self._unfolding.unfolded(sample), others])
+        folded, gains = self._unfolding.folded(events)
+        log_p = gains + torch.cat([self._own_log_prob(sample), log_prob_or_outside(self._model, folded[len(sample) :])])
         is_own = torch.arange(len(events), device=events.device) < len(sample)
         return events, (log_p - self._proposal.log_prob(events)).nan_to_num(-math.inf), is_own.double()
 
@@ -143,7 +148,7 @@ class Bridge:
             places = torch.randint(len(z), (PLACES,), device=z.device)
             for place in places:
                 kernel = KernelBasis(z[place, None], z.new_full(z.shape[1:], width * math.sqrt(z.shape[1])))
-                yield f"near {_as_text(self._events[place])}", kernel(z)[0]
+                yield f"near {_as_text(self._unfolding.folded(self._events[place, None])[0][0])}", kernel(z)[0]
 
 
 def _as_text(event: Tensor) -> str:

@@ -78,8 +78,9 @@ def _check_seeding(model: DensityModel) -> None:
 
 
 def _check_order(model: DensityModel, sample: Tensor) -> None:
-    above = (sample > sample.median(0).values).double() * 2 - 1
-    if ((above[1:] * above[:-1]).sum(0).abs() > ALARM * math.sqrt(len(sample))).any():
+    above = (sample > sample.median(0).values).double()
+    above -= above.mean(0)  # ties at the median leave fewer than half above it
+    if ((above[1:] * above[:-1]).sum(0).abs() > ALARM * (above.var(0) * math.sqrt(len(sample)) + 1)).any():
         raise ModelFault(
             f"the sampler of {type(model).__name__} gives events that resemble their neighbours; "
             "they must be independent and in random order, not a chain or sorted by component"

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from uqgof.data.events import EventsLike
+from uqgof.data.kinds import Kinds
 from uqgof.data.sample import Sample, as_sample
 from uqgof.data.systematic import Systematic, checked_systematics
 from uqgof.data.training import TrainingSample
@@ -40,6 +41,7 @@ def compare_samples(
     *,
     train_weight: EventsLike | None = None,
     data_weight: EventsLike | None = None,
+    kinds: Kinds | None = None,
     systematics: Mapping[str, Systematic] | None = None,
     expected: Expected | None = None,
     n_permutations: int = PERMUTATIONS,
@@ -49,7 +51,8 @@ def compare_samples(
 ) -> SampleComparison:
     """Test whether two samples come from one distribution, with no model, and rank what differs.
 
-    It is a permutation test, exact without weights, systematics and an expected number. Those are as in `validate`.
+    It is a permutation test, exact without weights, systematics and an expected number. Those and `kinds` are as in
+    `validate`.
 
     Args:
         n_permutations: The p-value is counted among them. If fewer than 10 reach the statistic, it is computed.
@@ -63,7 +66,7 @@ def compare_samples(
     n_permutations = whole_number("n_permutations", n_permutations, 9, MOST_PERMUTATIONS)
     least = MIN_PVALUE if min_pvalue is None else positive_number("min_pvalue", min_pvalue, below=1)
     seed, device = whole_number("seed", seed, least=0), choose_device(device)
-    nominal = as_sample(train, "the training sample", train_weight, "train_weight")
+    nominal = as_sample(train, "the training sample", train_weight, "train_weight").with_kinds(kinds)
     training = TrainingSample.of(replace(nominal, weights=None))
     tested = training.aligned(as_sample(data, "the data", data_weight, "data_weight"))
     training.independent(tested)
@@ -127,8 +130,8 @@ def compare(
         pulls=pulls,
         null_distribution=tail.null,
         names=tuple(names),
-        train=train,
-        data=data,
+        train=replace(train, known_kinds=pool.kinds),
+        data=replace(data, known_kinds=pool.kinds),
     )
 
 

@@ -73,6 +73,7 @@ class SampleComparison(JobResult):
                 for n, (name, pull) in enumerate(self.pulls.items())
             ),
             ("Columns", terminal.listed_briefly(self.names)),
+            *terminal.kind_rows(self.names, self.data.kinds),
             ("Training", terminal.events(len(self.train), effective_size(self.train))),
             ("Data", terminal.events(len(self.data), effective_size(self.data))),
         ]

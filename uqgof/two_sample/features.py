@@ -14,7 +14,7 @@ from uqgof.engine.kernel_basis import KernelBasis
 from uqgof.numerics import kmeans
 from uqgof.two_sample.pool import PROBE_EVENTS, Pool
 
-Kind = Literal["shift", "width", "correlation", "local"]
+Effect = Literal["shift", "width", "correlation", "local"]
 Box = dict[int, tuple[float, float]]  # limits on some views
 
 COLUMN_WIDTHS = (1.0, 0.4, 0.16, 0.07)
@@ -33,7 +33,7 @@ HALF_WIDTH = 1.5  # in kernel widths: about the box that best counts a peak of t
 class Family(ABC):
     """`alone` and `together` are its shares of the false alarms: for its single features, and for their sum."""
 
-    kind: Kind
+    kind: Effect
     alone: float
     together: float
     views: Tensor  # (J, k): those that each feature sees
@@ -118,29 +118,34 @@ class JointKernels(Bumps):
 
 def all_families(pool: Pool) -> list[Family]:
     """Their shares were set by hand, so that no kind of difference is neglected."""
-    pairs = _pairs_by_correlation(pool.covariance)
-    linear = torch.arange(pool.dimension + len(pool.residuals), device="cpu")[:, None]
-    columns = np.flatnonzero(~pool.is_flag).tolist()  # a flag's mean says all about it
+    varied = [view for view, each in pool.quantities.items() if not each.has_two_values]
+    linear, squared = (
+        torch.tensor([*each, *pool.residuals], dtype=torch.long, device="cpu")[:, None]
+        for each in (pool.quantities, varied)
+    )
+    # The shares of a flag or of a text say all about it
+    columns = [index for index, kind in enumerate(pool.kinds) if not (kind.labels or 0 < len(kind.levels) <= 2)]
     families = [
         Products("shift", 0.24, 0.03, linear),
-        Products("width", 0.12, 0.01, linear.repeat(1, 2)),
-        Products("correlation", 0.07, 0.015, pairs[: PRODUCTS_PER_COLUMN * pool.dimension]),
-        _tails(pool, [*columns, *range(pool.dimension, len(linear))], 0.05),
+        Products("width", 0.12, 0.01, squared.repeat(1, 2)),
+        Products("correlation", 0.07, 0.015, _pairs_of_quantities(pool)),
+        _tails(pool, [*columns, *pool.residuals], 0.05),
         _atoms(pool, columns),
         *column_kernels(pool, columns),
     ]
     if pool.dimension > 1:
-        families += [_tails(pool, [len(linear)], 0.03, least=1), *joint_kernels(pool, pool.whitening)]
+        families += [_tails(pool, pool.isolation, 0.03, least=1), *joint_kernels(pool, pool.whitening)]
     if pool.dimension > 2:
-        families.append(_pair_kernels(pool, pairs[:MOST_KERNEL_PAIRS]))
+        families.append(_pair_kernels(pool, _pairs_by_correlation(pool.covariance)[:MOST_KERNEL_PAIRS]))
     return [each for each in families if len(each)]
 
 
 def column_kernels(pool: Pool, columns: Sequence[int]) -> Iterator[Family]:
-    """Along each single column, one width apart."""
+    """Along each single column, one width apart, and across the seam of a periodic one."""
     share = 1 if pool.dimension > 1 else 6  # they then stand in for the joint kernels
     for width in COLUMN_WIDTHS:
-        views, steps = _occupied({each: (pool.points[each] / width).round() for each in columns})
+        seams = dict.fromkeys(pool.seams, pool.points.new_zeros(1))
+        views, steps = _occupied({each: (pool.points[each] / width).round() for each in columns} | seams)
         if len(views) <= MOST_COLUMN_KERNELS or width == COLUMN_WIDTHS[0]:
             yield Bumps("local", 0.02 * share, 0.003 * share, views, steps * width, width)
 
@@ -167,6 +172,13 @@ def _pairs_by_correlation(covariance: Tensor) -> Tensor:
     variances = covariance.diagonal() + 1e-12
     strengths = covariance[first, second].square() / variances[first] / variances[second]
     return pairs.T[strengths.argsort(descending=True, stable=True)]
+
+
+def _pairs_of_quantities(pool: Pool) -> Tensor:
+    """The views of those of two different columns, with the most correlated first."""
+    views, columns = torch.tensor([(view, each.column) for view, each in pool.quantities.items()], device="cpu").T
+    pairs = _pairs_by_correlation(pool.points[views, :PROBE_EVENTS].double().cov().reshape(len(views), -1))
+    return views[pairs[columns[pairs[:, 0]] != columns[pairs[:, 1]]][: PRODUCTS_PER_COLUMN * len(views)]]
 
 
 def _tails(pool: Pool, views: Sequence[int], share: float, least: float = -math.inf) -> Family:

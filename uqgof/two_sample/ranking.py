@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from torch import Tensor
 
-from uqgof.report.terminal import interval
+from uqgof.report.terminal import values_between
 from uqgof.two_sample.copies import Array
 from uqgof.two_sample.features import Family
 from uqgof.two_sample.pool import Pool
@@ -65,9 +66,11 @@ def _about_own_means(pool: Pool, families: Sequence[Family], sums: Tensor) -> Te
     imbalance = float(pool.amplitudes**2 @ np.where(pool.is_data, 1, -1))
     sums = sums.clone()
     parts = sums[: sum(map(len, families))].split([*map(len, families)])
-    shifts = next(part for family, part in zip(families, parts, strict=True) if family.kind == "shift")
+    shifts = sums.new_zeros(len(pool.points))
     for family, part in zip(families, parts, strict=True):
-        if family.kind in ("width", "correlation"):
+        if family.kind == "shift":  # which comes first
+            shifts[family.views[:, 0].to(sums.device)] = part
+        elif family.kind in ("width", "correlation"):
             own = part - imbalance * shifts[family.views.to(sums.device)].prod(1)
             part.clamp_(-own.abs(), own.abs())
     return sums
@@ -77,43 +80,64 @@ def _columns_seen(pool: Pool, family: Family) -> Indices:
     """Two for each feature, which may be the same; −1 if it sees more."""
     if family.views.shape[1] > 2:
         return np.full((len(family), 2), -1)
-    own = np.array([*range(pool.dimension), *(each.column for each in pool.residuals), -1])
-    partners = np.array([*range(pool.dimension), *(each.partner for each in pool.residuals), -1])
-    views = family.views.numpy()
+    own = np.array([*range(pool.dimension), *[-1] * (len(pool.points) - pool.dimension)])
+    own[[*pool.quantities, *pool.seams]] = [*(each.column for each in pool.quantities.values()), *pool.seams.values()]
+    partners, views = own.copy(), family.views.numpy()
+    for view, residual in pool.residuals.items():
+        own[view], partners[view] = residual.quantity.column, residual.partner
     return np.sort(np.stack([own[views[:, 0]], (own if family.kind == "shift" else partners)[views[:, -1]]], 1))
 
 
 def _effect(pool: Pool, family: Family, place: int, z: float, names: Sequence[str]) -> tuple[str, float, str]:
     """The kind of a feature's difference, its size in the user's units, and a sentence."""
     views = family.views[place].tolist()
+    if family.kind == "shift" and (atom := pool.quantities.get(views[0])) and atom.role == "share":
+        where = f"{names[atom.column]} {atom.kind.text(atom.atom)}"
+        return _count(pool, pool.values[atom.column] == atom.atom, z, where)
     if family.kind == "local":
-        inside = pool.inside(box := family.box(place))
-        size = float(pool.amplitudes @ inside) * pool.data_total
+        box = family.box(place)
         where = " and ".join(
-            f"{names[view]} {interval(*pool.extent(view, *sides))}"
+            f"{names[view]} {values_between(pool.kinds[view], *pool.extent(view, *sides))}"
             if view < pool.dimension
-            else f"{names[pool.residuals[view - pool.dimension].column]} off its trend with the other columns"
-            for view, sides in box.items()
+            else f"{names[pool.residuals[view].quantity.column]} off its trend with the other columns"
+            for view, sides in pool.on_coordinates(box).items()
         )
-        count = f"{abs(size):,.0f} {'more' if size > 0 else 'fewer'} events than expected"
-        return "local excess" if z > 0 else "local deficit", size, f"{count} with {where}"
+        return _count(pool, pool.inside(box), z, where)
 
-    residual = pool.residuals[views[0] - pool.dimension] if views[0] >= pool.dimension else None
-    values = pool.values[views] if residual is None else (residual.coefficients @ pool.values)[None]
+    if residual := pool.residuals.get(views[0]):
+        terms = zip(residual.coefficients, pool.quantities.values(), strict=True)
+        quantity, values = residual.quantity, np.add.reduce([[factor * pool.filled(each)] for factor, each in terms])
+    else:
+        quantities = [pool.quantities[each] for each in views]
+        quantity, values = quantities[0], np.stack([each(pool.values[each.column]) for each in quantities])
+        if family.kind == "correlation" and any(each.role != "value" for each in quantities):
+            values = np.stack([*map(pool.filled, quantities)])
+    kept = ~np.isnan(values).any(0)
     train, data = (
-        _moment(family.kind, values, np.where(side, pool.amplitudes, 0)) for side in (~pool.is_data, pool.is_data)
+        _moment(family.kind, values[:, kept], (pool.amplitudes * side)[kept]) for side in (~pool.is_data, pool.is_data)
     )
-    what = {"shift": "mean", "width": "standard deviation", "correlation": "correlation"}[family.kind]
-    given = f" of {names[residual.column]}, given the other columns," if residual else ""
-    return (
-        family.kind,
-        data - train,
-        f"the {what}{given} is {'higher' if data > train else 'lower'} by {abs(data - train):.2g}",
-    )
+    size = data - train
+    if family.kind == "shift" and quantity.is_the_column and len(quantity.kind.levels) == 2:
+        size /= float(np.ptp(quantity.kind.levels))  # from a flag's mean to its share
+
+    subject = f"{names[quantity.column]}, given the other columns," if residual else ""
+    if family.kind == "shift":
+        what = quantity.mean_in_words(subject)
+    elif family.kind == "width":
+        what = "the standard deviation" + (subject and f" of {subject}") + quantity.aside
+    else:
+        what = "the correlation" + "".join(each.aside for each in quantities)
+    return family.kind, size, f"{what} is {'higher' if size > 0 else 'lower'} by {abs(size):.2g}"
+
+
+def _count(pool: Pool, inside: NDArray[np.bool_], z: float, where: str) -> tuple[str, float, str]:
+    size = float(pool.amplitudes @ inside) * pool.data_total
+    count = f"{abs(size):,.0f} {'more' if size > 0 else 'fewer'} events than expected"
+    return "local excess" if z > 0 else "local deficit", size, f"{count} with {where}"
 
 
 def _moment(kind: str, values: Array, weights: Array) -> float:
-    shares, values = weights / weights.sum(), values.clip(-1e150, 1e150)  # whose squares do not overflow
+    shares, values = weights / (weights.sum() or 1), values.clip(-1e150, 1e150)  # whose squares do not overflow
     means = values @ shares
     if kind == "shift":
         return float(means[0])

@@ -23,15 +23,17 @@ LARGEST_RATIO = 8  # of a sample's size to the least; no p-value hangs on the ev
 
 class Box(NamedTuple):
     low: tuple[float, ...]  # in the data's units; infinite in a column that it does not cut
-    high: tuple[float, ...]
+    high: tuple[float, ...]  # below `low` where it runs across the ends of a period
     significance: float  # of the kernel that it is drawn around; negative for a deficit
 
     def holds(self, events: Tensor) -> Tensor:
-        return ((events >= events.new_tensor(self.low)) & (events <= events.new_tensor(self.high))).all(1)
+        low, high = events.new_tensor(self.low), events.new_tensor(self.high)
+        return (((events >= low).int() + (events <= high) + (low > high)) >= 2).all(1)
 
     def echoes(self, other: "Box") -> bool:
         """Might it show the same excess, or the same deficit?"""
-        overlap = (np.maximum(self.low, other.low) <= np.minimum(self.high, other.high)).all()
+        low, high, other_low, other_high = map(np.array, (self.low, self.high, other.low, other.high))
+        overlap = (np.sum([low <= other_high, other_low <= high, low > high, other_low > other_high], 0) >= 2).all()
         return bool(overlap) and self.significance * other.significance > 0
 
 
@@ -48,7 +50,7 @@ def find_boxes(baseline: Sample, data: Sample, nuisances: Nuisances, worth: floa
     boxes: list[Box] = []  # on the pool's coordinates
     for index in significances.abs().argsort(descending=True)[:CANDIDATES].tolist():
         family, place = kernels[index]
-        sides = family.box(place)
+        sides = pool.on_coordinates(family.box(place))
         low, high = zip(*(sides.get(column, UNCUT) for column in range(pool.dimension)), strict=True)
         box = Box(low, high, float(significances[index]))
         if not any(map(box.echoes, boxes)):

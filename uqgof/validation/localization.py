@@ -1,11 +1,13 @@
 """Where the data depart from what was expected: a score for each event, and a few regions."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from uqgof.data.sample import Sample
 from uqgof.engine.calibrations import capacity_for
@@ -18,7 +20,8 @@ from uqgof.engine.statistic import Statistic
 from uqgof.null_model import NullModel
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed
-from uqgof.two_sample.regions import Box, find_boxes
+from uqgof.report.terminal import values_between
+from uqgof.two_sample.regions import UNCUT, Box, find_boxes
 
 N_KERNELS = 600
 REFERENCE_SIZE = 2**13
@@ -30,11 +33,16 @@ MODEL_EVENTS = (2**16, 2**21)
 class Region:
     """A box, with its counts of data. Each expectation is scaled to the data, with systematics at their pulls."""
 
-    bounds: dict[str, tuple[float, float]]  # for the columns that it cuts
+    bounds: dict[str, tuple[float, float]]  # for the columns that it cuts; low > high across the ends of a period
     observed: float
     expected: float  # from the model
     expected_from_training: float | None
     significance: float  # local: it ignores how many places were searched. Negative for a deficit.
+    description: str = ""  # the bounds in words, with a category's text
+
+    def holds(self, events: Tensor, names: Sequence[str]) -> Tensor:
+        low, high = zip(*(self.bounds.get(name, UNCUT) for name in names), strict=True)
+        return Box(low, high, self.significance).holds(events)
 
 
 def regions(
@@ -59,12 +67,17 @@ def regions(
             sums += torch.stack([weights, *(weights * box.holds(events) for box in boxes)]).sum(1)
         return [round(each, 6) for each in (data.total * sums[1:] / sums[0]).tolist()]
 
-    def bounds(box: Box) -> dict[str, tuple[float, float]]:
-        sides = zip(model.training_sample.names, box.low, box.high, strict=True)
-        return {name: (low, high) for name, low, high in sides if math.isfinite(low)}
+    names = model.training_sample.names
+    kinds = dict(zip(names, data.kinds, strict=True))
+
+    def region(box: Box, observed: float, expected: float, from_training: float | None) -> Region:
+        sides = zip(names, box.low, box.high, strict=True)
+        bounds = {name: (low, high) for name, low, high in sides if math.isfinite(low)}
+        words = ", ".join(f"{name} {values_between(kinds[name], *each)}" for name, each in bounds.items())
+        return Region(bounds, observed, expected, from_training, box.significance, words)
 
     columns = (counts(data, pulled=False), counts(simulated), counts(train) if train else [None] * len(boxes))
-    return [Region(bounds(box), a, b, c, box.significance) for box, a, b, c in zip(boxes, *columns, strict=True)]
+    return [region(*each) for each in zip(boxes, *columns, strict=True)]
 
 
 def anomaly_scores(model: NullModel, data: Sample, settings: Settings, seed: int) -> NDArray[np.float64]:

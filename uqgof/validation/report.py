@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from uqgof.data.formats.binary import write_npy
 from uqgof.data.sample import Sample
+from uqgof.data.training import frame_of
 from uqgof.engine.bias import Bias
 from uqgof.engine.result import Result
 from uqgof.engine.settings import Settings
@@ -121,10 +122,10 @@ class Report(JobResult):
     @cached_property
     def features_in_regions(self) -> list[pd.DataFrame]:
         """For each region, the data in it, before any embedding. The index gives their places among the given rows."""
-        events = pd.DataFrame(self.data.values.cpu().numpy(), columns=list(self.model.training_sample.names))
+        names, values = self.model.training_sample.names, self.data.values
+        events = frame_of(values, names, self.data.kinds)
         features = (self.embedded.features if self.embedded else events).set_axis(np.flatnonzero(self.tested))
-        cuts = ([events[name].between(*sides) for name, sides in each.bounds.items()] for each in self.regions)
-        return [features[np.all([np.ones(len(events), bool), *each], axis=0)] for each in cuts]
+        return [features[each.holds(values, names).cpu().numpy()] for each in self.regions]
 
     @cached_property
     def anomaly_scores(self) -> NDArray[np.float64]:

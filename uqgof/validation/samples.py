@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from uqgof.data.events import EventsLike
+from uqgof.data.kinds import Kinds
 from uqgof.data.sample import Sample, as_sample
 from uqgof.data.systematic import Systematic
 from uqgof.data.training import TrainingSample
@@ -42,6 +43,7 @@ class Samples:
         data: EventsLike | None,
         train_weight: EventsLike | None,
         data_weight: EventsLike | None,
+        kinds: Kinds | None,
         embedding: Embedding | None,
         options: Options,
     ) -> Self:
@@ -53,8 +55,10 @@ class Samples:
         check = as_sample if embedding is None else partial(features_of, embedding)
         train = None if train is None else check(train, "the training sample", train_weight, "train_weight")
         data = None if data is None else check(data, "the data", data_weight, "data_weight")
+        if kinds is not None and (train is None or embedding is not None):
+            raise InputError("kinds= describes the columns of a training sample, and does not go with an embedding")
         if embedding is None:
-            return cls._split(train, data, systematics, options.seed)
+            return cls._split(None if train is None else train.with_kinds(kinds), data, systematics, options.seed)
         return cls._embedded(embedding, train, data, systematics, options)
 
     @classmethod
@@ -107,8 +111,8 @@ class Samples:
         """So that the model test too counts a repeated row as one weighted event."""
         if self.train is None or self.held_out:  # random halves share their copies
             return self
-        values = self.data.in_order(self.train.columns, self.train.values.shape[1], self.train.positions)
-        train, data = with_copies_merged(self.train, replace(self.data, values=values))
+        training = TrainingSample.of(replace(self.train, weights=None))
+        train, data = with_copies_merged(self.train, replace(self.data, values=training.align(self.data)))
         train, data = (
             train if _can_train(model, train.counted()) else self.train,
             replace(data, values=self.data.values),

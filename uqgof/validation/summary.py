@@ -176,7 +176,7 @@ def _horizon(report: Report) -> str:
 
 
 def extent(region: Region) -> str:
-    return ", ".join(f"{name} {terminal.interval(*sides)}" for name, sides in region.bounds.items())
+    return region.description
 
 
 def _count(events: float) -> str:

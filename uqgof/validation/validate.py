@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from uqgof.data.events import EventsLike
+from uqgof.data.kinds import Kinds
 from uqgof.data.systematic import Systematic
 from uqgof.density import DensityModel
 from uqgof.embedding.model import Embedding
@@ -42,6 +43,7 @@ def validate(
     *,
     embedding: Embedding | None = None,
     bounds: Any = None,
+    kinds: Kinds | None = None,
     train_weight: EventsLike | None = None,
     data_weight: EventsLike | None = None,
     systematics: Mapping[str, Systematic] | None = None,
@@ -68,6 +70,8 @@ def validate(
         alpha: The overall rate of false alarms.
         embedding: Fit and test in it. The rows that trained it are dropped, and systematics refer to the features.
         bounds: The hard edges of the default model, as in `GaussianMixture`.
+        kinds: By column, where the training sample leaves it in doubt: "continuous", "count", "flag", "category",
+            "rounded" or "periodic"; or a mapping such as {"spikes": [-999]}, {"step": 0.5} or {"period": [0, 24]}.
         train_weight, data_weight: One for each row.
         max_toys: Where toys are counted, by default 2 / level, which is 79; 39 once the sample test has rejected.
         progress: Show bars on a terminal.
@@ -75,7 +79,7 @@ def validate(
     # Check the arguments and the samples, before a fit that can take long
     options, alpha = Options.among(locals()), positive_number("alpha", alpha, below=1)
     model = _checked_model(model, bounds, options.seed)
-    samples = Samples.checked(train, data, train_weight, data_weight, embedding, options)
+    samples = Samples.checked(train, data, train_weight, data_weight, kinds, embedding, options)
     samples = samples.with_copies_merged(model)
 
     # Fit

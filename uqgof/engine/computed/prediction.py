@@ -22,6 +22,7 @@ POWERS = (1, 2, 3)
 FARTHEST = 1e100  # a coordinate whose square is still finite
 MEAN_CHUNK = 2**15
 MEAN_EVENTS_PER_EVENT = 8
+SHARPEST_FIT = 4  # times its training events, that an approximation can be worth
 UNSEEN_UNDER_A_KERNEL = 0.25  # training events that any fit may have missed
 
 
@@ -61,7 +62,8 @@ class Prediction:
     def _sizes_for(self, n_test: float) -> _Sizes:
         model, n = self.model, capacity_for(math.ceil(n_test))
         is_exact = can_refit(model) and not cast(DensityModel, model).is_approximation
-        compared = n_test if can_refit(model) else min(n_test, self.n_seen)  # beside the ceiling, fewer will do
+        enough = math.inf if is_exact else self.n_seen * (SHARPEST_FIT if can_refit(model) else 1)
+        compared = min(n_test, enough)  # beside the fit's own error, fewer will do
         doubt = min(1, self.n_seen / n) if is_exact else 1
         return _Sizes(math.ceil(MEAN_EVENTS_PER_EVENT * compared / MEAN_CHUNK), doubt)
 
@@ -91,5 +93,6 @@ class Prediction:
             points = self._points(self.model.sample(MEAN_CHUNK, derive_seed(0, "means", index)))
             for rows in blocks(points, len(self.families), least=128):
                 values = self.families(points[rows])
-                moments += torch.stack([(values**power).sum(1) for power in POWERS])
+                squares = values * values
+                moments += torch.stack([values.sum(1), squares.sum(1), squares.mul_(values).sum(1)])
         return moments / size, 1 / size

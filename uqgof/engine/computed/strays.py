@@ -13,6 +13,7 @@ MISSED_PER_COLUMN = 0.5  # in as many events: real tails are heavier than a fit 
 FAR = 30.0  # nats beyond the reach
 MISSED_FAR = 0.1
 EDGE_MARGIN = 0.5  # spreads. An edge that was inferred can lie that far inside the true one.
+TIE = 1e-6  # nats: rounding must not part the events that share a value
 NOISE_MARGIN = 4.0  # standard deviations of a subtracted background
 
 
@@ -21,7 +22,7 @@ class Strays:
         levels, order = model.plausibility(reference.events).sort()
         masses, variance = reference.weights[order].cumsum(0), model.training_sample.weight_variance
         last = int((masses < EXPECTED / events_seen(model)).sum())
-        self._model, self._reach, self._mass = model, float(levels[last]), float(masses[last])
+        self._model, self._reach, self._mass = model, float(levels[last]) - TIE, float(masses[last])
         margin = EDGE_MARGIN * model.training_sample.spread.to(reference.events)
         self._low, self._high = reference.events.amin(0) - margin, reference.events.amax(0) + margin
         self._one_event = float(variance.variances.max()) if variance else 1 / events_seen(model)
@@ -31,7 +32,8 @@ class Strays:
         plausibility, shares = self._model.plausibility(data.values), data.weights_or_ones / data.total
         is_stray, is_far = (~(plausibility >= level) for level in (self._reach, self._reach - FAR))  # NaN too
         is_far &= plausibility.isfinite() | ((data.values < self._low) | (data.values > self._high)).any(1)
-        allowed = self._mass + MISSED_PER_COLUMN * data.values.shape[1] * self._one_event
+        missed = sum(MISSED_PER_COLUMN + kind.n_lone_levels for kind in self._model.training_sample.kinds)
+        allowed = self._mass + missed * self._one_event
         log_pvalues = _log_tail(shares, is_stray, allowed), _log_tail(shares, is_far, MISSED_FAR * self._one_event)
         return max(0, round(float(shares[is_stray].sum()) * data.effective_size)), min(
             0.0, math.log(2) + min(log_pvalues)

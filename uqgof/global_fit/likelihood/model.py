@@ -85,7 +85,7 @@ class LikelihoodMixture(DensityModel, Predictor):
         self.n_jobs, self._mixing, self._theory = checked_jobs(n_jobs), mixing, [theory]  # not a submodule
         self.layout = Parameters({"mean": 0} if start is None else start, fixed or (), constraints or {}, self.device)
 
-    def fit(self, train: EventsLike, sample_weight: None = None, progress: Progress = silent) -> Self:
+    def fit(self, train: EventsLike, sample_weight: None = None, progress: Progress = silent) -> Self:  # type: ignore[override]
         """Fit to one `Measurements` or a list of them, and return the model."""
         if sample_weight is not None:
             raise InputError("measurements are weighted by their errors, and take no sample_weight")

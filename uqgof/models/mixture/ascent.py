@@ -25,15 +25,15 @@ class Ascent(NamedTuple):
     events: Monomials
 
     @classmethod
-    def prepared(cls, em: EM, events: Tensor, weights: Tensor, k: int, n_starts: int) -> Self:
-        everything = Monomials(monomials(events)[None], weights[None])
+    def prepared(cls, em: EM, events: Tensor, q: Tensor, weights: Tensor, k: int, n_starts: int) -> Self:
+        everything = Monomials(q[None], weights[None])
         if k == 1:
             return cls(em, em.maximization((everything.q @ weights)[None]), None, everything)
         order = kmeans.shuffled(len(events), events.device)
-        few = events[order[: max(START_EVENTS, 20 * k)]]
+        few = order[: max(START_EVENTS, 20 * k)]
         merged = (merge_neighbours(events, everything, each) for each in CELLS_PER_AXIS.get(events.shape[1], ()))
-        cells = next(filter(None, merged), None)
-        starts = Components.joined([clusters(em, few, k) for _ in range(n_starts)])
+        cells = None if em.pattern else next(filter(None, merged), None)
+        starts = Components.joined([clusters(em, events[few], q[:, few], k) for _ in range(n_starts)])
         if n_starts > 1:
             some = order[: 4 * START_EVENTS]
             arena = cells or Monomials(everything.q[..., some], (weights[some] / weights[some].sum())[None])
@@ -54,7 +54,7 @@ def climb_together(ascents: Sequence[Ascent]) -> Fit:
     if any(cells):
         start = em.climb(start, Monomials.joined([each.cells or each.events for each in ascents])).components
     fits = em.climb(start, Monomials.joined(events))
-    if not (blurred := em.is_blurred(fits.components)).any():
+    if em.pattern or not (blurred := em.is_blurred(fits.components)).any():
         return fits
     parts = [
         Fit(fits.components[i : i + 1], fits.log_likelihood[i, None], fits.converged[i, None]) for i in range(len(ems))
@@ -79,13 +79,14 @@ def sharpened(ascent: Ascent, fit: Fit) -> Fit:
     return anew if anew.log_likelihood > onwards.log_likelihood else onwards
 
 
-def clusters(em: EM, events: Tensor, k: int) -> Components:
+def clusters(em: EM, events: Tensor, q: Tensor, k: int) -> Components:
     """By k-means, widened so that none begins as a spike."""
     centers = kmeans.lloyd(events, kmeans.spread_out(events, k, trials=5), steps=2)
     owner = kmeans.nearest(events, centers)
-    moments = monomials(centers).T.index_put((owner,), monomials(events).T, accumulate=True)
+    one_each = q.mean(1).repeat(k, 1) if em.pattern else monomials(centers).T  # so that none is empty
+    moments = one_each.index_put((owner,), q.T, accumulate=True)
     typical_variance = (events - centers[owner]).square().mean(1).median()
-    return em.maximization((moments / moments[:, 0].sum())[None], extra_variance=typical_variance / 2)
+    return em.maximization((moments / moments[:, 0].sum())[None], extra_variance=typical_variance / 2).loosened()
 
 
 def merge_neighbours(events: Tensor, sample: Monomials, per_axis: int) -> Monomials | None:

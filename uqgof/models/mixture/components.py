@@ -5,15 +5,16 @@ normal z to x̃. It is the Cholesky factor of E[x̃x̃ᵀ], and q is the lower t
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
 
 LOG2_E = math.log2(math.e)
+LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 LONG_ROW = 48
 LOWEST_EXPONENT = {torch.float32: -60, torch.float64: -800}  # keeps products clear of denormal numbers, which are slow
 
@@ -54,16 +55,33 @@ class Components:
     log_weights: Tensor  # (K,)
     frames: Tensor  # (K, D + 1, D + 1)
 
+    TENSORS: ClassVar[tuple[str, ...]] = ("log_weights", "frames")
+
     @classmethod
     def joined(cls, batches: Sequence[Self]) -> Self:
-        return cls(torch.cat([each.log_weights for each in batches]), torch.cat([each.frames for each in batches]))
+        return batches[0]._mapped(lambda *parts: torch.cat(parts), *batches[1:])
 
-    def __getitem__(self, index: int | slice | Tensor) -> "Components":
-        return Components(self.log_weights[index], self.frames[index])
+    def __getitem__(self, index: int | slice | Tensor) -> Self:
+        return self._mapped(lambda own: own[index])
 
-    def where(self, chosen: Tensor, others: Self) -> "Components":
-        log_weights = self.log_weights.where(chosen[:, None], others.log_weights)
-        return Components(log_weights, self.frames.where(chosen[:, None, None, None], others.frames))
+    def where(self, chosen: Tensor, others: Self) -> Self:
+        return self._mapped(lambda own, other: own.where(chosen.view(-1, *[1] * (own.ndim - 1)), other), others)
+
+    def _mapped(self, function: Callable[..., Tensor], *others: Self) -> Self:
+        parts = {name: function(*(getattr(each, name) for each in (self, *others))) for name in self.TENSORS}
+        return replace(self, **parts)
+
+    def beyond(self, old: Self, momentum: Tensor) -> Self:
+        """Carry on from `old` past these, in logarithms where a value must stay positive."""
+        back = -momentum[:, None]
+        frames = self.frames.lerp(old.frames, back[..., None, None])
+        before, after, ahead = (each.diagonal(dim1=2, dim2=3) for each in (old.frames, self.frames, frames))
+        ahead.copy_(after * (before / after) ** back[..., None])
+        return replace(self, log_weights=self.log_weights.lerp(old.log_weights, back).log_softmax(1), frames=frames)
+
+    def loosened(self) -> Self:
+        """As a start for EM."""
+        return self
 
     @property
     def means(self) -> Tensor:
@@ -74,7 +92,7 @@ class Components:
         return self.frames[..., 1:, 1:].square().sum(-1)
 
     @cached_property
-    def _whitening(self) -> Tensor:
+    def whitening(self) -> Tensor:
         """(K, D, D + 1): the map from x̃ to z."""
         identity = torch.eye(self.frames.shape[-1], dtype=self.frames.dtype, device=self.frames.device)
         return torch.linalg.solve_triangular(self.frames, identity, upper=False)[..., 1:, :]
@@ -82,10 +100,17 @@ class Components:
     @cached_property
     def log_joint(self) -> Tensor:
         """(K, Q): log wₖNₖ(x) = log_joint[k]·q(x)."""
-        dimension = self.frames.shape[-1] - 1
-        log_volumes = self.frames.diagonal(dim1=-2, dim2=-1).log().sum(-1) + dimension * math.log(2 * math.pi) / 2
-        result = coefficients(self._whitening.mT @ self._whitening) / -2
-        result[..., 0] += self.log_weights - log_volumes
+        result = self.log_density()
+        result[..., 0] += self.log_weights
+        return result
+
+    def log_density(self, rows: Tensor | None = None) -> Tensor:
+        """The same for log Nₖ(x); or for the sum of only those terms log N(xᵢ | x₁ … xᵢ₋₁) for which `rows` is 1."""
+        z, log_widths = self.whitening, self.frames.diagonal(dim1=-2, dim2=-1)[..., 1:].log() + LOG_ROOT_TWO_PI
+        if rows is not None:
+            z, log_widths = z * rows[:, None], log_widths * rows
+        result = coefficients(z.mT @ z) / -2
+        result[..., 0] -= log_widths.sum(-1)
         return result
 
     def shares(self, q: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -93,14 +118,15 @@ class Components:
         shares, total, log2_prob = unnormalized_shares(LOG2_E * self.log_joint, q)
         return shares, total, log2_prob / LOG2_E
 
-    def score_coefficients(self) -> tuple[Tensor, Tensor]:
+    def score_coefficients(self, rows: Tensor | None = None) -> tuple[Tensor, ...]:
         """∂ log Nₖ(x) / ∂μ, (K, D, Q), and / ∂(the entries of L, with a log diagonal), (K, D(D+1)/2, Q)."""
-        z = self._whitening
-        pull = z[:, :, 1:].mT @ z  # Σ⁻¹(x − μ)
+        z = self.whitening
+        rows = torch.ones_like(z[0, :, 0]) if rows is None else rows
+        pull = z[:, :, 1:].mT @ (z * rows[:, None])  # Σ⁻¹(x − μ)
         one = torch.zeros_like(z[0, 0])
         one[0] = 1
         row, column = lower_triangle(z.shape[1], z.device)
         by_shape = coefficients(pull[:, row, :, None] * z[:, column, None, :])
         by_shape[:, row == column] *= self.frames.diagonal(dim1=1, dim2=2)[:, 1:, None]
-        by_shape[:, row == column, 0] -= 1
+        by_shape[:, row == column, 0] -= rows
         return coefficients(pull[..., None] * one), by_shape

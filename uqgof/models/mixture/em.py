@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from uqgof.models.mixture.components import LOG2_E, Components, lower_triangle, monomials, unnormalized_shares
+from uqgof.models.mixture.mixed import Pattern
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.devices import full_precision, passes_between_reads
 
@@ -87,12 +88,16 @@ class EM(NamedTuple):
     keep_wide: bool  # the light components
     tol: float  # on the gain in log-likelihood per event and pass
     max_passes: int
+    pattern: Pattern | None = None  # where some columns have atoms
     is_local: bool = False  # moments are taken about each component's mean
 
     def maximization(
         self, moments: Tensor, extra_variance: Tensor | float = 0.0, origins: Tensor | None = None
     ) -> Components:
         """The M step, from moments about 0 or about the `origins` (B, K, D)."""
+        if self.pattern:
+            plain = self._replace(pattern=None).maximization
+            return self.pattern.maximization(lambda q, more: plain(q, extra_variance + more), moments, self.n_events)
         size = self.floor.shape[-1] + 1
         row, column = lower_triangle(size, moments.device)
         matrices = moments.new_zeros(*moments.shape[:2], size, size)
@@ -155,7 +160,7 @@ class EM(NamedTuple):
             converged = converged | (likelihood - history[:, 0] < window * self.tol)
             stopped = stopped | converged
             previous, best = best, following.where(accepted, best)
-            trial = extrapolate(previous, best, (streak / (streak + 3)).clamp(max=MAX_MOMENTUM))
+            trial = best.beyond(previous, (streak / (streak + 3)).clamp(max=MAX_MOMENTUM))
             streak = (streak + 1) * accepted
         return Fit(best, likelihood, converged), self.max_passes
 
@@ -169,12 +174,3 @@ class EM(NamedTuple):
 
 def least_variances(means: Tensor) -> Tensor:
     return SHARPEST**2 * (means.square() + SHARPEST)
-
-
-def extrapolate(old: Components, new: Components, momentum: Tensor) -> Components:
-    """Carry on past `new`, in logarithms where a value must stay positive."""
-    back = -momentum[:, None]
-    frames = new.frames.lerp(old.frames, back[..., None, None])
-    before, after, ahead = (each.diagonal(dim1=2, dim2=3) for each in (old.frames, new.frames, frames))
-    ahead.copy_(after * (before / after) ** back[..., None])
-    return Components(new.log_weights.lerp(old.log_weights, back).log_softmax(1), frames)

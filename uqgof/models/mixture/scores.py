@@ -1,5 +1,8 @@
 """A mixture's scores in factored form: each is a responsibility times a quadratic."""
 
+from collections.abc import Sequence
+from functools import reduce
+
 import torch
 from torch import Tensor
 
@@ -34,3 +37,20 @@ class FactoredScores:
         moments = ((self._q * weights) @ self._shares.T).T
         others = ((group @ moments[..., None]).flatten() for group in self._coefficients)
         return torch.cat([(moments[:, 0] - weights.sum() * self._weights)[:-1], *others])
+
+
+class AveragedScores:
+    """Those of a density that is averaged over nodes: each node's own, weighted by its share."""
+
+    def __init__(self, tables: Sequence[FactoredScores], log_densities: Tensor) -> None:
+        shares = log_densities.softmax(0).nan_to_num(1 / len(tables))  # beyond an edge, all have none
+        self._parts = [*zip(tables, shares, strict=True)]
+
+    def rows(self, rows: slice) -> Tensor:
+        return reduce(Tensor.add_, (table.rows(rows) * shares[rows, None] for table, shares in self._parts))
+
+    def times(self, step: Tensor) -> Tensor:
+        return reduce(Tensor.add_, (table.times(step) * shares for table, shares in self._parts))
+
+    def summed(self, weights: Tensor) -> Tensor:
+        return reduce(Tensor.add_, (table.summed(weights * shares) for table, shares in self._parts))

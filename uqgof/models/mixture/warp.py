@@ -7,7 +7,7 @@ the column is given back its own centre and spread.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Self
 
@@ -18,10 +18,12 @@ from torch import Tensor
 from torch.special import log_ndtr, ndtri
 
 from uqgof.data.bounds import PADDING_EVENTS, Edges
+from uqgof.data.sample import Sample
 from uqgof.data.training import center_and_spread
 from uqgof.numerics.blocks import blocks
 
 HEAVY_BEYOND = 7.0  # spreads from the median, for at least three events
+BEYOND_THE_LARGEST = 2.0  # the same beside one edge, in scales of an exponential tail, past its largest value
 ONE_CLUSTER = 1e-3  # far events that are this close to one another are no tail
 KNEE = 1.5  # spreads within which asinh is nearly linear
 TINY = 1e-300
@@ -50,7 +52,11 @@ class ColumnWarp:
     @classmethod
     def fitted(cls, column: Tensor, edges: Edges, tame_tails: bool, straighten: bool) -> Self:
         center, spread = map(float, center_and_spread(column[:, None]))
-        far = column[(column - center).abs() > HEAVY_BEYOND * spread] - center
+        reach = HEAVY_BEYOND * spread
+        if math.isfinite(edges.low) != math.isfinite(edges.high):  # that warp suits an exponential tail as it is
+            scale = min(center - edges.low, edges.high - center) / math.log(2)
+            reach = max(reach, min(scale, 2 * spread) * (math.log(len(column)) + BEYOND_THE_LARGEST))
+        far = column[(column - center).abs() > reach] - center
         heavy = tame_tails and len(far) >= 3 and far.std() > ONE_CLUSTER * far.abs().mean()
         if not edges.low < center < edges.high:  # most events sit on a bound
             center = float(column.mean())
@@ -80,10 +86,10 @@ class ColumnWarp:
 
     @property
     def is_idle(self) -> bool:
-        return not (self.knee or self._has_edge or self.scale)
+        return not (self.knee or self.has_edge or self.scale)
 
     @property
-    def _has_edge(self) -> bool:
+    def has_edge(self) -> bool:
         return math.isfinite(self.low) or math.isfinite(self.high)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -92,7 +98,7 @@ class ColumnWarp:
         log_slope = (x != self._within_pads(x)).to(x) * -math.log(PADDING_EVENTS)
         if self.knee:
             log_slope -= (y / self.knee).cosh().log()
-        if self._has_edge:
+        if self.has_edge:
             below, above, log_density = self._shares(y)
             share = torch.where(torch.minimum(below, above) == 0, self.sliver, torch.minimum(below, above))
             y = ndtri(share.clamp(min=TINY)).copysign(below - above)
@@ -111,7 +117,7 @@ class ColumnWarp:
         if math.isfinite(high - low):
             inward = (high - low) * log_ndtr(-y.abs()).exp()
             y = torch.where(y < 0, low + inward, high - inward)
-        elif self._has_edge:
+        elif self.has_edge:
             edge = low if math.isfinite(low) else high
             y = edge + edge / math.log(2) * log_ndtr(math.copysign(1, edge) * y)
         x = self.center + (self.knee * (y / self.knee).sinh() if self.knee else y)
@@ -141,6 +147,9 @@ class ColumnWarp:
         return *((near, far) if edge == low else (far, near)), math.log(math.log(2) / abs(edge)) - distance
 
 
+IDLE = ColumnWarp(-math.inf, math.inf, 0.0, 0.0, 0.0, 0.0, 0.0)
+
+
 class Warp:
     """A `ColumnWarp` for each column, kept as a table that a model file can hold. No table: the identity."""
 
@@ -149,17 +158,24 @@ class Warp:
         self._active = {index: column for index, column in enumerate(columns) if not column.is_idle}
 
     @staticmethod
-    def table_for(events: Tensor, edges: list[Edges], tame_tails: bool) -> Tensor | None:
-        how = tame_tails, tame_tails and events.shape[1] > 2
-        columns = [ColumnWarp.fitted(column, each, *how) for column, each in zip(events.T, edges, strict=True)]
-        return None if all(each.is_idle for each in columns) else events.new_tensor([*map(astuple, columns)])
+    def table_for(events: Sample, edges: list[Edges], tame_tails: bool) -> Tensor | None:
+        """For each column's continuum."""
+        how = tame_tails, tame_tails and len(edges) > 2
+        columns = [
+            IDLE if kind.levels else ColumnWarp.fitted(column[kind.beside_spikes(column)], each, *how)
+            for column, kind, each in zip(events.values.T, events.kinds, edges, strict=True)
+        ]
+        return None if all(each.is_idle for each in columns) else events.values.new_tensor([*map(astuple, columns)])
 
-    def forward(self, events: Tensor) -> tuple[Tensor, Tensor]:
-        """The warped events, and the log of the Jacobian."""
+    def has_edge(self, index: int) -> bool:
+        return self._active.get(index, IDLE).has_edge
+
+    def forward(self, events: Tensor, skipped: Mapping[int, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+        """The warped events, and the log of the Jacobian. That leaves out the `skipped` rows of some columns."""
         warped, log_jacobian = events.clone() if self._active else events, events.new_zeros(len(events))
         for index, column in self._active.items():
             warped[:, index], log_slope = column.forward(events[:, index])
-            log_jacobian += log_slope
+            log_jacobian += log_slope.masked_fill(skipped[index], 0) if skipped and index in skipped else log_slope
         return warped, log_jacobian
 
     def inverse(self, warped: Tensor) -> Tensor:

@@ -1,0 +1,139 @@
+"""How a mixture sees events, given their kinds and its warp. For plain columns it only warps and scales them."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from uqgof.data.kinds import Kind
+from uqgof.data.training import TrainingSample
+from uqgof.models.mixture.components import Components, monomials
+from uqgof.models.mixture.mixed import MixedComponents, Pattern
+from uqgof.models.mixture.warp import Warp
+
+LOG_UNSEEN = -25.0  # a new value has this much less probability than the nearest known one
+WIDEST_SPACING, SPAN_OF_LEVELS = 1.5, 6.0  # in spreads, as are the next
+FIRST_SPIKE = -4.5  # where the kernels see it
+LEVELS_IN_STARTS, SPIKES_IN_STARTS = 0.5, 1.5  # their weight in k-means
+
+
+class Seen(NamedTuple):
+    points: Tensor  # (N, D): warped and standardised, with 0 for a spike
+    spikes: dict[int, Tensor]  # by column: each event's place among the spikes, or their number
+    cells: dict[int, Tensor]  # by column: each event's cell in its table
+    log_jacobian: Tensor  # of the way to `points`; −∞ beyond an edge
+    n_unseen: Tensor  # values that no table has a cell for
+
+
+class Layout:
+    def __init__(self, training: TrainingSample, warp_table: Tensor | None, device: torch.device) -> None:
+        self.training, self.warp, self.kinds = training, Warp(warp_table), training.kinds
+        self.discrete = [index for index, kind in enumerate(self.kinds) if kind.levels]
+        self.free = [index for index, kind in enumerate(self.kinds) if not kind.atoms]
+        spiked = [index for index, kind in enumerate(self.kinds) if kind.spikes and not kind.levels]
+        self._leaders = {index: index if (other := self.kinds[index].follows) is None else other for index in spiked}
+        self._tabled = self.discrete + sorted(set(self._leaders.values()))
+        self.order = self.discrete + self.free + spiked  # that of the rows of a component's frame
+
+        # The units of those rows
+        self.center, self.spread = (each[self.order].to(device) for each in (training.center, training.spread))
+        self.center[: len(self.discrete)], self.spread[: len(self.discrete)] = 0, 1
+
+        self.pattern: Pattern | None = None
+        if self._tabled:
+            groups = [self.free, *([i for i in spiked if self._leaders[i] == each] for each in self._heads)]
+            masks = self.spread.new_tensor([[index in group for index in self.order] for group in groups])
+            self.pattern = Pattern(masks, [len(kind.atoms) + (not kind.levels) for kind in self._tabled_kinds])
+
+    @property
+    def _heads(self) -> list[int]:
+        """The first column of each further group."""
+        return self._tabled[len(self.discrete) :]
+
+    @property
+    def _tabled_kinds(self) -> list[Kind]:
+        return [self.kinds[index] for index in self._tabled]
+
+    @property
+    def component_size(self) -> int:
+        """The parameters of one, with its weight."""
+        cells = sum(size - 1 for size in self.pattern.table_sizes) if self.pattern else 0
+        return math.comb(len(self.kinds) + 2, 2) - math.comb(len(self.discrete) + 2, 2) + 1 + cells
+
+    def see(self, events: Tensor) -> Seen:
+        spikes = {index: kind.spike_of(events[:, index]) for index, kind in enumerate(self.kinds) if kind.spikes}
+        is_spike = {index: places < len(self.kinds[index].spikes) for index, places in spikes.items()}
+        warped, log_jacobian = self.warp.forward(events, skipped=is_spike)
+        points, cells, n_unseen = self.training.standardize(warped), {}, torch.zeros_like(log_jacobian)
+        log_spreads = self.training.spread.log().tolist()
+        log_jacobian -= sum(log_spreads[index] for index in self.free)
+        for index in self.discrete:
+            kind = self.kinds[index]
+            places, is_known = kind.nearest_level(events[:, index])
+            points[:, index], cells[index] = self._of_levels(index)[places], places + len(kind.spikes)
+            if kind.spikes:
+                cells[index], is_known = spikes[index].where(is_spike[index], cells[index]), is_known | is_spike[index]
+            n_unseen += ~is_known
+        for index, leader in self._leaders.items():
+            cells[leader] = spikes[leader]
+            n_unseen += is_spike[index] != is_spike[leader]
+            log_jacobian -= log_spreads[index] * (~is_spike[index]).double()
+        for index, chosen in is_spike.items():
+            points[:, index].masked_fill_(chosen, 0)
+        return Seen(points, spikes, cells, log_jacobian, n_unseen)
+
+    def _of_levels(self, index: int) -> Tensor:
+        """Where they lie: evenly spaced, about the median."""
+        kind, median = self.kinds[index], self.training.center[index, None]
+        places = torch.arange(len(kind.levels), dtype=torch.float64, device=self.spread.device)
+        return (places - int(kind.nearest_level(median)[0])) * min(WIDEST_SPACING, SPAN_OF_LEVELS / len(places))
+
+    def features(self, seen: Seen) -> Tensor:
+        """q, shape (Q, N)."""
+        if self.pattern is None:
+            return monomials(seen.points)
+        q = monomials(seen.points[:, self.order])
+        groups = (q * (seen.cells[index] == len(self.kinds[index].spikes)) for index in self._heads)
+        sizes = zip(self._tabled, self.pattern.table_sizes, strict=True)
+        cells = (torch.nn.functional.one_hot(seen.cells[index], size).T.to(q) for index, size in sizes)
+        return torch.cat([q, *groups, *cells])
+
+    def log_prob(self, components: Components, events: Tensor) -> Tensor:
+        seen = self.see(events)
+        return components.shares(self.features(seen))[2] + seen.log_jacobian + LOG_UNSEEN * seen.n_unseen
+
+    def for_starts(self, seen: Seen) -> Tensor:
+        """The points that k-means parts."""
+        if self.pattern is None:
+            return seen.points
+        scales = seen.points.new_tensor([LEVELS_IN_STARTS if kind.levels else 1 for kind in self.kinds])
+        spikes = (SPIKES_IN_STARTS * seen.spikes[i][:, None] for i in self._tabled if self.kinds[i].spikes)
+        return torch.cat([seen.points * scales, *spikes], 1)
+
+    def for_kernels(self, events: Tensor) -> Tensor:
+        """On the scale of the user's units, with the spikes in a row beside the other values."""
+        if self.pattern is None:
+            return self.warp.forward(events)[0]
+        points, spikes, *_ = self.see(events)
+        for index, places in spikes.items():
+            beside = FIRST_SPIKE - WIDEST_SPACING * places.double()
+            points[:, index] = beside.where(places < len(self.kinds[index].spikes), points[:, index])
+        return self._in_users_scale(points)
+
+    def _in_users_scale(self, points: Tensor) -> Tensor:
+        return self.training.center.to(points) + self.training.spread.to(points) * points
+
+    def draw(self, components: MixedComponents, component: Tensor) -> Tensor:
+        """An event from each of these components, before any rounding."""
+        cells = dict(zip(self._tabled, components.draw_cells(component), strict=True))
+        cells |= {index: cells[leader] for index, leader in self._leaders.items()}
+        points = self.spread.new_zeros(len(component), len(self.kinds))
+        atoms = torch.full_like(points, math.nan)
+        for index, cell in cells.items():
+            kind = self.kinds[index]
+            atoms[:, index] = points.new_tensor([*kind.atoms, math.nan])[cell]
+            if kind.levels:
+                points[:, index] = torch.nn.functional.pad(self._of_levels(index), (len(kind.spikes), 0))[cell]
+        points[:, self.order] = components.complete(points[:, self.order], atoms.isnan()[:, self.order], component)
+        return self.warp.inverse(self._in_users_scale(points)).where(atoms.isnan(), atoms)
