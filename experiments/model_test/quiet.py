@@ -20,7 +20,12 @@ def toy(rng, n_test):
     return {"train": train, "data": data}
 
 
-CASES = {name: case for name, case in cases.HONEST.items() if name not in ("dimuons_mixed", "ntuple")}
+def rounded_peak(rng):
+    masses = cases.table("cms/peakdata3.csv")[["M"]].round(2)
+    return cases.split(masses, rng, len(masses) // 2, len(masses) // 2)
+
+
+CASES = cases.HONEST | {"rounded_peak": rounded_peak}
 CASES |= {"toy": partial(toy, n_test=20_000), "toy_tenfold": partial(toy, n_test=200_000)}
 
 
