@@ -1,12 +1,16 @@
 import gc
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
 import torch
 import yaml
+from omegaconf import grammar_parser
 
 import uqgof
+
+parse_once = cache(grammar_parser.parse)
 
 
 def pytest_addoption(parser):
@@ -15,6 +19,9 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     torch.set_num_threads(1)  # the cases are small, and threads only compete with the workers
+    gc.set_threshold(100_000)  # at the usual 700, the collector goes through all of torch again and again
+    for name in ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"):  # the workers then reuse their large arrays
+        os.environ.setdefault(name, str(2**30))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -57,6 +64,23 @@ def small_constants(monkeypatch):
 
 
 @pytest.fixture
+def coarse(monkeypatch, small_constants):
+    """Also give up digits and fine detail, in tests that look at neither."""
+    monkeypatch.setattr("uqgof.engine.solver.TOLERANCE", 0.02)
+    monkeypatch.setattr("uqgof.engine.response.N_KERNELS", 60)
+    monkeypatch.setattr("uqgof.models.mixture.ascent.START_PASSES", 8)
+    monkeypatch.setattr("uqgof.two_sample.features.JOINT_KERNELS", [(0.2, 32, 0.02), (0.02, 128, 0.12)])
+    monkeypatch.setattr("uqgof.two_sample.tail.POPULATION", (48, 48))
+
+
+@pytest.fixture
+def rough_plots(monkeypatch):
+    """Figures are drawn, but small and with their panels not arranged."""
+    monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
+    monkeypatch.setattr("uqgof.report.page.DPI", 20)
+
+
+@pytest.fixture
 def no_plots(monkeypatch):
     monkeypatch.setattr("uqgof.validation.page.write", lambda *_: None)
     monkeypatch.setattr("uqgof.studies.study.Study.plot", lambda _: None)
@@ -69,6 +93,6 @@ def quick_hydra(monkeypatch):
     monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # so that the command's own setting is undone
     monkeypatch.setattr(yaml, "SafeLoader", getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     monkeypatch.setattr("hydra.core.config_store.ConfigStore.__deepcopy__", lambda store, _: store, raising=False)
-    gc.freeze()  # the many other copies would have the collector go through all of torch again and again
-    yield
-    gc.unfreeze()
+    monkeypatch.setattr("omegaconf._utils.parse", parse_once)
+    monkeypatch.setattr("omegaconf.base.parse", parse_once)
+    monkeypatch.setattr("omegaconf._utils.attr", None)  # or it asks of every value whether it is a class of attrs

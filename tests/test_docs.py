@@ -78,7 +78,7 @@ def assert_shows(page, printed, start):
         ("scaling", "null1.jsonl"),
     ],
 )
-@pytest.mark.usefixtures("small_constants")
+@pytest.mark.usefixtures("coarse")
 def test_a_page_runs(name, written, monkeypatch):
     tests = ["validate", "goodness_of_fit", "GoodnessOfFit", "closure", "power"]
     set_defaults(monkeypatch, tests, kernels=uqgof.Kernels(50), reference_size=4096)
@@ -98,6 +98,7 @@ def test_the_page_on_files_reads_its_columns():
     assert run("docs/files.md")["events"].to_dict("list") == {"pt": [20.5, 31.0], "eta": [0.3, -1.2]}
 
 
+@pytest.mark.usefixtures("coarse")
 def test_the_readme_finds_its_signal(monkeypatch, capsys):
     quick = {"model": uqgof.GaussianMixture(10, n_starts=1), "calibration": "asymptotic", "reference_size": 4096}
     set_defaults(monkeypatch, ["validate"], kernels=uqgof.Kernels(50), **quick)

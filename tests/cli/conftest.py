@@ -11,7 +11,7 @@ from uqgof import cli
 
 
 @pytest.fixture(autouse=True)
-def _folder(tmp_path, monkeypatch, quick_hydra, small_constants):
+def _folder(tmp_path, monkeypatch, quick_hydra, coarse):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
     events = pd.DataFrame(np.random.default_rng(0).normal([0, 5], [1, 2], (1800, 2)), columns=["x", "[red]"])
@@ -37,7 +37,7 @@ def run(capsys):
             if not draws:
                 patch.setattr("uqgof.validation.page.write", lambda *_: None)
                 patch.setattr("uqgof.two_sample.page.write", lambda *_: None)
-                patch.setattr(Figure, "draw_without_rendering", lambda _: None)
+                patch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
             try:
                 cli.main()
             except SystemExit as stop:

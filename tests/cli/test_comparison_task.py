@@ -1,10 +1,11 @@
 import json
-import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from shortcuts import imported_afresh
 
 import uqgof
 
@@ -52,6 +53,7 @@ def test_a_sweep_over_the_built_in_toy_is_gathered(run):
 
 
 def test_it_imports_no_model():
-    script = "import sys, uqgof.cli.tasks.comparison; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    with imported_afresh(without=()):
+        import_module("uqgof.cli.tasks.comparison")
+        modules = [*sys.modules]
     assert not {f"uqgof.{name}" for name in ("models", "embedding", "validation", "global_fit")} & {*modules}

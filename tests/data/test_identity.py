@@ -64,6 +64,7 @@ def pull(weights):
 
 
 @pytest.mark.parametrize("job", [mean_of_fit, model_test, sample_test, verdict, pull])
+@pytest.mark.usefixtures("coarse")
 def test_a_series_of_weights_is_paired_by_its_index(job):
     weights = np.exp(TRAIN["x"] / 8)
     assert job(weights.sort_values()) == job(weights.to_numpy())

@@ -9,7 +9,7 @@ from uqgof import GaussianMixture, GoodnessOfFit, Kernels, compare_samples
 from uqgof.data.sample import as_sample
 from uqgof.data.weights import draw_like
 
-pytestmark = pytest.mark.usefixtures("small_constants")
+pytestmark = pytest.mark.usefixtures("coarse")
 
 
 QUICK = {"n_toys": 19, "n_jobs": 1, **SMALL}

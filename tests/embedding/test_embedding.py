@@ -160,6 +160,7 @@ def test_mistakes_are_named(qcd, top, call, message):
         call(qcd, top)
 
 
+@pytest.mark.usefixtures("coarse")
 def test_validate_drops_the_encoders_events_and_keeps_the_rows_in_line(embedding, qcd, top, tmp_path, monkeypatch):
     train, data = qcd[:2000], pd.concat([qcd[2000:], top[:150]]).iloc[:, ::-1]
     weights = np.random.default_rng(0).uniform(1, 2, len(train))
@@ -217,6 +218,7 @@ def test_systematics_of_the_features_are_carried_into_the_embedding(embedding, q
     assert carried["other"].up_weight.sum() / given.nominal.weights.sum() == pytest.approx(1.65 * 2000 / 3000)
 
 
+@pytest.mark.usefixtures("coarse")
 def test_a_shift_of_a_feature_is_pulled_through_the_embedding(embedding):
     fresh = jets("qcd", 7000)[3000:]
     train, data = fresh[:2000], fresh[2000:].assign(log_mass=fresh["log_mass"][2000:] + 0.04)
@@ -241,6 +243,7 @@ def test_what_cannot_pass_through_an_embedding_is_refused(embedding, qcd):
         validate(fresh, systematics={"a": Systematic(shift={"z1": 0.01})})
 
 
+@pytest.mark.usefixtures("rough_plots")
 def test_the_plot_shows_each_class_under_its_own_name(embedding, qcd, top):
     figure = uqgof.plot_classes({"_qcd": qcd[["log_mass", "tau32"]], "$top^": top[["tau32", "log_mass"]]})
     assert [text.get_text() for text in figure.legends[0].get_texts()] == ["_qcd", "$top^"]
@@ -249,7 +252,7 @@ def test_the_plot_shows_each_class_under_its_own_name(embedding, qcd, top):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys, quick_hydra, small_constants):
+def run(tmp_path, monkeypatch, capsys, quick_hydra, coarse):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(
         "hydra._internal.hydra.Hydra.get_mode", lambda *_, **__: None

@@ -17,6 +17,7 @@ def test_the_horizon_is_where_the_median_pvalue_has_fallen_by_one_spread():
     assert before > 0.16 > after
 
 
+@pytest.mark.usefixtures("coarse")
 def test_a_right_model_seldom_shows_a_bias():
     samples = [normal(1000, seed) for seed in range(40)]
     options = {"kernels": Kernels(30), "reference_size": 4096}

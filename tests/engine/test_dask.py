@@ -25,7 +25,7 @@ def client():
 
 def test_a_study_on_the_cluster_equals_one_at_home(client):
     def study(**options):
-        model = uqgof.GaussianMixture(3)
+        model = uqgof.GaussianMixture(3, n_starts=2)
         return uqgof.closure(blobs(1500, 0), model, n_test=300, n_fits=4, n_toys=1, alpha=0.2, **SMALL, **options)
 
     before = executed(client)
@@ -67,7 +67,7 @@ def test_other_toys_do_not_depend_on_the_workers(client, job):
     assert executed(client) > before
 
 
-@pytest.mark.usefixtures("no_plots")
+@pytest.mark.usefixtures("no_plots", "quick_hydra")
 def test_the_command_takes_a_scheduler(client, tmp_path, monkeypatch):
     pd.DataFrame(blobs(1000, 0)).to_csv(tmp_path / "a.csv", index=False, header=False)
     before = executed(client)

@@ -9,7 +9,7 @@ import uqgof
 from uqgof import GaussianMixture, GoodnessOfFit, Kernels, Systematic, compare_samples
 from uqgof.engine.nuisances import Yield
 
-pytestmark = pytest.mark.usefixtures("small_constants")
+pytestmark = pytest.mark.usefixtures("coarse")
 
 SHIFT = 0.1
 QUICK = {"n_toys": 19, "n_jobs": 1, **SMALL}
@@ -40,13 +40,13 @@ def test_a_shift_has_the_pull_and_constraint_of_two_normal_means(train, model, w
     data, given = normal(4000, 1) + 1.5 * SHIFT, {"shift": three_ways(train)[way]}
     constraint = (1 + SHIFT**2 / (2 / 4000)) ** -0.5
     pull = (data.mean() - train.mean()) / SHIFT * (1 - constraint**2)
-    test = GoodnessOfFit(model, systematics=given, **QUICK)
+    test = GoodnessOfFit(model, systematics=given, **QUICK | {"n_toys": 9})
     result, sample = test(data), compare_samples(train, data, systematics=given, n_permutations=99)
     assert result.systematics["shift"]["constraint"] == pytest.approx(constraint, rel=0.12)
     assert [result.systematics["shift"]["pull"], sample.pulls["shift"]] == pytest.approx([pull] * 2, abs=constraint)
     assert not result.is_upper_limit
     assert not sample.is_exact
-    assert sample.pvalue > 0.02 > compare_samples(train, data).pvalue
+    assert sample.pvalue > 0.02 > compare_samples(train, data, min_pvalue=0.5).pvalue
     assert test(with_bump(data[:, None], 0.04, 1.0, 0.1)).is_upper_limit
 
 

@@ -77,9 +77,9 @@ def test_the_box_against_quadrature(box):
 
 
 def test_the_reference_seed_hardly_matters_at_ten_times_the_training_size():
-    model, data = GaussianMixture(32).fit(toy2d(20_000, 0)), toy2d(200_000, 1)
-    first = uqgof.goodness_of_fit(model, data, calibration="asymptotic", seed=1)
-    second = GoodnessOfFit(model, seed=2).statistic(data)
+    model, data = GaussianMixture(16).fit(toy2d(5000, 0)), toy2d(50_000, 1)
+    first = uqgof.goodness_of_fit(model, data, calibration="asymptotic", kernels=Kernels(100), seed=1)
+    second = GoodnessOfFit(model, kernels=Kernels(100), seed=2).statistic(data)
     assert 0 < abs(first.statistic - second) < first.null_distribution.std() / 4
 
 

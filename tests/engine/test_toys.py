@@ -7,19 +7,19 @@ from uqgof import GaussianMixture, GoodnessOfFit, InputError
 from uqgof.datasets import toy2d
 from uqgof.engine import toys
 
-pytestmark = pytest.mark.usefixtures("small_constants")
+pytestmark = pytest.mark.usefixtures("coarse")
 
 
 def test_early_stopping_follows_besag_and_clifford():
     model = GaussianMixture(1).fit(normal(1000, 0))
     options = {"calibration": "point", "n_jobs": 1, **SMALLEST}
-    test = GoodnessOfFit(model, **options)
-    early, full = test(normal(200, 1)), uqgof.goodness_of_fit(model, normal(200, 1), n_toys=199, **options)
+    test = GoodnessOfFit(model, max_toys=59, **options)
+    early, full = test(normal(200, 1)), uqgof.goodness_of_fit(model, normal(200, 1), n_toys=59, **options)
     stop = np.flatnonzero(full.null_distribution >= full.statistic)[9] + 1
     assert (early.n_toys, early.pvalue) == (stop, 10 / stop)
     assert np.array_equal(early.null_distribution, full.null_distribution[:stop])
     far = test(normal(200, 1) + 1)
-    assert (far.n_toys, far.pvalue) == (199, 1 / 200)
+    assert (far.n_toys, far.pvalue) == (59, 1 / 60)
     assert np.array_equal(far.null_distribution, full.null_distribution)
 
 

@@ -13,7 +13,7 @@ from uqgof.engine.workers import Workers
 
 @pytest.mark.parametrize("calibration", ["bootstrap", "gaussian"])
 def test_the_result_does_not_depend_on_the_workers(calibration):
-    model = GaussianMixture(3, n_starts=2).fit(blobs(1000, 0))
+    model = GaussianMixture(3, n_starts=2, tol=1e-4).fit(blobs(1000, 0))
     one, two = (
         uqgof.goodness_of_fit(
             model, model.sample(500, seed=3), calibration=calibration, max_toys=30, n_jobs=n, **SMALLEST

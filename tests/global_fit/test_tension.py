@@ -5,18 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from matplotlib.figure import Figure
 
 import uqgof
 from uqgof import LikelihoodMixture, Measurements, read_measurements, theories
 from uqgof.datasets import tension_example
 from uqgof.global_fit.pdg import pdg_average
-
-
-@pytest.fixture(autouse=True)
-def _no_rehearsal(monkeypatch):
-    """A figure is laid out when it is saved, without the pass before that."""
-    monkeypatch.setattr(Figure, "draw_without_rendering", lambda _: None)
 
 
 def test_the_w_mass_with_and_without_cdf(public_data):
@@ -79,6 +72,7 @@ def test_what_was_assumed_is_in_every_output(tmp_path):
     assert "assumed uncorrelated: 'sys'" in report.to_dict()["sources"][0]
 
 
+@pytest.mark.usefixtures("rough_plots")
 def test_a_fit_that_describes_nothing_says_so():
     x = np.linspace(-1, 1, 10)
     sets = [Measurements(x, x**2, 0.01, shifts=0.01) for _ in range(2)]

@@ -12,7 +12,7 @@ import uqgof
 from uqgof import GeneratedSample, InputError, Kernels
 from uqgof.datasets import toy2d
 
-pytestmark = pytest.mark.usefixtures("small_constants")
+pytestmark = pytest.mark.usefixtures("coarse")
 
 FEW = {"kernels": Kernels(20), "reference_size": 2048, "n_jobs": 1}
 

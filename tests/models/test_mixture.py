@@ -95,7 +95,7 @@ def test_auto_leaves_little_bias_on_a_target_that_is_no_mixture():
     def rejections(k):
         samples = np.random.default_rng(0).standard_t(15, (15, 2, 3000))
         options = {"calibration": "asymptotic", "kernels": uqgof.Kernels(50), "reference_size": 4096}
-        fits = ((GaussianMixture(k).fit(train), data) for train, data in samples)
+        fits = ((GaussianMixture(k, n_starts=1, tol=1e-5).fit(train), data) for train, data in samples)
         return sum(uqgof.goodness_of_fit(*each, **options).pvalue < 0.05 for each in fits)
 
     assert rejections("auto") <= 3
@@ -144,7 +144,7 @@ def test_a_wild_value_leaves_the_bulk_described(k):
         events[7, 1] = wild
         model = GaussianMixture(k).fit(events)
         assert total(model, fresh) > clean - 30
-        assert uqgof.goodness_of_fit(model, fresh, calibration="asymptotic").pvalue > 1e-3
+        assert uqgof.goodness_of_fit(model, fresh, calibration="asymptotic", kernels=uqgof.Kernels(50)).pvalue > 1e-3
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from uqgof.studies.rates import Outcomes
 from uqgof.studies.sources import Pool
 from uqgof.studies.trials import Trials
 
-pytestmark = pytest.mark.usefixtures("small_constants")
+pytestmark = pytest.mark.usefixtures("coarse")
 
 QUICK = {
     "n_train": 500,
@@ -135,6 +135,7 @@ def test_models_that_differ_within_an_argument_have_different_digests(wrap):
     assert Flaky(wrap(1)).digest() == Flaky(wrap(1)).digest() != Flaky(wrap(2)).digest()
 
 
+@pytest.mark.usefixtures("rough_plots")
 def test_the_plot_shows_the_table():
     study = uqgof.closure(normal, GaussianMixture(1), **QUICK | {"n_test": [100, 200]})
     for axes, column in zip(study.plot().axes, ["median_p", "rejection_rate"], strict=True):

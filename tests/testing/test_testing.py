@@ -101,6 +101,7 @@ SOUND = {
 
 
 @pytest.mark.parametrize(("model", "events"), SOUND.values(), ids=SOUND)
+@pytest.mark.usefixtures("coarse")
 def test_a_sound_model_passes(model, events):
     state = torch.get_rng_state()
     checked = check_density_model(model, events, n_draws=20_000)
@@ -175,7 +176,8 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(("message", "model"), FAULTS.items(), ids=FAULTS)
-def test_a_fault_is_named(message, model):
+def test_a_fault_is_named(message, model, monkeypatch):
+    monkeypatch.setattr("uqgof.testing.bridge.PLACES", 4)  # to save time: none of these faults is local
     with pytest.raises(ModelFault, match=message) as caught:
         check_density_model(model, pd.DataFrame(cloud(2), columns=["x", "y"]), n_draws=20_000)
     assert "\n" not in str(caught.value)

@@ -35,6 +35,7 @@ def test_a_saved_page_has_its_plots_and_shows_names_as_text(comparison, tmp_path
     assert len(pd.read_csv(tmp_path / "ranking.csv")) == 3
 
 
+@pytest.mark.usefixtures("rough_plots")
 def test_a_collinear_pair_is_drawn_without_its_trend(comparison):
     figure = plots.pairs(comparison, [(NAME, "y")])
     ratio = next(axes for axes in figure.axes if axes.get_title() == "Data / training sample")
@@ -79,6 +80,7 @@ def test_awkward_columns_and_negative_weights_are_drawn(comparison):
     plots.pairs(awkward, ["ab", "cd", "ef", "dg"])
 
 
+@pytest.mark.usefixtures("rough_plots")
 def test_one_column_has_no_pairs_and_an_inconclusive_page_no_statistic(tmp_path):
     train, data = np.random.default_rng(0).normal(size=(2, 200))
     comparison = compared(train, data, train_weight=np.append(1e4, np.ones(199)))

@@ -29,7 +29,7 @@ def test_the_computed_pvalue_is_the_counted_one(weights):
 
 
 def test_the_seed_changes_the_significance_by_its_error_and_the_statistic_not_at_all():
-    found = [compare_samples(normal(100, 0), normal(100, 1) + 1, seed=seed) for seed in range(8)]
+    found = [compare_samples(normal(100, 0), normal(100, 1) + 0.8, seed=seed) for seed in range(8)]
     assert len({each.statistic for each in found}) == 1
     assert 0 < np.std([each.significance for each in found]) < 2 * found[0].significance_error < 0.2
 

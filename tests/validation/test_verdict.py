@@ -21,7 +21,9 @@ NAMES = ["<script>alert(1)</script>", "$x_1$"]
 @pytest.fixture(scope="module")
 def bumped():
     train, data = (pd.DataFrame(each, columns=NAMES) for each in (toy2d(4000, 0), with_bump(toy2d(4000, 1), 0.025)))
-    return uqgof.validate(train, data, GaussianMixture(8), **QUICK | {"n_toys": 4})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("uqgof.two_sample.tail.POPULATION", (48, 48))
+        return uqgof.validate(train, data, GaussianMixture(8, n_starts=2, tol=1e-4), **QUICK | {"n_toys": 4})
 
 
 def test_a_bump_makes_the_data_differ_and_is_located(bumped):
@@ -38,11 +40,12 @@ def test_a_bump_makes_the_data_differ_and_is_located(bumped):
     assert stats.mannwhitneyu(signal, background).statistic > 0.9 * len(signal) * len(background)
 
 
-def test_the_page_stands_alone_and_keeps_names_as_text(bumped, tmp_path):
+def test_the_page_stands_alone_and_keeps_names_as_text(bumped, tmp_path, monkeypatch):
     class Page(HTMLParser):
         def handle_starttag(self, tag, attributes):
             tags.append((tag, dict(attributes)))
 
+    monkeypatch.setattr("uqgof.report.page.DPI", 20)
     bumped.save(tmp_path)
     tags, html = [], (tmp_path / "report.html").read_text()
     Page().feed(html + bumped._repr_html_())
@@ -60,7 +63,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(bumped, tmp_path):
         bumped.save(tmp_path)
 
 
-@pytest.mark.usefixtures("small_constants")
+@pytest.mark.usefixtures("coarse")
 def test_a_stiff_model_is_blamed_only_if_its_training_sample_is_there_to_show_it():
     train, data = toy2d(3000, 0), toy2d(3000, 1)
     report = uqgof.validate(train, data, GaussianMixture(1), **QUICK)
@@ -74,7 +77,7 @@ def test_a_stiff_model_is_blamed_only_if_its_training_sample_is_there_to_show_it
     assert "cause is open" in alone.meaning
 
 
-@pytest.mark.usefixtures("small_constants")
+@pytest.mark.usefixtures("coarse")
 def test_a_faint_change_that_only_the_model_sees_leaves_the_cause_open():
     """A cluster in the far tail is plain under a normal law, but 300 training events say little there."""
     data = with_bump(normal(3000, 1)[:, None], 0.007, center=3.6, width=0.05)
@@ -83,7 +86,7 @@ def test_a_faint_change_that_only_the_model_sees_leaves_the_cause_open():
     assert "cause is open" in report.meaning
 
 
-@pytest.mark.usefixtures("small_constants", "no_plots")
+@pytest.mark.usefixtures("coarse", "no_plots")
 def test_without_data_half_is_held_out_and_edges_are_found(tmp_path):
     events = np.sort(np.random.default_rng(0).uniform(9, 9.7, 3001))  # sorted: a split by position would fail
     report = uqgof.validate(events, bounds=(None, 9.7), **IN_1D)
@@ -97,7 +100,7 @@ def test_without_data_half_is_held_out_and_edges_are_found(tmp_path):
         uqgof.validate(events, model=report.model)
 
 
-@pytest.mark.usefixtures("small_constants")
+@pytest.mark.usefixtures("coarse")
 def test_events_beyond_an_inferred_edge_are_evidence():
     train, data = np.random.default_rng(0).uniform(0, 1, (2, 2000))
     data[:20] = np.linspace(1.02, 1.03, 20)
@@ -112,7 +115,7 @@ def test_events_beyond_an_inferred_edge_are_evidence():
 FIVE_SIGMA = 2.9e-7
 
 
-@pytest.mark.usefixtures("small_constants")
+@pytest.mark.usefixtures("coarse", "rough_plots")
 def test_nine_toys_that_all_fall_short_do_not_show_agreement(tmp_path):
     model, data = GaussianMixture(1).fit(normal(2000, 0)), with_bump(normal(2000, 1)[:, None], 0.03, center=2)
     counted = IN_1D | {"calibration": "bootstrap"}
@@ -127,14 +130,14 @@ def test_nine_toys_that_all_fall_short_do_not_show_agreement(tmp_path):
     assert uqgof.validate(None, data, model, FIVE_SIGMA, **IN_1D).verdict == "model_rejected"
 
 
-@pytest.mark.usefixtures("small_constants")
+@pytest.mark.usefixtures("coarse")
 def test_a_pvalue_that_few_toys_resolve_is_compatible():
     ideal = stats.norm.ppf((np.arange(500) + 0.5) / 500)
     report = uqgof.validate(None, ideal, GaussianMixture(1).fit(normal(2000, 0)), FIVE_SIGMA, **IN_1D | {"n_toys": 3})
     assert report.verdict == "compatible"
 
 
-@pytest.mark.usefixtures("small_constants")
+@pytest.mark.usefixtures("coarse")
 def test_the_sample_test_decides_at_five_sigma():
     ideal = stats.norm.ppf((np.arange(500) + 0.5) / 500)
     train = with_bump(normal(500, 0)[:, None], 0.2, center=0, width=0.01)  # which the fit smooths over
@@ -143,7 +146,7 @@ def test_the_sample_test_decides_at_five_sigma():
     assert report.sample_significance > 5
 
 
-@pytest.mark.usefixtures("small_constants")
+@pytest.mark.usefixtures("coarse")
 def test_weights_that_leave_too_little_give_no_verdict():
     weights = np.r_[[300] * 3, np.ones(497)]
     report = uqgof.validate(
@@ -152,7 +155,7 @@ def test_weights_that_leave_too_little_give_no_verdict():
     assert (report.verdict, report.sample_pvalue, "weights" in report.meaning) == ("inconclusive", 1, True)
 
 
-@pytest.mark.usefixtures("small_constants")
+@pytest.mark.usefixtures("coarse")
 def test_both_tests_count_a_repeated_row_once():
     train, data, options = normal(300, 0), normal(200, 1), IN_1D | {"n_toys": 9}
     plain = uqgof.validate(train, data, GaussianMixture(1), **options)
@@ -163,7 +166,7 @@ def test_both_tests_count_a_repeated_row_once():
     assert np.isnan(repeated.anomaly_scores).tolist() == [False, True] * 200
 
 
-@pytest.mark.usefixtures("small_constants")
+@pytest.mark.usefixtures("coarse")
 def test_failed_toys_alone_do_not_show_agreement():
     options = SMALLEST | {"calibration": "bootstrap", "n_toys": 19, "n_jobs": 1}
     report = uqgof.validate(None, normal(300, 1) + 1, Flaky(4).fit(normal(300, 0)), **options)

@@ -7,6 +7,8 @@ import uqgof
 from uqgof import InputError, LikelihoodMixture, Measurements
 from uqgof.datasets import tension_example
 
+pytestmark = pytest.mark.usefixtures("coarse")
+
 
 def fresh_case1(seed):
     """Each point follows a truth drawn at random, once for all seeds, so that one set of toys serves them."""

@@ -57,13 +57,13 @@ def test_ensembles_are_gathered_and_drawn_from(tmp_path):
         FlowEnsemble(members=[model, tiny(1, max_epochs=1).fit(TRAIN)])
 
 
+@pytest.mark.usefixtures("quick_hydra", "no_plots", "rough_plots")
 def test_jobs_of_a_sweep_are_gathered_by_the_command(tmp_path, monkeypatch):
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["uqgof", "fit", "train=a.csv", *arguments])
         cli.main()
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # so that the command's own setting is undone
     pd.DataFrame(TRAIN, columns=["x", "y"]).to_csv("a.csv", index=False)
     small = "model.n_members=2", "model.max_epochs=1", "model.width=4", "model.n_blocks=1"
     run("preset=paper_flows_4d", *small, "-m", "seed=0,1", "output=pool")
