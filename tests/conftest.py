@@ -22,6 +22,8 @@ def pytest_configure():
     gc.set_threshold(100_000)  # at the usual 700, the collector goes through all of torch again and again
     for name in ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"):  # the workers then reuse their large arrays
         os.environ.setdefault(name, str(2**30))
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LOKY_MAX_CPU_COUNT"):  # unless a test names its `n_jobs`
+        os.environ.setdefault(name, "1")
 
 
 @pytest.fixture(scope="session", autouse=True)

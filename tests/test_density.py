@@ -23,7 +23,7 @@ def test_sampling(model):
     assert model.sample(0).shape == (0, 1)
 
 
-@pytest.mark.usefixtures("small_constants")
+@pytest.mark.usefixtures("coarse")
 def test_global_random_state_is_left_alone(model):
     def states():
         return torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()  # noqa: NPY002
@@ -79,7 +79,7 @@ def test_a_model_trained_by_gradient_descent():
     assert torch.get_default_dtype() == torch.float32
 
 
-@pytest.mark.usefixtures("small_constants")
+@pytest.mark.usefixtures("coarse")
 def test_events_at_a_pole_or_outside_the_support():
     class Power(uqgof.DensityModel):
         def _fit(self, events):
@@ -98,7 +98,7 @@ def test_events_at_a_pole_or_outside_the_support():
         test([0.5, -0.1])
 
 
-@pytest.mark.usefixtures("small_constants")
+@pytest.mark.usefixtures("coarse")
 def test_a_large_model_must_name_a_subset():
     class Large(Gauss):
         def __init__(self):
@@ -115,7 +115,7 @@ def test_a_large_model_must_name_a_subset():
     assert report.result.n_directions == 1
 
 
-@pytest.mark.usefixtures("small_constants")
+@pytest.mark.usefixtures("coarse")
 def test_a_models_own_covariance_is_used():
     class Vague(Gauss):
         def own_covariance(self):

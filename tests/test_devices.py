@@ -68,7 +68,9 @@ def generated(device):
 def on_both(request, monkeypatch):
     monkeypatch.setattr("uqgof.models.mixture.model.MOST_REFITS_AT_ONCE", 2)  # all of these only to save time
     monkeypatch.setattr("uqgof.two_sample.features.JOINT_KERNELS", [(0.2, 32, 0.1)])
+    monkeypatch.setattr("uqgof.two_sample.tail.POPULATION", (48, 48))
     monkeypatch.setattr("uqgof.engine.response.N_KERNELS", 32)
+    monkeypatch.setattr("uqgof.engine.solver.TOLERANCE", 0.02)
     monkeypatch.setattr("uqgof.validation.localization.N_KERNELS", 50)
     monkeypatch.setattr("uqgof.engine.features.MEAN_CHUNK", 2**15)
     monkeypatch.setattr("uqgof.validation.localization.MODEL_EVENTS", (2**11, 2**11))

@@ -18,8 +18,9 @@ def test_closure_and_power_on_files(run):
     assert str(expected) in out
     pd.testing.assert_frame_equal(pd.read_csv("closure/table.csv"), expected.table)
 
-    study = (*study, "calibrations=asymptotic")
-    assert run("closure", *study, "n_test=100", "output=scan", "-m", "n_train=400,500")[0] == 0
+    assert (
+        run("closure", *study, "n_test=100", "calibrations=asymptotic", "output=scan", "-m", "n_train=400,500")[0] == 0
+    )
     assert Path("scan/sweep.pdf").exists()
     assert run("gather", "sweep=scan", draws=True)[0] == 0
 

@@ -9,7 +9,7 @@ from examples import SMALL, Gauss, blobs, normal
 import uqgof
 from uqgof import GaussianMixture, InputError, Systematic
 
-pytestmark = pytest.mark.usefixtures("small_constants")
+pytestmark = pytest.mark.usefixtures("coarse")
 
 TRAIN, DATA = (pd.DataFrame(blobs(600, seed), columns=["x", "y"]) for seed in (0, 1))
 QUICK = SMALL | {"calibration": "asymptotic"}
@@ -64,7 +64,6 @@ def pull(weights):
 
 
 @pytest.mark.parametrize("job", [mean_of_fit, model_test, sample_test, verdict, pull])
-@pytest.mark.usefixtures("coarse")
 def test_a_series_of_weights_is_paired_by_its_index(job):
     weights = np.exp(TRAIN["x"] / 8)
     assert job(weights.sort_values()) == job(weights.to_numpy())

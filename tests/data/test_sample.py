@@ -33,6 +33,7 @@ DENSITIES = {
 }
 MODELS = {name: lambda train, new=new: new().fit(train) for name, new in DENSITIES.items()}
 MODELS["generated"] = partial(GeneratedSample, n_train=300)
+PAIR = partial(GaussianMixture, 2, n_starts=1, tol=1e-4)  # a quick one, for the jobs that fit their own
 
 
 def statistic(fit, train, data):
@@ -40,7 +41,7 @@ def statistic(fit, train, data):
 
 
 def validate(train, data):
-    return uqgof.validate(train, data, GaussianMixture(2), calibration="asymptotic", **QUICK).result.statistic
+    return uqgof.validate(train, data, PAIR(), calibration="asymptotic", **QUICK).result.statistic
 
 
 def embedded(train, data):
@@ -53,9 +54,9 @@ TESTS = {name: partial(statistic, fit) for name, fit in MODELS.items()} | {
     "compare_samples": lambda train, data: uqgof.compare_samples(train, data, n_permutations=19).statistic,
 }
 JOBS = TESTS | {
-    "closure": lambda train, _: uqgof.closure(train, GaussianMixture(2), **STUDY).table["median_p"].sum(),
+    "closure": lambda train, _: uqgof.closure(train, PAIR(), **STUDY).table["median_p"].sum(),
     "embedding": lambda *both: embedded(*both).std().sum(),
-    "power": lambda *both: uqgof.power(*both, GaussianMixture(2), shares=0.1, **STUDY).table["median_p"].sum(),
+    "power": lambda *both: uqgof.power(*both, PAIR(), shares=0.1, **STUDY).table["median_p"].sum(),
 }
 
 

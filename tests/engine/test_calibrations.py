@@ -28,7 +28,7 @@ def test_a_users_model_runs_through_every_calibration(calibration):
     json.dumps(other.to_dict(), allow_nan=False)
 
 
-@pytest.mark.parametrize(("model", "n_test"), [(GaussianMixture(1), 40_000), (Gauss(), 8000)])
+@pytest.mark.parametrize(("model", "n_test"), [(GaussianMixture(1), 40_000), (Gauss(), 16_000)])
 def test_the_composite_test_closes_where_the_point_test_fails(model, n_test):
     composite, point, few = [], [], {"kernels": Kernels(10), "reference_size": 2048}
     for index in range(60):
@@ -54,7 +54,7 @@ def test_three_nulls_agree_for_a_well_specified_mixture():
 
 @pytest.mark.parametrize(("k", "share"), [(4, 0.0), (32, 0.01)])
 def test_the_bootstrap_finds_a_poor_model_and_a_bump(k, share):
-    model, data = GaussianMixture(k, n_starts=1, tol=1e-4).fit(toy2d(20_000, 0)), with_bump(toy2d(20_000, 1), share)
+    model, data = GaussianMixture(k).fit(toy2d(20_000, 0)), with_bump(toy2d(20_000, 1), share)
     result = uqgof.goodness_of_fit(model, data, n_toys=4, n_jobs=1, kernels=Kernels(100), reference_size=8192)
     null = result.null_distribution
     assert result.statistic > stats.t(3, null.mean(), null.std(ddof=1) * (5 / 4) ** 0.5).isf(0.01)  # of a fifth toy

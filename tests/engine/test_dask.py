@@ -3,10 +3,12 @@ import os
 import signal
 import sys
 
+import dask
 import pandas as pd
 import pytest
 import torch
 from distributed import Client, LocalCluster
+from distributed.utils import get_mp_context
 from examples import SMALL, blobs
 from joblib import parallel_config
 from simulated_gpu import simulated_gpu
@@ -19,8 +21,10 @@ from uqgof.engine.workers import Workers
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
-        yield client
+    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+        get_mp_context().set_forkserver_preload(["distributed", "torch"])  # imported once for all workers
+        with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+            yield client
 
 
 def test_a_study_on_the_cluster_equals_one_at_home(client):

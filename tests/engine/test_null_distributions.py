@@ -9,7 +9,7 @@ import uqgof
 from uqgof import GaussianMixture, GoodnessOfFit, InputError, Kernels, NullDistribution
 from uqgof.engine import toys
 
-pytestmark = pytest.mark.usefixtures("small_constants")
+pytestmark = pytest.mark.usefixtures("coarse")
 
 SAVED = Path(__file__).parents[1] / "saved"
 

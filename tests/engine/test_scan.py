@@ -18,7 +18,7 @@ def test_the_scan_does_not_take_rounding_for_a_discrepancy():
     assert test(np.where(np.arange(3000) < 120, 25, data)).is_upper_limit
 
 
-@pytest.mark.usefixtures("small_constants")
+@pytest.mark.usefixtures("coarse")
 def test_the_scan_finds_a_peak_too_narrow_for_one_width():
     model, options = Gauss().fit(normal(4000, 0)), {"calibration": "gaussian", "n_toys": 19, "n_jobs": 1}
     data = with_bump(normal(4000, 1)[:, None], 0.02, center=0.3, width=0.02)

@@ -191,7 +191,7 @@ def test_real_columns_with_atoms_and_outliers(public_data):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_refits_in_a_batch_are_those_made_one_by_one(weighted):
     events = uqgof.datasets.toy2d(3000, seed=0)
-    model = uqgof.GaussianMixture(3, device="cpu").fit(events, 1 + events[:, 1] if weighted else None)
+    model = uqgof.GaussianMixture(3, n_starts=2, device="cpu").fit(events, 1 + events[:, 1] if weighted else None)
     together, alone = model.cold_refits([0, 1, 2]), [*map(model.cold_refit, [0, 1, 2])]
     assert len({each.n_train for each in together}) == (3 if weighted else 1)
     for one, other in zip(together, alone, strict=True):

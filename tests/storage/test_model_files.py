@@ -17,7 +17,7 @@ SAVED = Path(__file__).parents[1] / "saved"
 
 
 @pytest.mark.parametrize("model", [GaussianMixture(max_iter=99, seed=3), Student(df=7), Gauss()])
-@pytest.mark.usefixtures("small_constants")
+@pytest.mark.usefixtures("coarse")
 def test_a_loaded_model_gives_the_same_test(model, tmp_path):
     model.fit(pd.DataFrame({"m": normal(500, 0)})).save(tmp_path / "m.safetensors")
     loaded = uqgof.load(tmp_path / "m.safetensors", model.device)

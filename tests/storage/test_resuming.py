@@ -9,7 +9,7 @@ import uqgof
 from uqgof import GaussianMixture
 from uqgof.storage.provenance import code_digest
 
-pytestmark = pytest.mark.usefixtures("small_constants")
+pytestmark = pytest.mark.usefixtures("coarse")
 
 STUDY = SMALLEST | {
     "n_train": 100,

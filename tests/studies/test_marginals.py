@@ -2,6 +2,7 @@ import io
 
 import numpy as np
 import pandas as pd
+import pytest
 from examples import blobs
 
 import uqgof
@@ -10,6 +11,7 @@ from uqgof import GaussianMixture
 N = 2000
 
 
+@pytest.mark.usefixtures("coarse", "rough_plots")
 def test_the_marginal_plot_shows_the_data_over_the_fit_and_names_as_text():
     names = [r"$\frac$", "<script>"]
     model = GaussianMixture(3).fit(pd.DataFrame(blobs(N, 0), columns=names))

@@ -5,7 +5,7 @@ from examples import SMALL, normal
 import uqgof
 from uqgof import GaussianMixture, GoodnessOfFit, InputError, Systematic
 
-pytestmark = pytest.mark.usefixtures("small_constants")
+pytestmark = pytest.mark.usefixtures("coarse")
 
 
 @pytest.fixture(scope="module")

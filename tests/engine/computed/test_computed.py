@@ -11,7 +11,7 @@ from uqgof.engine.calibrations import Toy
 from uqgof.engine.computed.allowance import Allowance
 from uqgof.engine.computed.strays import Strays
 
-pytestmark = pytest.mark.usefixtures("small_constants")
+pytestmark = pytest.mark.usefixtures("coarse")
 COMPUTED = {"calibration": "computed", "n_jobs": 1}
 DENSE = {"kernels": Kernels(120), "reference_size": 4096}
 

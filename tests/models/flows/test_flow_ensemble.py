@@ -18,6 +18,7 @@ from uqgof.models.flows import training
 SAVED = Path(__file__).parents[2] / "saved/flow-format-1.safetensors"
 
 
+@pytest.mark.usefixtures("coarse")
 def test_an_ensemble_keeps_the_contract():
     model = tiny_fit()
     checked = uqgof.testing.check_density_model(model, TRAIN, n_draws=10_000)
@@ -65,6 +66,7 @@ def test_a_file_of_the_first_format_opens_without_the_training_libraries():
         assert model.log_prob([[-0.3, 1.5]]).item() == pytest.approx(0.137888, abs=1e-5)  # as when it was written
 
 
+@pytest.mark.usefixtures("coarse")
 def test_validate_reports_on_an_ensemble_without_training_it_again(monkeypatch):
     model = tiny_fit()
     monkeypatch.delattr(training, "train")

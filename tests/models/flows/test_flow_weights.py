@@ -51,6 +51,7 @@ def test_identical_members_share_their_weight():
     assert array(fit.weights) == pytest.approx([0.5, 0.5, 0], abs=0.03)
 
 
+@pytest.mark.usefixtures("coarse")
 def test_the_weights_uncertainty_closes_the_test_and_leaves_it_power():
     fit = span.ensemble().fit(span.target(500, seed=0))
     data, test = span.target(10_000, seed=1), uqgof.GoodnessOfFit(fit, calibration="gaussian", n_toys=39, **QUICK_TEST)
