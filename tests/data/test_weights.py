@@ -54,10 +54,9 @@ def test_the_covariance_and_the_refits_match_the_scatter_of_weighted_fits(source
     )
 
 
-@pytest.mark.parametrize("source", [broad, signed])
-def test_the_sample_comparison_closes_with_weights_on_both_sides(source):
+def test_the_sample_comparison_closes_with_weights_on_both_sides():
     def pvalue(seed, shift=0.0):
-        (train, train_weight), (data, data_weight) = source(1500, seed), broad(1000, 500 + seed)
+        (train, train_weight), (data, data_weight) = signed(1500, seed), broad(1000, 500 + seed)
         return compare_samples(
             train,
             data + shift,

@@ -28,8 +28,9 @@ def test_a_users_model_runs_through_every_calibration(calibration):
     json.dumps(other.to_dict(), allow_nan=False)
 
 
-@pytest.mark.parametrize(("model", "n_test"), [(GaussianMixture(1), 40_000), (Gauss(), 16_000)])
-def test_the_composite_test_closes_where_the_point_test_fails(model, n_test):
+def test_the_composite_test_closes_where_the_point_test_fails():
+    """For a user's model. The tests of the studies show it for a mixture."""
+    model, n_test = Gauss(), 16_000
     composite, point, few = [], [], {"kernels": Kernels(10), "reference_size": 2048}
     for index in range(60):
         fit, data = model.fit(normal(1000, index)), normal(n_test, 1000 + index)

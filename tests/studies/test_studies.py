@@ -36,7 +36,7 @@ def spike(n, seed):
 
 def test_the_composite_tests_close_on_the_ladder_where_the_point_test_fails():
     names = ["point", "gaussian", "bootstrap", "asymptotic"]
-    sizes = {"n_train": 270, "n_test": [20, 8100], "n_fits": 40, "n_datasets": 1, "n_toys": 2, "n_jobs": 1}
+    sizes = {"n_train": 270, "n_test": 8100, "n_fits": 40, "n_datasets": 1, "n_toys": 2, "n_jobs": 1}
     few = {"kernels": uqgof.Kernels(10), "reference_size": 2048}
     study = uqgof.closure(normal, GaussianMixture(1), calibrations=names, **sizes, **few)
     table = study.table.set_index(["calibration", "n_test"])

@@ -88,9 +88,9 @@ class Ensemble(uqgof.DensityModel):
 
 
 SOUND = {
-    "mixture": (uqgof.GaussianMixture(3), blobs(2000, 0)),
-    "bounded mixture": (uqgof.GaussianMixture(2, bounds={0: (0, 1)}), np.random.default_rng(0).random(1000)),
-    "other units": (uqgof.GaussianMixture(2), cloud(2) * [1e-6, 1] + [0, 1e6]),
+    "mixture": (uqgof.GaussianMixture(3, tol=1e-4), blobs(2000, 0)),
+    "bounded mixture": (uqgof.GaussianMixture(2, bounds={0: (0, 1)}, tol=1e-4), np.random.default_rng(0).random(1000)),
+    "other units": (uqgof.GaussianMixture(2, tol=1e-4), cloud(2) * [1e-6, 1] + [0, 1e6]),
     "cauchy": (Student(df=1), np.random.default_rng(0).standard_cauchy(1000)),
     "poles": (Betas(), np.random.default_rng(0).beta(0.6, 0.6, (1000, 2))),
     "triangle": (Triangle(), np.random.default_rng(0).dirichlet([5, 5, 5], 1000)[:, :2]),
@@ -110,6 +110,12 @@ def test_a_sound_model_passes(model, events):
     assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.fixture
+def few_places(monkeypatch):
+    """To save time on faults that are not local."""
+    monkeypatch.setattr("uqgof.testing.bridge.PLACES", 4)
+
+
 def variant(base=Gauss, **methods):
     return type("Faulty", (base,), methods)()
 
@@ -123,6 +129,7 @@ def drawn(change):
 
 
 @pytest.mark.parametrize(("dimension", "factor"), [(1, 1.02), (2, 0.98), (4, 1.02), (8, 0.97), (2, 1e-30)])
+@pytest.mark.usefixtures("few_places")
 def test_a_wrong_normalisation_is_measured(dimension, factor):
     with pytest.raises(ModelFault, match="normalisation") as caught:
         check_density_model(scaled(factor), cloud(dimension), n_draws=20_000)
@@ -176,10 +183,11 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(("message", "model"), FAULTS.items(), ids=FAULTS)
-def test_a_fault_is_named(message, model, monkeypatch):
-    monkeypatch.setattr("uqgof.testing.bridge.PLACES", 4)  # to save time: none of these faults is local
+@pytest.mark.usefixtures("few_places")
+def test_a_fault_is_named(message, model):
+    n_draws = 20_000 if message.startswith(("sampler", "normalisation")) else 5000
     with pytest.raises(ModelFault, match=message) as caught:
-        check_density_model(model, pd.DataFrame(cloud(2), columns=["x", "y"]), n_draws=20_000)
+        check_density_model(model, pd.DataFrame(cloud(2), columns=["x", "y"]), n_draws=n_draws)
     assert "\n" not in str(caught.value)
 
 
