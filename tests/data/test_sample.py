@@ -19,7 +19,7 @@ from uqgof import (
 )
 from uqgof.datasets import toy2d
 
-pytestmark = pytest.mark.usefixtures("coarse")
+pytestmark = pytest.mark.usefixtures("small_constants")
 
 # Multiples of 2⁻¹², which single precision keeps
 TRAIN, DATA = (pd.DataFrame(toy2d(n, n), columns=["a", "b"]).mul(4096).round() / 4096 for n in (400, 200))

@@ -43,7 +43,7 @@ def test_the_covariance_and_the_refits_match_the_scatter_of_weighted_fits(source
     def parameters(fit):
         return [fit.means.item(), fit.covariances.log().item() / 2]
 
-    fits = [GaussianMixture(1).fit(*source(1000, seed)) for seed in range(150)]
+    fits = [GaussianMixture(1).fit(*source(2000, seed)) for seed in range(150)]
     scatter = np.std([*map(parameters, fits)], axis=0)
     fits[0].save(tmp_path / "model.safetensors")
     loaded = uqgof.load(tmp_path / "model.safetensors")

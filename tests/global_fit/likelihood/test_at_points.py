@@ -30,7 +30,7 @@ def test_new_data_reject_one_component_and_not_two(calibration):
 @pytest.mark.parametrize("error", [3.0, 0.05])
 def test_one_new_measurement_is_judged_by_both_errors(error):
     fit = LikelihoodMixture(n_components=1).fit(Measurements(None, [-0.5, 0.5, 0.2, -0.2], 2.0))
-    test = uqgof.GoodnessOfFit(fit.at(Measurements(None, 0, error)), kernels=uqgof.Kernels(40), n_toys=19, n_jobs=1)
+    test = uqgof.GoodnessOfFit(fit.at(Measurements(None, 0, error)), kernels=uqgof.Kernels(40), n_toys=39, n_jobs=1)
     near, far, wild = (test(Measurements(None, z * np.hypot(1, error), error)).pvalue for z in (0.7, 3.5, -100))
     assert near > 0.2
     assert max(far, wild) <= 0.05
