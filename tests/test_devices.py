@@ -43,6 +43,12 @@ def warped_and_weighted(device):
     )
 
 
+def of_all_kinds(device):
+    x, y = TRAIN.T
+    events = np.c_[np.where(y > np.median(y), x, -999), x > np.median(x), (2 * y).round()]
+    return GaussianMixture(2, n_starts=1, tol=1e-3, device=device).fit(events)
+
+
 def flows(device):
     return FlowEnsemble(2, **TINY, dropout=0.1, device=device).fit(TRAIN)
 
@@ -106,6 +112,18 @@ def test_a_fit_gives_the_same_statistic_and_events_of_the_same_law(on_both, buil
     (statistic, sample), (expected, theirs) = on_both(job)
     assert statistic == pytest.approx(expected, rel=REFERENCE_NOISE)
     assert (abs(sample.mean(0) - theirs.mean(0)) < 4 * theirs.std(0) * (2 / 4000) ** 0.5).all()
+
+
+def test_a_mixture_of_all_kinds_of_column(on_both):
+    def job(device):
+        model = of_all_kinds(device)
+        events = model.sample(4000, seed=0)
+        result = uqgof.validate(None, events[:300], model, **QUICK | {"kernels": Kernels(10)}, progress=False).result
+        assert result.first_toy_error is None
+        return float(model.log_prob(events).mean()), host(events == -999, device).mean()
+
+    found, expected = on_both(job)
+    assert found == pytest.approx(expected, rel=0.1)
 
 
 @pytest.mark.parametrize("calibration", ["gaussian", "asymptotic", "point"])

@@ -109,6 +109,7 @@ class WithoutTheSpikesShare(GaussianMixture):
         return super()._log_prob(events) - 0.3 * (events[:, 0] == -999)
 
 
+@pytest.mark.usefixtures("coarse")
 def test_the_contract_holds_and_a_fault_in_an_atom_is_found(monkeypatch):
     monkeypatch.setattr("uqgof.testing.contract.CALIBRATIONS", ["computed"])
     monkeypatch.setattr("uqgof.testing.bridge.MOST_ROUNDS", 1)

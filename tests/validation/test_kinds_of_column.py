@@ -9,6 +9,8 @@ from sample_test.cases import ntuple
 
 import uqgof
 
+pytestmark = pytest.mark.usefixtures("coarse")
+
 TRAIN, DATA = (ntuple(np.random.default_rng(seed), 3000) for seed in (2, 3))
 compared = partial(uqgof.compare_samples, n_permutations=199, min_pvalue=0.004)
 validated = partial(uqgof.validate, kernels=uqgof.Kernels(60), n_toys=3, n_jobs=1, progress=False)
