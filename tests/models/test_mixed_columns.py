@@ -118,3 +118,12 @@ def test_the_contract_holds_and_a_fault_in_an_atom_is_found(monkeypatch):
     assert checked.integral == pytest.approx(1, abs=4 * checked.integral_error)
     with pytest.raises(ModelFault, match=r"disagrees with its density|normalisation"):
         check_density_model(WithoutTheSpikesShare(2, n_starts=1, tol=1e-4), events, n_draws=8000)
+
+
+def test_a_spike_amid_rounded_values_keeps_its_share():
+    rng = np.random.default_rng(0)
+    events = np.where(rng.random(20_000) < 0.3, 0, rng.normal(0.5, 1, 20_000).round(1))
+    fit = GaussianMixture(1).fit(events)
+    assert float((fit.sample(200_000, seed=0) == 0).double().mean()) == pytest.approx((events == 0).mean(), abs=0.004)
+    cells = np.arange(-70, 71) / 10
+    assert fit.log_prob(cells).exp().cpu().numpy() @ np.where(cells == 0, 1, 0.1) == pytest.approx(1, abs=1e-3)

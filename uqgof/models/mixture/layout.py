@@ -80,8 +80,20 @@ class Layout:
             n_unseen += is_spike[index] != is_spike[leader]
             log_jacobian -= log_spreads[index] * (~is_spike[index]).double()
         for index, chosen in is_spike.items():
+            for low, high in reversed(self._holes(index)):
+                points[:, index] -= points[:, index].clamp(low, high) - low
             points[:, index].masked_fill_(chosen, 0)
         return Seen(points, spikes, cells, log_jacobian, n_unseen)
+
+    def _holes(self, index: int) -> list[list[float]]:
+        """The cells of a grid that spikes take up, in rising order. They are closed, so that nothing else falls in."""
+        kind, center, spread = self.kinds[index], self.training.center[index], self.training.spread[index]
+        if kind.levels or not kind.step:
+            return []
+        spikes = center.new_tensor(kind.spikes)[:, None]
+        ends, log_slopes = self.warp.of(index).forward(spikes + center.new_tensor([-0.5, 0.5]) * kind.step)
+        is_cell = ((kind.on_grid(spikes) - spikes).abs() < kind.step / 4) & log_slopes.isfinite()
+        return ((ends[is_cell.all(1)] - center) / spread).tolist()
 
     def _of_levels(self, index: int) -> Tensor:
         """Where they lie: evenly spaced, about the median."""
@@ -136,4 +148,7 @@ class Layout:
             if kind.levels:
                 points[:, index] = torch.nn.functional.pad(self._of_levels(index), (len(kind.spikes), 0))[cell]
         points[:, self.order] = components.complete(points[:, self.order], atoms.isnan()[:, self.order], component)
+        for index in self._leaders:
+            for low, high in self._holes(index):
+                points[:, index] += (high - low) * (points[:, index] > low).double()
         return self.warp.inverse(self._in_users_scale(points)).where(atoms.isnan(), atoms)

@@ -249,7 +249,7 @@ class GaussianMixture(DensityModel):
 
     def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor | None:
         layout, rounding = self.layout, Rounding(self.training_sample)
-        if layout.pattern or not rounding.is_fine or any(map(layout.warp.has_edge, rounding.kinds)):
+        if layout.pattern or not rounding.is_fine or any(layout.warp.of(i).has_edge for i in rounding.kinds):
             return None  # an edge's warp stretches the cells beside it
         factors = torch.linalg.cholesky(self.covariances + widths.square().diag())
         z = torch.linalg.solve_triangular(factors, (centers - self.means[:, None]).mT, upper=False)

@@ -167,8 +167,8 @@ class Warp:
         ]
         return None if all(each.is_idle for each in columns) else events.values.new_tensor([*map(astuple, columns)])
 
-    def has_edge(self, index: int) -> bool:
-        return self._active.get(index, IDLE).has_edge
+    def of(self, index: int) -> ColumnWarp:
+        return self._active.get(index, IDLE)
 
     def forward(self, events: Tensor, skipped: Mapping[int, Tensor] | None = None) -> tuple[Tensor, Tensor]:
         """The warped events, and the log of the Jacobian. That leaves out the `skipped` rows of some columns."""
