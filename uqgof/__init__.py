@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from uqgof import testing as testing
     from uqgof.cli.sweep import gather as gather
     from uqgof.data.files import read_events as read_events
+    from uqgof.data.processes import Process as Process
     from uqgof.data.systematic import Systematic as Systematic
     from uqgof.density import DensityModel as DensityModel
     from uqgof.embedding.model import Embedding as Embedding
@@ -50,6 +51,7 @@ _HOMES = {
     "LikelihoodMixture": "global_fit.likelihood.model",
     "Measurements": "global_fit.measurements",
     "NullDistribution": "engine.null_distribution",
+    "Process": "data.processes",
     "Systematic": "data.systematic",
     "Tilted": "models.tilted.model",
     "average": "global_fit.average",

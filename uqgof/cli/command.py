@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import shlex
 import shutil
 import sys
 import traceback
@@ -56,13 +57,16 @@ def main() -> None:
         print(usage.task_help(task) if task else usage.overview())
         return
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, instead of printing a traceback of its own
+    sources = [
+        f"--config-{each}={value}" for each in ("name", "path", "dir") if (value := vars(flags)[f"config_{each}"])
+    ]
     try:
         _choose_primary_config(flags, task)
         given = (
             f"--{name.replace('_', '-')}={value}".removesuffix("=True") for name, value in vars(flags).items() if value
         )
         sys.argv[1:] = [*map(overrides.as_typed, words), *given]  # Hydra takes the overrides only in one unbroken run
-        hydra.main(str(CONF), task, version_base="1.3")(lambda composed: _job(composed, task, words))()
+        hydra.main(str(CONF), task, version_base="1.3")(lambda composed: _job(composed, task, words, sources))()
     except MISTAKES as error:
         _fail(_explain(error, task))
     except UnicodeDecodeError as error:
@@ -97,11 +101,11 @@ def _choose_primary_config(flags: Namespace, task: str | None) -> None:
         store.store(flags.config_name, {"defaults": [base, name, "_self_"]})
 
 
-def _job(composed: DictConfig, task: str | None, typed: list[str]) -> None:
+def _job(composed: DictConfig, task: str | None, typed: list[str], sources: list[str]) -> None:
     job = HydraConfig.get()
     in_sweep = job.mode == RunMode.MULTIRUN
     try:
-        print(_run(composed, task, typed, job) + ("\n" if in_sweep else ""), flush=True)
+        print(_run(composed, task, typed, sources, job) + ("\n" if in_sweep else ""), flush=True)
     except KeyboardInterrupt:
         print(f"uqgof: interrupted; to resume, repeat the command with output={composed.output}", file=sys.stderr)
         raise
@@ -116,8 +120,10 @@ def _job(composed: DictConfig, task: str | None, typed: list[str]) -> None:
             raise
 
 
-def _run(composed: DictConfig, task: str | None, typed: list[str], job: Any) -> str:
+def _run(composed: DictConfig, task: str | None, typed: list[str], sources: list[str], job: Any) -> str:
     config = preflight.checked(composed, task, typed, job)
+    words = job.overrides.task if job.mode == RunMode.MULTIRUN else typed
+    config["command"] = _repeating([*filter(None, [task]), *words, *sources])
     from uqgof.cli import tasks  # late: torch takes a second to import
 
     folder = Path(job.runtime.output_dir)
@@ -125,6 +131,12 @@ def _run(composed: DictConfig, task: str | None, typed: list[str], job: Any) -> 
         return tasks.run_task(config, folder if job.job.chdir else Path(job.run.dir))
     folder = folder if job.job.chdir else Path(job.sweep.dir, str(job.sweep.subdir))
     return tasks.run_in_sweep(config, folder, job.job.num, job.launcher._target_.endswith(".LocalLauncher"))
+
+
+def _repeating(words: list[str]) -> str:
+    """The command that gives this job's result again, in a new folder."""
+    kept = (word.partition("=") for word in words if not re.match(r"\+*(output=|hydra\.(run|sweep)\.)", word))
+    return " ".join(["uqgof", *(shlex.quote(key) + sign + (value and shlex.quote(value)) for key, sign, value in kept)])
 
 
 def _note_failure(error: Exception, task: str | None, job: Any) -> None:

@@ -1,5 +1,6 @@
 """From the schema to Hydra's configs, and to the kind of each key."""
 
+import glob
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, fields
@@ -49,7 +50,7 @@ def values_of(schema: type, config: Config) -> Config:
 def kind_of(key: str) -> Kind:
     """The kind of a dotted key in whichever task has it, since a file of the user's may serve several."""
     key = re.sub(r"^model(\.base)+\.", "model.", key)
-    key = re.sub(r"(?<=^systematics\.)[^.]+|(?<=^classes\.).+", "*", key)
+    key = re.sub(r"(?<=^systematics\.)[^.]+|(?<=^processes\.)[^.]+|(?<=^classes\.).+|(?<=^define\.).+", "*", key)
     kind = Kind(0)
     for declared, annotation in _DECLARED:
         if declared == key:
@@ -70,11 +71,23 @@ def as_list(value: Any) -> list[Any]:
 
 def input_paths(config: Config) -> Iterator[Path]:
     named = (path for key, value in entries(config) if Kind.INPUT in kind_of(key) for path in as_list(value))
-    return (on_disk(path) for path in named if path is not None)
+    return (match for path in named if path is not None for match in _matches(path))
+
+
+def _matches(name: str) -> list[Path]:
+    """Those of a pattern, unless a file has that very name."""
+    if (path := on_disk(name)).exists():
+        return [path]
+    found = (glob.glob(each, recursive=True) for each in (str(path), _without_key(path)))  # noqa: PTH207
+    return sorted(map(Path, next(filter(None, found), [path])))
+
+
+def _without_key(path: Path) -> str:
+    return re.sub(r"^(.*\.\w+):.+", r"\1", str(path))  # the reader knows which formats have keys
 
 
 def on_disk(name: str) -> Path:
     """The file or folder that a name refers to. That of `file.h5:key` is `file.h5`."""
     path = Path(expanduser(name))  # noqa: PTH111
-    file = Path(re.sub(r"^(.*\.\w+):.+", r"\1", str(path)))  # the reader knows which formats have keys
+    file = Path(_without_key(path))
     return file if not path.exists() and file.is_file() else path

@@ -30,10 +30,24 @@ def as_typed(word: str) -> str:
         return f"{target}=" + _NUMERIC_KEY.sub(r"\1\\ :", value)
     if not value or Kind.TEXT not in kind:
         return word
+    if Kind.EXPRESSION in kind and value != "null" and not _SWEEP_CALL.fullmatch(value):
+        return f"{target}=" + ",".join(each if re.fullmatch(_QUOTED, each) else _quoted(each) for each in _swept(value))
     if kind & PATH and (paths := _bare_paths(kind, value)):
         return f"{target}=" + ",".join(path if path == "null" else _quoted(expanduser(path)) for path in paths)  # noqa: PTH111
     word = f"{target}={_ELEMENT.sub(_quoted_element, value)}"
     return f"{target}={_choices(word)}" if _SWEEP_CALL.fullmatch(value) else word
+
+
+def _swept(value: str) -> list[str]:
+    """The expressions between the commas that lie outside all brackets and quotes."""
+    parts, depth = [""], 0
+    for token in re.findall(rf"{_QUOTED}|`[^`]*`|.", value, re.DOTALL):
+        depth += (token in "([") - (token in ")]")
+        if token == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return parts
 
 
 def _bare_paths(kind: Kind, value: str) -> list[str]:

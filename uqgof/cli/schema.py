@@ -19,6 +19,7 @@ class Kind(Flag):
     OUTPUT = auto()
     SEVERAL = auto()  # a list may stand for the one
     BY_NAME = auto()  # a mapping whose keys are text
+    EXPRESSION = auto()  # its brackets, commas and quotes are its own
 
 
 Name = Annotated[str | None, Kind.TEXT]
@@ -26,18 +27,20 @@ Names = Annotated[str | list[str] | None, Kind.TEXT | Kind.SEVERAL]
 File = Annotated[str | None, Kind.TEXT | Kind.INPUT]
 Files = Annotated[str | list[str] | None, Kind.TEXT | Kind.INPUT | Kind.SEVERAL]
 Folder = Annotated[str, Kind.TEXT | Kind.OUTPUT]
+Expression = Annotated[str | None, Kind.TEXT | Kind.EXPRESSION]
 ByName = Annotated[dict[str, Any] | None, Kind.BY_NAME]
 
 # The keys that lie in a group's config, in Hydra's, or below a name of the user's
 INNER_KEYS: dict[str, Any] = {
-    **dict.fromkeys(("model.events", "classes.*", "systematics.*.up", "systematics.*.down"), File),
+    **dict.fromkeys(("model.events", "classes.*", "systematics.*.up", "systematics.*.down"), Files),
+    **{"define.*": Expression, "processes.*": ByName, "processes.*.files": Files, "processes.*.weight": Name},
     **dict.fromkeys(("experiment", "preset", "systematics.*.up_weight", "systematics.*.down_weight"), Name),
     **dict.fromkeys(("model.bounds", "systematics.*", "systematics.*.scale", "systematics.*.shift"), ByName),
     **dict.fromkeys(("model.checkpoint", "hydra.run.dir", "hydra.sweep.dir"), Folder),
     "model.members": Files,
 }
 
-TRAIN = "The training sample: an NPY, NPZ, CSV, Parquet, HDF5 or ROOT file, or a folder of them."
+TRAIN = "The training sample: an NPY, NPZ, CSV, Parquet, HDF5 or ROOT file, a folder, a pattern or a list."
 FORMAT = "The format of the events: `csv`, `npy`, `npz`, `parquet`, `h5` or `root`."
 
 
@@ -65,6 +68,8 @@ class Task:
 @dataclass(eq=False, repr=False)
 class Selection:
     columns: Names = setting("The columns to read, in this order; by default all, or those of a saved model.")
+    select: Expression = setting("The cuts for all files, as in `select='n_jets >= 2 and abs(eta) < 2.4'`.")
+    define: ByName = setting("Derived columns, each added as in `+define.ht='pt1 + pt2'`.", {})
     key: Name = setting("The tree, array or group, in files that hold several.")
     drop_invalid: bool = setting("Drop and count rows with NaN, infinity or an empty cell.", False)
 
@@ -81,17 +86,28 @@ class SavedModel:
 
 @dataclass(eq=False, repr=False)
 class TwoSamples:
-    train: File = setting(TRAIN)
+    train: Files = setting(TRAIN)
     train_weight: Name = setting("The column that holds its weights.")
-    data: File = setting("Independent events to test. Without them, `validate` holds out half of `train`.")
+    data: Files = setting("Independent events to test. Without them, `validate` holds out half of `train`.")
     data_key: Name = setting("The tree, array or group in `data`; by default `key`.")
+    data_select: Expression = setting("The cuts for `data`; by default `select`.")
     data_weight: Name = setting("The column that holds the weights of the data.")
-    expected: float | list[float] | None = setting("The number of events that the data should hold, or `[N,error]`.")
+    expected: float | list[float] | str | None = setting(
+        "The number of events that the data should hold, or `[N,error]`. `train` takes the sum of its weights."
+    )
     systematics: ByName = setting("Nuisances, each added as in `+systematics.NAME.scale.COLUMN=0.01`.", {})
 
 
 @dataclass(eq=False, repr=False)
-class Fit(Reading, Task):
+class Processes:
+    processes: ByName = setting(
+        "In place of `train`, each as in `+processes.top.files=FILE` with a `scale`, a relative `error` and a `weight`.",
+        {},
+    )
+
+
+@dataclass(eq=False, repr=False)
+class Fit(Processes, Reading, Task):
     """Fit a model to a training sample, and save it.
 
     uqgof fit train=sim.parquet 'columns=[pt,eta]' model.n_components=32 output=qcd
@@ -99,12 +115,12 @@ class Fit(Reading, Task):
 
     function = "models:fit"
     groups = ("model", "preset")
-    train: File = setting(TRAIN)
+    train: Files = setting(TRAIN)
     train_weight: Name = setting("The column that holds its weights.")
 
 
 @dataclass(eq=False, repr=False)
-class Validate(TwoSamples, SavedModel, Reading, Task):
+class Validate(TwoSamples, Processes, SavedModel, Reading, Task):
     """Fit a model to a training sample, and test it against data.
 
     uqgof validate train=sim.parquet data=obs.root 'columns=[pt,eta]' output=out
@@ -117,7 +133,7 @@ class Validate(TwoSamples, SavedModel, Reading, Task):
 
 
 @dataclass(eq=False, repr=False)
-class Compare(TwoSamples, Selection, Task):
+class Compare(TwoSamples, Processes, Selection, Task):
     """Test whether two samples differ, with no model, and rank what differs.
 
     uqgof compare train=sim.parquet data=obs.root 'columns=[pt,eta]' output=out
@@ -158,7 +174,7 @@ class Marginals(MarginalArguments, SavedModel, Reading, Task):
 
     function = "models:marginals"
     groups = ("model", "preset")
-    data: File = setting("Events to plot beside the model, if any.")
+    data: Files = setting("Events to plot beside the model, if any.")
 
 
 @dataclass(eq=False, repr=False)
@@ -184,7 +200,7 @@ class Closure(StudyArguments, Reading, Task):
 
     function = "studies:study"
     groups = ("model", "preset", "test")
-    train: File = setting("A pool of events, split anew into training and test events for each fit.")
+    train: Files = setting("A pool of events, split anew into training and test events for each fit.")
     target: str | None = setting("A built-in source of events in place of `train`: `toy2d`, the default, or `normal`.")
 
 
@@ -195,7 +211,7 @@ class Power(Closure):
     uqgof power train=qcd.parquet signal=top.parquet 'shares=[0.005,0.01,0.02]'
     """
 
-    signal: File = setting("The events that `power` mixes into the data; for `toy2d`, a narrow bump by default.")
+    signal: Files = setting("The events that `power` mixes into the data; for `toy2d`, a narrow bump by default.")
     signal_key: Name = setting("The tree, array or group in `signal`; by default `key`.")
     shares: list[float] | None = setting("Signal fractions, besides 0; by default up to 4 sqrt(`n_test`) events.")
 
@@ -217,9 +233,11 @@ class Embed(Reading, Task):
 
     function = "embedding:embed"
     classes: Files | ByName = setting("A list of files, each a class that takes its name; or `+classes.NAME=FILE`.")
-    train: File = setting("One file with all classes, in place of `classes`. With neither, the built-in jets are used.")
+    train: Files = setting(
+        "One file with all classes, in place of `classes`. With neither, the built-in jets are used."
+    )
     label: Name = setting("The column of `train` that holds each event's class.")
-    data: File = setting("Events to embed and write, less those that trained the encoder.")
+    data: Files = setting("Events to embed and write, less those that trained the encoder.")
     data_key: Name = setting("The tree, array or group in `data`; by default `key`.")
     keep: Names = setting("Columns of the data to copy beside the embedding, such as weights.")
     format: str = setting(FORMAT, "csv")

@@ -1,65 +1,50 @@
 """Reading and writing files of events."""
 
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from uqgof.data.formats import binary, hdf5, parquet, root, text
+from uqgof.data.formats import text
 from uqgof.data.formats.copies import find_copies
-from uqgof.data.formats.row_numbers import refuse_row_numbers
-from uqgof.data.formats.table import Label, Table, is_unnamed, listed, numbered, refuse_too_large
-from uqgof.errors import InputError
+from uqgof.data.formats.registry import FORMATS, UNREADABLE, WRITERS, blaming, opened, suffix_of
+from uqgof.data.formats.table import Array, Label, Table, is_unnamed, listed, numbered, position, refuse_too_large
+from uqgof.data.origin import Origin
+from uqgof.data.paths import EventFile, PathLike, event_files
+from uqgof.data.selection.rows import Request, Selected, Selection, refuse_free_text
+from uqgof.errors import MAX_NUMBERS, InputError
 from uqgof.storage.atomic import whole_file
 
-
-class Format(NamedTuple):
-    open: Callable[..., AbstractContextManager[Table]]
-    write: Callable[[Path, pd.DataFrame], None] | None = None
-    has_keys: bool = False  # a file can hold several tables, and `open` takes the key of one
-
-
-_FORMATS = {
-    ".npy": Format(binary.open_npy, binary.write_npy),
-    ".npz": Format(binary.open_npz, binary.write_npz, has_keys=True),
-    ".csv": Format(text.open_text, text.write_csv),
-    ".parquet": Format(parquet.open_parquet, parquet.write_parquet),
-    **dict.fromkeys([".h5", ".hdf5"], Format(hdf5.open_hdf5, hdf5.write_hdf5, has_keys=True)),
-    ".root": Format(root.open_root, root.write_root, has_keys=True),
-    **dict.fromkeys([".tsv", ".txt", ".dat", ".csv.gz", ".tsv.gz", ".txt.gz", ".dat.gz"], Format(text.open_text)),
-}
-_WRITERS = {suffix: each.write for suffix, each in _FORMATS.items() if each.write}
-_CONTAINERS = [suffix for suffix, each in _FORMATS.items() if each.has_keys]
-_ASIDE = re.compile(r"\.|readme|licen[cs]e", re.IGNORECASE)  # how the names of a folder's other files start
-_WITH_KEY = re.compile(rf"(.*(?:{'|'.join(map(re.escape, _CONTAINERS))})):(.+)", re.IGNORECASE)
-_UNREADABLE = "cannot be read; it may be truncated or in another format"
-
-Opener = Callable[[Path], AbstractContextManager[Table]]
+Opener = Callable[[EventFile], AbstractContextManager[Table]]
 
 
 def read_events(
-    path: str | os.PathLike[str],
+    path: PathLike | Iterable[PathLike],
     columns: Label | Iterable[Label] | None = None,
     *,
+    select: str | None = None,
+    define: Mapping[str, str] | None = None,
+    weight: Label | None = None,
     key: str | int | None = None,
     drop_invalid: bool = False,
     label: Label | None = None,
     encoding: str = "utf-8",
 ) -> pd.DataFrame:
-    """Read a file of events into a frame of finite float64 columns.
+    """Read events into a frame of finite float64 columns. Text with at most 50 values becomes a column of categories.
 
     Args:
         path: A local NPY, NPZ, CSV, TSV, TXT, DAT, Parquet, HDF5 or ROOT file. Text may be gzipped.
-            Or a folder, whose files are read as one table in the order of their names.
+            Or a folder, a pattern such as ``sim/*.root``, or a list of those, whose files are read as one table.
             ``file.root:tree`` names the key as well.
-        columns: The columns to read, in this order; by default all but an index.
+        columns: The columns to read, in this order; by default all but an index, and then the derived ones.
             Columns without names are labelled 0, 1, ...
+        select: The cuts, as in ``"n_jets >= 2 and abs(eta) < 2.4"``. ``attrs["cut_flow"]`` counts what each leaves.
+        define: Derived columns by name, as in ``{"ht": "pt1 + pt2"}``.
+        weight: The column of weights. It is read too, and the cut flow gives its sums.
         key: The tree, array, dataset or group to read from a file that holds several.
         drop_invalid: Drop rows with NaN, infinity or an empty cell, and count them in ``attrs["dropped_rows"]``.
         label: A column that names each event's class. It comes last in the frame, as text.
@@ -69,113 +54,143 @@ def read_events(
         InputError: If the file cannot be read as asked.
     """
     text.check_encoding(encoding)
-    path, inner = _split_key(path, key)
     wanted = None if columns is None else [columns] if isinstance(columns, str | int | np.integer) else list(columns)
-    asked = [name.strip() for name in [*(wanted or []), label] if isinstance(name, str)]
-    opened = partial(_opened, key=inner, encoding=encoding, asked=asked)
-    with blaming(path, _UNREADABLE):
-        files = _files_in(folder) if (folder := path.expanduser()).is_dir() else [path]
+    request, files = Request(wanted, select, define or {}, weight, label), event_files(path, key)
+    asked = [name.strip() for name in [*(wanted or []), label] if isinstance(name, str) and name not in request.define]
+    is_one = isinstance(path, str | os.PathLike)
+    everything = str(files[0].path) if len(files) == 1 else str(path) if is_one else f"{files[0]} and the other files"
+
+    def open_file(file: EventFile) -> AbstractContextManager[Table]:
+        return opened(*file, encoding, asked)
+
     if len(files) > 1:
-        _refuse_mismatch(path, files, opened, wanted, label)
-    frames: list[pd.DataFrame] = []
-    classes = []
+        _refuse_mismatch(everything, files, open_file, request)
+    parts: list[Selected] = []
+    room = MAX_NUMBERS
     for file in files:
-        with opened(file) as table:
-            features = list(frames[0].columns) if frames else table.features(wanted, label)
-            frames.append(table.select(features))
-            if wanted is None:
-                refuse_row_numbers(frames[-1], [column.whole for column in table.choose(features).values()])
-            classes += [] if label is None else table.classes(label)
-            if not drop_invalid:
-                _refuse_invalid(frames[-1])
+        with open_file(file) as table:
+            selection = Selection(table, request)
+            refuse_too_large(0 if selection.cuts else table.n_rows, len(selection.chosen))
+            parts.append(part := selection.apply(room))
+            _refuse_invalid(part, label, drop_invalid)
+            room -= part.events.size
     if len(files) > 1:
-        _refuse_copies(path, dict(zip(files, frames, strict=True)), opened)
-    with blaming(path, _UNREADABLE):
-        frame = pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
-        return _valid_rows(frame, label, classes)
+        _refuse_copies(everything, dict(zip(files, parts, strict=True)), open_file, request)
+    with blaming(everything, UNREADABLE):
+        return _joined(files, parts, request)
 
 
-def _split_key(path: str | os.PathLike[str], key: str | int | None = None) -> tuple[Path, str | None]:
-    """The file and the key that `file.root:tree` stands for, unless a file has that very name."""
-    path, given = Path(path), None if key is None else str(key).strip("/") or "/"
-    with blaming(path, _UNREADABLE):
-        if not (both := _WITH_KEY.fullmatch(str(path))) or path.expanduser().exists():
-            return path, given
-        if given not in (None, inner := both[2].strip("/") or "/"):
-            raise InputError(f"the path names the table {inner!r}, but `key` is {given!r}; give one of them")
-    return Path(both[1]), inner
-
-
-@contextmanager
-def _opened(path: Path, key: str | None, encoding: str, asked: list[str]) -> Iterator[Table]:
-    with blaming(path, _UNREADABLE):
-        path = path.expanduser()
-        if not path.is_file():
-            raise InputError("no such file")
-        suffix = _suffix(path, _FORMATS)
-        if path.stat().st_size == 0:
-            raise InputError("the file is empty")
-        if key is not None and suffix not in _CONTAINERS:
-            raise InputError(f"a {suffix} file holds one table, so `key` does not apply")
-        reader = _FORMATS[suffix].open
-        options = [key] if suffix in _CONTAINERS else [encoding, asked] if reader is text.open_text else []
-        with reader(path, *options) as table:
-            yield table
-
-
-def _files_in(folder: Path) -> list[Path]:
-    names = sorted(each.name for each in folder.iterdir() if not each.is_dir())
-    names = [name for name in names if name.lower().endswith(tuple(_FORMATS)) and not _ASIDE.match(name)]
-    if not names:
-        raise InputError(f"this folder holds no file whose name ends in one of {' '.join(_FORMATS)}")
-    kinds = {_FORMATS[_suffix(Path(name), _FORMATS)].open: name for name in reversed(names)}
-    if len(kinds) > 1:
-        raise InputError(f"this folder holds several kinds of file, such as {listed(sorted(kinds.values()))}; keep one")
-    return [folder / name for name in names]
-
-
-def _refuse_mismatch(
-    folder: Path, files: list[Path], opened: Opener, wanted: list[Label] | None, label: Label | None
-) -> None:
+def _refuse_mismatch(everything: str, files: list[EventFile], open_file: Opener, request: Request) -> None:
     """Look at every file before any is loaded."""
     first: list[str] = []
+    texts: list[str] = []
     n_rows = 0
     for file in files:
-        with opened(file) as table:
-            chosen = table.choose(table.features(wanted, label))
+        with open_file(file) as table:
+            chosen = Selection(table, request).chosen
             # Column 2 of five need not be column 2 of four.
             names = table.names if is_unnamed(table.names) else [*map(str, chosen)]
-            if sorted(map(str.casefold, names)) != sorted(map(str.casefold, first := first or names)):
-                raise InputError(f"its columns are {listed(names)}, but those of {files[0].name} are {listed(first)}")
+            own = sorted(str(name).casefold() for name, each in chosen.items() if each.text)
+            first, texts = (first, texts) if first else (names, own)
+            if sorted(map(str.casefold, names)) != sorted(map(str.casefold, first)):
+                raise InputError(
+                    f"its columns are {listed(names)}, but those of {files[0].path.name} are {listed(first)}"
+                )
+            if own != texts:
+                raise InputError(f"it has text in {listed(own)}, but {files[0].path.name} has it in {listed(texts)}")
             n_rows += table.n_rows
-    with blaming(folder, _UNREADABLE):
-        refuse_too_large(n_rows, len(chosen))
+    with blaming(everything, UNREADABLE):
+        refuse_too_large(n_rows if request.select is None else 0, len(chosen))
 
 
-def _refuse_copies(folder: Path, frames: dict[Path, pd.DataFrame], opened: Opener) -> None:
-    files = [file for file, frame in frames.items() if len(frame)]
-    if len(files) < 2 or not (pairs := list(find_copies([frames[file] for file in files]))):
+def _refuse_copies(everything: str, parts: dict[EventFile, Selected], open_file: Opener, request: Request) -> None:
+    files = [file for file, part in parts.items() if len(part.events)]
+    frames = _alike([parts[file].events for file in files])
+    if len(files) < 2 or not (pairs := list(find_copies(frames))):
         return
     # The chosen columns may agree by nature, as a grid does, so the others are compared too if they can be read.
-    files = [files[i] for i in sorted({i for pair in pairs for i in pair})]
+    places = sorted({i for pair in pairs for i in pair})
     try:
-        suspects = _shared_columns(files, opened)
+        suspects = _shared_columns([files[i] for i in places], open_file, request)
     except InputError:
-        suspects = [frames[file] for file in files]
+        suspects = [frames[i] for i in places]
     if pair := next(find_copies(suspects), None):
-        first, second = (files[i].name for i in sorted(pair))
-        raise InputError(f"{folder}: {first} and {second} hold the same events, or one a part of them; keep one file")
+        first, second = (files[places[i]] for i in sorted(pair))
+        raise InputError(
+            f"{everything}: {first} and {second} hold the same events, or one a part of them; keep one file"
+        )
 
 
-def _shared_columns(files: list[Path], opened: Opener) -> list[pd.DataFrame]:
+def _shared_columns(files: list[EventFile], open_file: Opener, request: Request) -> list[pd.DataFrame]:
     names, frames = [], []
     for file in files:
-        with opened(file) as table:
+        with open_file(file) as table:
             names.append({column.name.strip().casefold() for column in table.columns if column.numeric})
+    request = replace(request, columns=[*sorted(set.intersection(*names))], weight=None, label=None)
     for file in files:
-        with opened(file) as table:
-            frames.append(table.select(sorted(set.intersection(*names))))
+        with open_file(file) as table:
+            frames.append(Selection(table, request).apply().events)
     return frames
+
+
+def _alike(frames: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """With the columns of the first, in its order and its letter case."""
+    first = [*frames[0].columns] if frames else []
+
+    def matched(frame: pd.DataFrame) -> pd.DataFrame:
+        own = [*map(str, frame.columns)]
+        return frame.iloc[:, [position(str(name), own) for name in first]].set_axis(first, axis="columns")
+
+    return [frame if [*frame.columns] == first else matched(frame) for frame in frames]
+
+
+def _is_valid(events: pd.DataFrame) -> Array:
+    """For each column and row."""
+    return np.array(
+        [np.isfinite(each.to_numpy()) if each.dtype.kind == "f" else each.notna() for _, each in events.items()]
+    )
+
+
+def _refuse_invalid(part: Selected, label: Label | None, may_drop: bool) -> None:
+    events = part.events
+    if label is not None and (nameless := events[label].isna().to_numpy()).any():
+        raise InputError(f"column {label!r} names no class in row {np.flatnonzero(part.passed)[nameless][0] + 1}")
+    if may_drop or (valid := (cells := _is_valid(events)).all(axis=0)).all():
+        return
+    place = int(valid.argmin())
+    column, row = events.columns.tolist()[cells[:, place].argmin()], np.flatnonzero(part.passed)[place]
+    line = f" (line {events.index[place]})" if events.index.name == "line" else ""
+    advice = f"`drop_invalid` would drop {(~valid).sum()} of {len(valid)} rows" if valid.any() else "no row is complete"
+    raise InputError(f"column {column!r} is NaN, infinite or empty in row {row + 1}{line}; {advice}")
+
+
+def _joined(files: list[EventFile], parts: list[Selected], request: Request) -> pd.DataFrame:
+    frame = pd.concat(_alike([each.events for each in parts]), ignore_index=True) if parts[1:] else parts[0].events
+    kept, flow = np.concatenate([each.passed for each in parts]), np.sum([each.flow for each in parts], axis=0)
+    steps = [*zip(["all", *(" ".join(each.split()) for each in request.cuts())], flow, strict=True)]
+    if frame.empty:
+        left = ", ".join(f"{cut}: {counts[0]:,.0f}" for cut, counts in steps)
+        raise InputError(f"no event passes `select` ({left})" if len(kept) else "it holds no events")
+    if not (valid := _is_valid(frame).all(axis=0)).any():
+        _refuse_invalid(Selected(frame, kept, flow), None, may_drop=False)
+    if dropped := len(frame) - int(valid.sum()):
+        frame, kept[np.flatnonzero(kept)] = frame[valid], valid
+        names = [*map(str, frame.columns)]
+        total = 0 if request.weight is None else frame.iloc[:, position(str(request.weight).strip(), names)].sum()
+        steps.append(("valid values", np.array([len(frame), total])))
+    frame = frame.reset_index(drop=True)
+    for name in [name for name, dtype in frame.dtypes.items() if dtype.kind != "f" and name != request.label]:
+        frame[name] = frame[name].astype("category")
+        refuse_free_text(name, frame[name].cat.categories)
+    if request.label is not None:
+        frame[request.label] = frame[request.label].map(lambda name: str(name).removesuffix(".0"))  # the class 1.0 is 1
+    cut_flow = [
+        {"cut": cut, "events": int(n), **({} if request.weight is None else {"weight": float(total)})}
+        for cut, (n, total) in (steps if request.select else [])
+    ]
+    Origin([*map(str, files)], [len(each.passed) for each in parts], kept, cut_flow).attach(frame)
+    frame.attrs |= {"dropped_rows": dropped, **({"cut_flow": cut_flow} if cut_flow else {})}
+    return frame
 
 
 def write_events(path: str | os.PathLike[str], frame: pd.DataFrame) -> None:
@@ -186,18 +201,22 @@ def write_events(path: str | os.PathLike[str], frame: pd.DataFrame) -> None:
     check_writable(path)
     path = Path(path).expanduser()
     with blaming(path, "cannot be written"):
-        suffix = _suffix(path, _WRITERS)
+        suffix = suffix_of(path, WRITERS)
         if frame.empty:
             raise InputError("there are no events to write")
         unnamed = suffix == ".npy" or frame.columns.inferred_type == "integer"
         names = numbered(frame.shape[1]) if unnamed else [str(name).strip() for name in frame.columns]
         if len(set(names)) < len(names):
             raise InputError(f"the column names {listed(names)} are not distinct")
+        frame = frame.set_axis(names, axis="columns")
+        texts = [name for name, column in frame.items() if _holds_text(column)]
+        if texts and unnamed:
+            raise InputError("text can be saved only in named columns, which a .npy file cannot have")
         with whole_file(path) as draft:
-            _WRITERS[suffix](draft, frame.astype(np.float64).set_axis(names, axis="columns"))
+            WRITERS[suffix](draft, frame.astype({name: object if name in texts else np.float64 for name in names}))
             # Writers mangle some names without a word: DuckDB renames `M` beside `m`, and `x[2]` is an array to ROOT.
-            with _FORMATS[suffix].open(draft) as table:
-                if table.names != names or not all(column.numeric for column in table.columns):
+            with FORMATS[suffix].open(draft) as table:
+                if table.names != names or not all(each.numeric or each.name in texts for each in table.columns):
                     raise InputError(f"a {suffix} file cannot keep the names {listed(names)}; use .h5 or rename them")
 
 
@@ -206,7 +225,7 @@ def check_writable(path: str | os.PathLike[str]) -> None:
     path = Path(path)
     with blaming(path, "cannot be written"):
         path = path.expanduser()
-        _suffix(path, _WRITERS)
+        suffix_of(path, WRITERS)
         if path.is_dir():
             raise InputError("this is a folder, not a file")
         folder = next(parent for parent in path.absolute().parents if parent.exists())
@@ -214,56 +233,5 @@ def check_writable(path: str | os.PathLike[str]) -> None:
             raise InputError(f"{folder} is not a folder that can be written to")
 
 
-def _suffix(path: Path, known: Iterable[str]) -> str:
-    for suffix in known:
-        if path.name.lower().endswith(suffix):
-            return suffix
-    raise InputError(f"unknown file type; the name must end in one of {' '.join(known)}")
-
-
-@contextmanager
-def blaming(path: Path, failure: str) -> Iterator[None]:
-    """Turn a failure into one line that names the file."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error.__cause__
-    except UnicodeError as error:
-        advice = "name the right one, as in encoding=utf-16 or encoding=cp1252 (Windows)"
-        raise InputError(f"{path}: its text is in another encoding (UTF-8 is the default); {advice}") from error
-    except MemoryError as error:
-        raise InputError(f"{path}: it does not fit into memory; use fewer events or columns") from error
-    except Exception as error:  # format libraries fail on damaged files in too many ways to list
-        if isinstance(error, OSError) and error.filename:  # no permission, or a full disk
-            place = "" if Path(error.filename) == path.expanduser() else f" in {error.filename}"
-            raise InputError(f"{path}: {error.strerror}{place}") from error
-        reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
-        raise InputError(f"{path}: {failure} ({reason})") from error
-
-
-def _refuse_invalid(frame: pd.DataFrame) -> None:
-    finite = np.isfinite(frame.to_numpy())
-    if not (valid := finite.all(axis=1)).all():
-        row = int(valid.argmin())
-        column = frame.columns.tolist()[finite[row].argmin()]
-        line = f" (line {frame.index[row]})" if frame.index.name == "line" else ""
-        advice = (
-            f"`drop_invalid` would drop {(~valid).sum()} of {len(frame)} rows" if valid.any() else "no row is complete"
-        )
-        raise InputError(f"column {column!r} is NaN, infinite or empty in row {row + 1}{line}; {advice}")
-
-
-def _valid_rows(frame: pd.DataFrame, label: Label | None, classes: list[str]) -> pd.DataFrame:
-    if frame.empty:
-        raise InputError("it holds no events")
-    valid = np.isfinite(frame.to_numpy()).all(axis=1)
-    if not valid.any():
-        _refuse_invalid(frame)
-    if label is not None:
-        frame[label] = classes
-    dropped = len(frame) - int(valid.sum())
-    frame = (frame[valid] if dropped else frame).reset_index(drop=True)
-    frame.attrs["dropped_rows"] = dropped
-    if dropped:
-        frame.attrs["dropped_at"] = np.flatnonzero(~valid).tobytes()  # as bytes, which pandas can copy and compare
-    return frame
+def _holds_text(column: pd.Series) -> bool:
+    return column.dtype.kind not in "biuf" and pd.api.types.infer_dtype(column.astype(object)) == "string"

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -64,7 +65,9 @@ def write_result(folder: Path, content: dict[str, Any]) -> None:
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
     with whole_file(path) as draft:
-        cells = table.map(lambda cell: as_cell(cell) if isinstance(cell, str) else cell)
+        cells, guarded = table.copy(deep=False), cache(as_cell)
+        for name in table.select_dtypes(exclude=["number", "bool"]):
+            cells[name] = table[name].map(lambda cell: guarded(cell) if isinstance(cell, str) else cell)
         cells.rename(columns=as_cell).to_csv(draft, index=False)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 # Where and how it runs
-PLACEMENT_KEYS = ("output", "scheduler", "progress", "n_jobs", "test.n_jobs", "model.checkpoint")
+PLACEMENT_KEYS = ("output", "command", "scheduler", "progress", "n_jobs", "test.n_jobs", "model.checkpoint")
 
 
 def entries(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

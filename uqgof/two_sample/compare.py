@@ -3,12 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from uqgof.data.events import EventsLike
+from uqgof.data.inputs import unpacked
 from uqgof.data.kinds import Kinds
 from uqgof.data.sample import Sample, as_sample
 from uqgof.data.systematic import Systematic, checked_systematics
@@ -43,7 +45,7 @@ def compare_samples(
     data_weight: EventsLike | None = None,
     kinds: Kinds | None = None,
     systematics: Mapping[str, Systematic] | None = None,
-    expected: Expected | None = None,
+    expected: Expected | Literal["train"] | None = None,
     n_permutations: int = PERMUTATIONS,
     min_pvalue: float | None = None,
     seed: int = 0,
@@ -51,8 +53,8 @@ def compare_samples(
 ) -> SampleComparison:
     """Test whether two samples come from one distribution, with no model, and rank what differs.
 
-    It is a permutation test, exact without weights, systematics and an expected number. Those and `kinds` are as in
-    `validate`.
+    It is a permutation test, exact without weights, systematics and an expected number. Those, processes and `kinds`
+    are as in `validate`.
 
     Args:
         n_permutations: The p-value is counted among them. If fewer than 10 reach the statistic, it is computed.
@@ -66,6 +68,7 @@ def compare_samples(
     n_permutations = whole_number("n_permutations", n_permutations, 9, MOST_PERMUTATIONS)
     least = MIN_PVALUE if min_pvalue is None else positive_number("min_pvalue", min_pvalue, below=1)
     seed, device = whole_number("seed", seed, least=0), choose_device(device)
+    train, train_weight, systematics, expected, inputs = unpacked(train, data, train_weight, systematics, expected)
     nominal = as_sample(train, "the training sample", train_weight, "train_weight").with_kinds(kinds)
     training = TrainingSample.of(replace(nominal, weights=None))
     tested = training.aligned(as_sample(data, "the data", data_weight, "data_weight"))
@@ -75,7 +78,7 @@ def compare_samples(
     moved = with_copies_merged(nominal.counted(), tested.counted())[0].counted() if paired else nominal
     nuisances = Nuisances.of(paired, rate, training, nominal, moved, device)
     train, data = nominal.counted().to(device), tested.counted().to(device)
-    return compare(train, data, training.names, nuisances, seed, least, n_permutations)
+    return replace(compare(train, data, training.names, nuisances, seed, least, n_permutations), inputs=inputs)
 
 
 @full_precision()

@@ -1,6 +1,6 @@
 """`SampleComparison`: what the sample test found, as values, as text and as a folder of files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +8,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from uqgof.data.inputs import Inputs
 from uqgof.data.sample import Sample
 from uqgof.engine.tails import Evidence
 from uqgof.report import terminal
 from uqgof.report.folder import PAGE_FILE, write_table
+from uqgof.report.inputs import input_rows
 from uqgof.report.saving import JobResult
 from uqgof.two_sample.pool import effective_size
 
 RANKING_FILE = "ranking.csv"
-COMPARISON_FILES = (PAGE_FILE, RANKING_FILE)
+PLOT_FILES = ("columns.pdf", "pairs.pdf", "pulls.pdf", "nulls.pdf")
+COMPARISON_FILES = (PAGE_FILE, RANKING_FILE, *PLOT_FILES)
 NOTEWORTHY = 1.64  # the significance from which a summary names a difference
 MOST_NAMED = 5
 
@@ -39,6 +42,7 @@ class SampleComparison(JobResult):
     names: tuple[str, ...]
     train: Sample  # as compared, with any copies merged
     data: Sample
+    inputs: Inputs = field(default_factory=Inputs)  # the processes and the cut flow
 
     @property
     def evidence(self) -> Evidence:
@@ -65,6 +69,9 @@ class SampleComparison(JobResult):
         return [*rows, *(("Note", each) for each in self.notes)]
 
     def rows(self) -> terminal.Rows:
+        return [*self.result_rows(), *input_rows(self.inputs)]
+
+    def result_rows(self) -> terminal.Rows:
         return [
             ("Sample test", self.strength),
             *self.difference_rows(),
@@ -86,6 +93,7 @@ class SampleComparison(JobResult):
             "n_train": len(self.train),
             "n_test": len(self.data),
             "ranking": self.ranking.to_dict("records"),
+            **self.inputs.describe(),
         }
 
     def _file_names(self) -> tuple[str, ...]:
@@ -95,4 +103,4 @@ class SampleComparison(JobResult):
         from uqgof.two_sample import page  # late: matplotlib is slow to import
 
         write_table(folder / RANKING_FILE, self.ranking.assign(columns=self.ranking["columns"].map(", ".join)))
-        page.write(folder / PAGE_FILE, self)
+        page.write(folder / PAGE_FILE, self, facts)

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from uqgof.data.formats.binary import write_npy
+from uqgof.data.inputs import Inputs
 from uqgof.data.sample import Sample
 from uqgof.data.training import frame_of
 from uqgof.engine.bias import Bias
@@ -21,20 +22,31 @@ from uqgof.engine.tails import Evidence
 from uqgof.errors import InputError
 from uqgof.null_model import NullModel
 from uqgof.report import terminal
-from uqgof.report.folder import MODEL_FILE, NULL_FILE, PAGE_FILE
+from uqgof.report.folder import MODEL_FILE, NULL_FILE, PAGE_FILE, write_table
+from uqgof.report.inputs import input_rows
 from uqgof.report.saving import JobResult
-from uqgof.two_sample.comparison import SampleComparison
+from uqgof.two_sample.comparison import PLOT_FILES, SampleComparison
 from uqgof.validation import localization, summary
 from uqgof.validation.embedded import Embedded
 from uqgof.validation.verdict import Verdict
 
 SCORE_FILE = "anomaly_scores.npy"
+REGIONS_FILE = "region_events.csv"
 EMBEDDING_FILE = "embedding.safetensors"
 HORIZON_PRECISION = 3  # the factor to which the trust horizon is known
 
 
 def report_files(with_embedding: bool) -> tuple[str, ...]:
-    return MODEL_FILE, NULL_FILE, PAGE_FILE, SCORE_FILE, *([EMBEDDING_FILE] if with_embedding else [])
+    plots = *PLOT_FILES, "scores.pdf", "marginals.pdf"
+    return (
+        MODEL_FILE,
+        NULL_FILE,
+        PAGE_FILE,
+        SCORE_FILE,
+        REGIONS_FILE,
+        *plots,
+        *([EMBEDDING_FILE] if with_embedding else []),
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +67,7 @@ class Report(JobResult):
     tested: NDArray[np.bool_]  # which of the given rows are in `data`
     held_out: bool  # those rows are the training sample's
     embedded: Embedded | None  # with an embedding, in which `model`, `train`, `data` and `regions` then lie
+    inputs: Inputs = field(default_factory=Inputs)  # the processes, the files and the cut flow
 
     @property
     def meaning(self) -> str:
@@ -128,6 +141,22 @@ class Report(JobResult):
         return [features[each.holds(values, names).cpu().numpy()] for each in self.regions]
 
     @cached_property
+    def region_events(self) -> pd.DataFrame:
+        """The data in all regions, each with its `region` from 1, and its `file` and `row` from 0.
+
+        Unless the data are as `read_events` gave them, there is no `file`, and `row` is the place among those given.
+        """
+        origin = self.inputs.origin
+        places = origin.places() if origin else pd.DataFrame({"row": np.arange(len(self.tested))})
+        if self.data.weight_variance:
+            places.loc[self.tested, "weight"] = self.data.weights_or_ones.cpu().numpy()
+        tables = [
+            places.iloc[each.index].assign(region=number)[["region", *places]].join(each, rsuffix=" (column)")
+            for number, each in enumerate(self.features_in_regions, 1)
+        ]
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["region", *places])
+
+    @cached_property
     def anomaly_scores(self) -> NDArray[np.float64]:
         """The fitted log-ratio of the data's density to the model's, for each given row. NaN if it was not tested."""
         scores = np.full(len(self.tested), np.nan)
@@ -137,7 +166,8 @@ class Report(JobResult):
     # As text and as files
 
     def rows(self) -> terminal.Rows:
-        return [*summary.verdict_rows(self), *summary.region_rows(self), *summary.detail_rows(self)]
+        details = *summary.detail_rows(self), *input_rows(self.inputs)
+        return [*summary.verdict_rows(self), *summary.region_rows(self), *details]
 
     def to_dict(self) -> dict[str, Any]:
         sample = self.sample_evidence._asdict() if self.sample_evidence else dict.fromkeys(Evidence._fields)
@@ -162,6 +192,7 @@ class Report(JobResult):
             "regions": [*map(asdict, self.regions)],
             **{name: value for name, (value, _) in self.findings.items()},
             "model": self.model.describe(),
+            **self.inputs.describe(),
             **({"embedding": self.embedded.describe()} if self.embedded else {}),
         }
 
@@ -179,5 +210,7 @@ class Report(JobResult):
             warnings.warn(f"the model was not saved: {error}", stacklevel=3)
         if self.embedded:
             self.embedded.embedding.save(folder / EMBEDDING_FILE)
-        write_npy(folder / SCORE_FILE, self.anomaly_scores)
+        scores, origin = self.anomaly_scores, self.inputs.origin
+        write_npy(folder / SCORE_FILE, origin.in_all_rows(scores, np.nan) if origin else scores)
+        write_table(folder / REGIONS_FILE, self.region_events)
         page.write(folder / PAGE_FILE, self, facts)

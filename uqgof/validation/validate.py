@@ -3,9 +3,10 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from uqgof.data.events import EventsLike
+from uqgof.data.inputs import unpacked
 from uqgof.data.kinds import Kinds
 from uqgof.data.systematic import Systematic
 from uqgof.density import DensityModel
@@ -47,7 +48,7 @@ def validate(
     train_weight: EventsLike | None = None,
     data_weight: EventsLike | None = None,
     systematics: Mapping[str, Systematic] | None = None,
-    expected: Expected | None = None,
+    expected: Expected | Literal["train"] | None = None,
     calibration: str | None = None,
     kernels: Kernels | None = None,
     lambda_max: float | None = None,
@@ -65,7 +66,7 @@ def validate(
     `GoodnessOfFit` explains the arguments from `systematics` to `n_jobs`.
 
     Args:
-        train: May be None for a model that is already fitted, which is tested as it is.
+        train: Events, or `Process` objects by name. It may be None for a model that is already fitted, which is tested as it is.
         data: Without them, a random half of `train` is held out in their place.
         alpha: The overall rate of false alarms.
         embedding: Fit and test in it. The rows that trained it are dropped, and systematics refer to the features.
@@ -77,6 +78,7 @@ def validate(
         progress: Show bars on a terminal.
     """
     # Check the arguments and the samples, before a fit that can take long
+    train, train_weight, systematics, expected, inputs = unpacked(train, data, train_weight, systematics, expected)
     options, alpha = Options.among(locals()), positive_number("alpha", alpha, below=1)
     model = _checked_model(model, bounds, options.seed)
     samples = Samples.checked(train, data, train_weight, data_weight, kinds, embedding, options)
@@ -121,6 +123,7 @@ def validate(
         tested=samples.tested,
         held_out=samples.held_out,
         embedded=samples.embedded,
+        inputs=inputs,
     )
 
 

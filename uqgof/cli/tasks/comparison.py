@@ -13,7 +13,7 @@ from uqgof.two_sample.comparison import COMPARISON_FILES
 
 
 def compare(config: Config, folder: Path) -> terminal.Rows:
-    if (config["train"] is None) != (config["data"] is None):
+    if (config["train"] is None and not config["processes"]) != (config["data"] is None):
         raise InputError("give both train=FILE and data=FILE, the two samples to compare")
     if config.get("embedding_file") is not None:  # a config of the user's may serve validate too
         raise InputError("compare takes no embedding_file=; embed both files first, with `uqgof embed`")
@@ -22,6 +22,7 @@ def compare(config: Config, folder: Path) -> terminal.Rows:
     options = {key: config[key] for key in ("n_permutations", "min_pvalue", "seed", "device")}
     options |= analysis_arguments(config, train, data, None)
     with terminal.progress_bar("Comparing", config["progress"]):
-        comparison = compare_samples(train.events, data.events, **options)
+        comparison = compare_samples(train.processes or train.events, data.events, **options)
+    run.cut_flows.clear()  # the comparison has them
     comparison.save(run.free_folder(), **run.facts())
     return [*comparison.rows(), *run.rows(), run.saved(PAGE_FILE)]

@@ -9,11 +9,12 @@ import pandas as pd
 from uqgof.cli.config import Config, as_list, keys_of
 from uqgof.cli.schema import EmbeddingArguments
 from uqgof.cli.tasks.objects import saved_embedding
-from uqgof.cli.tasks.run import Run, columns_of, label_in, names_in, with_dropped_rows
+from uqgof.cli.tasks.run import Run, columns_of, label_in, names_in
 from uqgof.data import jets
 from uqgof.data.files import check_writable, write_events
 from uqgof.data.formats.binary import write_npy
 from uqgof.data.formats.table import listed
+from uqgof.data.origin import Origin
 from uqgof.embedding.classes import by_class
 from uqgof.embedding.model import Embedding
 from uqgof.embedding.separation import neighbour_auc
@@ -48,7 +49,8 @@ def embed(config: Config, folder: Path) -> terminal.Rows:
         embedding.save(draft / EMBEDDING_FILE)
         if data is not None:
             write_events(draft / events_file, pd.concat([points[DATA], *kept], axis="columns", join="inner"))
-            write_npy(draft / ROWS_FILE, np.flatnonzero(with_dropped_rows(~embedding.seen(data), data)))
+            rows = np.flatnonzero(origin.kept) if (origin := Origin.of(data)) else np.arange(len(data))
+            write_npy(draft / ROWS_FILE, rows[~embedding.seen(data)])
         if any(map(len, points.values())):
             save_figure(plot_classes(points), draft / PLOT)
     written = [("", f"{len(points[DATA]):,} events in {run.folder / events_file}")] if data is not None else []
@@ -86,6 +88,8 @@ def _classes(run: Run, saved: Embedding | None) -> dict[str, pd.DataFrame]:
         return {name: run.read(name, columns, path=file).events for name, file in files.items()}
     if saved:
         return {}
+    if config["select"] is not None or config["define"]:
+        raise InputError("select= and define= cannot apply to the built-in jets; give the files of the classes")
     run.built_in = "the built-in jets, as no labelled file was given"
     return {name: _built_in(name, config["columns"]) for name in jets.CLASSES}
 

@@ -10,7 +10,9 @@ from uqgof.cli.config import Config, values_of
 from uqgof.cli.schema import MarginalArguments
 from uqgof.cli.tasks import objects
 from uqgof.cli.tasks.run import Run, columns_of, refuse_wider
+from uqgof.cli.tasks.samples import read_processes
 from uqgof.data.files import check_writable, write_events
+from uqgof.data.processes import ProcessMix
 from uqgof.data.sample import as_sample
 from uqgof.report import terminal
 from uqgof.report.folder import MODEL_FILE
@@ -21,8 +23,13 @@ from uqgof.validation.report import EMBEDDING_FILE
 def fit(config: Config, folder: Path) -> terminal.Rows:
     model, embedding = objects.new_density(config), objects.saved_embedding(config)
     run = Run(config, folder, [MODEL_FILE, EMBEDDING_FILE] if embedding else [MODEL_FILE], embedding)
-    train, aside = run.read("train", aside=[config["train_weight"]])
-    weights = aside.get(config["train_weight"])
+    if config["processes"]:
+        mix = ProcessMix.of(read_processes(run, None).processes)
+        assert mix
+        train, weights, run.cut_flows = mix.events, mix.weights, {k: v for k, v in mix.cut_flows.items() if v}
+    else:
+        file = run.read("train", aside=[config["train_weight"]])
+        train, weights = file.events, file.aside.get(config["train_weight"])
     with terminal.progress_bar("Fitting", config["progress"]):
         n_train = as_sample(train, "the training sample", weights).counted().effective_size
         model = model.tuned_for(train, n_train, weights).fit(train, weights)  # as `validate` would for as many data

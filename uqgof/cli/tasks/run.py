@@ -8,18 +8,19 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from uqgof import datasets
 from uqgof.cli.config import Config, as_list
 from uqgof.data.files import read_events
 from uqgof.data.names import find_column
+from uqgof.data.origin import CutFlow
+from uqgof.data.processes import Process
 from uqgof.errors import InputError
 from uqgof.numerics.seeds import derive_seed
 from uqgof.report import terminal
 from uqgof.report.folder import RESULT_FILE, refuse_taken, whole_run
+from uqgof.report.inputs import cut_flow_rows
 
 if TYPE_CHECKING:  # not every task needs them
     from uqgof.embedding.model import Embedding
@@ -29,6 +30,7 @@ if TYPE_CHECKING:  # not every task needs them
 class File(NamedTuple):
     events: pd.DataFrame
     aside: dict[str | None, pd.Series]  # by name, the columns that are no features, such as weights
+    processes: dict[str, Process] | None = None  # if it is made of several, whose rows the others hold in turn
 
 
 class Reader:
@@ -38,10 +40,17 @@ class Reader:
         self.config, self.embedding = config, embedding
         self.dropped_rows: dict[str, int] = {}  # the invalid ones
         self.seen_rows: dict[str, int] = {}  # those that trained the encoder
+        self.cut_flows: dict[str, CutFlow] = {}
         self.built_in: str | None = None  # what stands in for a file
 
     def read(
-        self, role: str, columns: Any = None, aside: Sequence[str | None] = (), path: Any = None, label: Any = None
+        self,
+        role: str,
+        columns: Any = None,
+        aside: Sequence[str | None] = (),
+        path: Any = None,
+        label: Any = None,
+        weight: str | None = None,
     ) -> File:
         """The file named by the key `role`, or at `path`.
 
@@ -50,9 +59,8 @@ class Reader:
         """
         config, names = self.config, [name for name in dict.fromkeys(aside) if name is not None]
         key = config.get("key") if path or config.get(f"{role}_key") is None else config[f"{role}_key"]
-        if isinstance(path := path or config[role], list):
-            raise InputError(f"{role}= takes one file of events, or a folder that holds several")
-        if path is None:
+        select = config.get("select") if path or config.get(f"{role}_select") is None else config[f"{role}_select"]
+        if (path := config[role] if path is None else path) is None:
             refuse_weights(role, names)
             table = self.toy(role)
         else:
@@ -60,7 +68,11 @@ class Reader:
             columns = columns if config.get("columns") is None else config["columns"]
             columns = None if columns is None else [*as_list(columns), *names]
             options = {"drop_invalid": config.get("drop_invalid", False), "encoding": config["encoding"]}
+            weight = weight or (config.get(f"{role}_weight") if config.get(f"{role}_weight") in names else None)
+            options |= {"select": select, "define": config.get("define"), "weight": weight if select else None}
             table = read_events(path, columns, key=key, label=label, **options)
+        if "cut_flow" in table.attrs:
+            self.cut_flows[role] = table.attrs["cut_flow"]
         self.dropped_rows[role] = table.attrs.get("dropped_rows", 0)
         if missing := [name for name in names if label_in(table, name) not in table]:
             wanted = f"column {missing[0]!r} to keep" if config["task"] == "embed" else f"weight column {missing[0]!r}"
@@ -90,6 +102,8 @@ class Reader:
             raise InputError("embedding_file= cannot apply to a built-in toy; give the files of events or of the model")
         if self.config.get("columns") is not None and self.config.get("signal") is None:
             raise InputError("columns= needs a file to choose from; give train=FILE")
+        if key := next(filter(self.config.get, ("select", "data_select", "define")), None):
+            raise InputError(f"{key}= cannot apply to a built-in toy; give the files of events")
         self.built_in = f"the built-in {name}, as no file was given"
 
 
@@ -112,7 +126,10 @@ class Run(Reader):
         facts: Config = {"dropped_rows": self.dropped_rows} if "drop_invalid" in self.config else {}
         if self.embedding:
             facts["embedding"] = self.embedding.describe() | {"seen_rows": self.seen_rows}
-        return facts | {"config": self.config}
+        if self.cut_flows:
+            facts["cut_flow"] = self.cut_flows
+        config = dict(self.config)
+        return facts | {"command": config.pop("command", None), "config": config}
 
     @contextmanager
     def saving(self, **results: Any) -> Iterator[Path]:
@@ -125,6 +142,7 @@ class Run(Reader):
         rows = [
             *([("Input", self.built_in)] if self.built_in else []),
             *(("Dropped", f"{n:,} invalid row(s) of {role}") for role, n in self.dropped_rows.items() if n),
+            *cut_flow_rows(self.cut_flows),
         ]
         if self.embedding:
             from uqgof.validation.summary import embedding_rows  # late: it imports the models
@@ -173,9 +191,3 @@ def without(table: pd.DataFrame, names: Sequence[str], features: Collection[Any]
     """The `features` stay: in a file that has no weights `w`, that name would match a column `W`."""
     labels = (label_in(table, name) for name in names)
     return table.drop(columns=[label for label in labels if label not in features], errors="ignore")
-
-
-def with_dropped_rows(chosen: NDArray[np.bool_], table: pd.DataFrame) -> NDArray[np.bool_]:
-    """A mask of a table's rows as one of its file's, in which the invalid rows are still there."""
-    gaps = np.frombuffer(table.attrs.get("dropped_at", b""), int)
-    return np.insert(chosen, gaps - np.arange(len(gaps)), False)

@@ -7,14 +7,17 @@ import pandas as pd
 from uqgof.cli.config import Config, keys_of
 from uqgof.cli.tasks.run import File, Reader, Run, label_in, refuse_weights, without
 from uqgof.cli.tasks.user_code import users_object
+from uqgof.data.processes import Process
 from uqgof.data.systematic import Systematic
 from uqgof.errors import InputError
+
+PROCESS_KEYS = ("files", "scale", "error", "weight")
 
 
 def train_and_data(run: Run, columns: Any, allows_toy: bool) -> tuple[File, File]:
     """One that is not given has no events, unless the built-in toy stands in for both."""
     config = run.config
-    is_demo = allows_toy and config["train"] is None and config["data"] is None
+    is_demo = allows_toy and config["train"] is None and config["data"] is None and not config.get("processes")
 
     def read(role: str, weights: list[Any]) -> File:
         if is_demo or config[role] is not None:
@@ -22,7 +25,8 @@ def train_and_data(run: Run, columns: Any, allows_toy: bool) -> tuple[File, File
         refuse_weights(role, weights)
         return File(None, {})
 
-    train, data = read("train", _weight_columns(config)), read("data", [config["data_weight"]])
+    train = read_processes(run, columns) if config.get("processes") else read("train", _weight_columns(config))
+    data = read("data", [config["data_weight"]])
     if data.events is None:
         return train, data
     if config["data_weight"] is None and (name := config["train_weight"]) is not None:
@@ -32,10 +36,33 @@ def train_and_data(run: Run, columns: Any, allows_toy: bool) -> tuple[File, File
     return train, File(_without_weights(config, data, train), data.aside)
 
 
+def read_processes(run: Run, columns: Any) -> File:
+    config, described = run.config, run.config["processes"]
+    if config["train"] is not None:
+        raise InputError("give either train=FILE or processes, which make up the training sample")
+    if not isinstance(described, dict) or not all(
+        isinstance(each, dict) and each.get("files") and set(each) <= set(PROCESS_KEYS) for each in described.values()
+    ):
+        raise InputError(f"write a process as in +processes.NAME.files=FILE; its keys are {', '.join(PROCESS_KEYS)}")
+    files, processes = [], {}
+    for name, each in described.items():
+        weight = each.get("weight", config["train_weight"])
+        aside = [weight, *_varied_weight_columns(config)]
+        files.append(file := run.read(name, columns, aside, path=each["files"], weight=weight))
+        try:
+            processes[name] = Process(file.events, each.get("scale", 1), each.get("error", 0), file.aside.get(weight))
+        except InputError as error:
+            raise InputError(f"processes.{name}: {error}") from error
+    varied = {
+        n: pd.concat([file.aside[n] for file in files], ignore_index=True) for n in _varied_weight_columns(config)
+    }
+    return File(pd.concat([file.events for file in files], ignore_index=True), {**varied}, processes)
+
+
 def analysis_arguments(config: Config, train: File, data: File, columns: Any) -> Config:
     """The weights, systematics and expected number, as `validate` and `compare_samples` take them."""
     return {
-        "train_weight": train.aside.get(config["train_weight"]),
+        "train_weight": None if train.processes else train.aside.get(config["train_weight"]),
         "data_weight": data.aside.get(config["data_weight"]),
         "systematics": {name: _systematic(config, each, train, columns) for name, each in _systematics(config).items()},
         "expected": config["expected"],
@@ -43,7 +70,7 @@ def analysis_arguments(config: Config, train: File, data: File, columns: Any) ->
 
 
 def _systematics(config: Config) -> dict[str, Config]:
-    described, known = config["systematics"] or {}, keys_of(Systematic)
+    described, known = config.get("systematics") or {}, keys_of(Systematic)
     if not isinstance(described, dict) or not all(
         isinstance(each, dict) and set(each) <= set(known) for each in described.values()
     ):
@@ -53,9 +80,13 @@ def _systematics(config: Config) -> dict[str, Config]:
 
 def _weight_columns(config: Config) -> list[str]:
     """Those of the training file."""
+    return [*filter(None, [config["train_weight"]]), *_varied_weight_columns(config)]
+
+
+def _varied_weight_columns(config: Config) -> list[str]:
     sides = ((each, side) for each in _systematics(config).values() for side in ("up", "down"))
     varied = (each.get(f"{side}_weight") for each, side in sides if each.get(side) is None)
-    return [name for name in (config["train_weight"], *varied) if name is not None]
+    return [name for name in varied if name is not None]
 
 
 def _without_weights(config: Config, file: File, train: File) -> pd.DataFrame:

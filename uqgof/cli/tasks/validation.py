@@ -5,7 +5,7 @@ from pathlib import Path
 
 from uqgof.cli.config import Config, as_list
 from uqgof.cli.tasks import objects
-from uqgof.cli.tasks.run import Run, columns_of, refuse_wider, with_dropped_rows
+from uqgof.cli.tasks.run import Run, columns_of, refuse_wider
 from uqgof.cli.tasks.samples import analysis_arguments, train_and_data
 from uqgof.engine.calibrations import can_refit
 from uqgof.engine.goodness_of_fit import GoodnessOfFit
@@ -35,7 +35,7 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
         refuse_wider("train", train.events, fitted)
         refuse_wider("data", data.events, fitted)
     report = run_validation(
-        train.events,
+        train.processes or train.events,
         data.events,
         model,
         config["alpha"],
@@ -44,7 +44,7 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
         **analysis_arguments(config, train, data, columns),
         **options,
     )
-    report = replace(report, tested=with_dropped_rows(report.tested, train.events if report.held_out else data.events))
+    run.cut_flows.clear()  # the report has them
     report.save(run.free_folder(), **run.facts())
     return [*report.rows(), *run.rows(), run.saved(PAGE_FILE)]
 

@@ -1,17 +1,19 @@
 """Tables made of arrays, which NumPy, HDF5 and ROOT files come down to."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from uqgof.data.formats.table import Column, Label, Table, listed, refuse_too_large
+from uqgof.data.formats.table import Batch, Batches, Column, Label, Table, batch_size, listed, refuse_too_large
 from uqgof.errors import InputError
 
 Header = tuple[tuple[int, ...], np.dtype[Any]]  # an array's shape and type
+Read = Callable[[Any, int, int], Any]  # from an address, the first row and the end to the values
+Blocks = Callable[[Any], Sequence[int]]  # the rows at which a column's compressed blocks start, and its end
 
 
 def is_number(dtype: np.dtype[Any]) -> bool:
@@ -19,7 +21,8 @@ def is_number(dtype: np.dtype[Any]) -> bool:
 
 
 def array_column(name: str, dtype: np.dtype[Any], address: Label) -> Column:
-    return Column(name, is_number(dtype), address, dtype.kind in "iu")
+    is_text = dtype.kind in "SU" or (dtype.metadata or {}).get("vlen") in (str, bytes)  # the latter are h5py's
+    return Column(name, is_number(dtype), address, dtype.kind in "iu", text=is_text)
 
 
 def choose_key(choices: Sequence[str], key: str | None) -> str:
@@ -32,38 +35,54 @@ def choose_key(choices: Sequence[str], key: str | None) -> str:
     return choices[0] if key is None else key
 
 
-def table_of(columns: list[Column], fetch: Callable[[Any], Any], n_rows: int) -> Table:
-    def load(addresses: list[Label]) -> pd.DataFrame:
-        arrays = {address: np.asarray(fetch(address)).astype(np.float64) for address in addresses}
-        if len({len(array) for array in arrays.values()}) > 1:
-            lengths = ", ".join(f"{address!r} has {len(array)}" for address, array in arrays.items())
-            raise InputError(f"the arrays differ in length ({lengths}); choose with `columns` or `key`")
-        return pd.DataFrame(arrays, copy=False)
+def table_of(columns: list[Column], read: Read, lengths: Callable[[Any], int], blocks: Blocks, width: int = 0) -> Table:
+    """`lengths` gives a column's number of rows. `width` is how many columns are read along with any one."""
 
-    return Table(columns, load, n_rows)
+    def batches(needed: list[Column]) -> Batches:
+        sizes = {column.name: lengths(column.address) for column in needed or columns}
+        edges = [blocks(column.address) for column in needed]
+        if len(set(sizes.values())) > 1:
+            told = ", ".join(f"{name!r} has {size}" for name, size in sizes.items())
+            raise InputError(f"the arrays differ in length ({told}); choose with `columns` or `key`")
+        start, n_rows, coarsest = 0, max(sizes.values()), min(filter(len, edges), key=len, default=[])
+        while start < n_rows:
+            stop = start + batch_size(width or len(needed))
+            if (block := bisect_right(coarsest, stop)) < len(coarsest):  # so that no block is unpacked many times
+                stop = coarsest[block - 1] if coarsest[block - 1] > start else coarsest[block]
+            yield batch(start, start := min(stop, n_rows))
+
+    def batch(start: int, stop: int) -> Batch:
+        return Batch(stop - start, lambda column, rows: np.asarray(read(column.address, start, stop))[rows])
+
+    return Table(columns, batches, max((lengths(column.address) for column in columns), default=0))
 
 
-def array_table(header: Header, fetch: Callable[[], Any]) -> Table:
-    """The columns of one NumPy array or HDF5 dataset."""
+def array_table(header: Header, read: Callable[[int, int], Any], blocks: Callable[[], Sequence[int]] = list) -> Table:
+    """The columns of one NumPy array or HDF5 dataset. Its rows are contiguous on disk, so they are read whole."""
     shape, dtype = header
     if dtype.names and len(shape) == 1:
-        columns, records = [array_column(name, dtype[name], name) for name in dtype.names], cache(fetch)
-        return table_of(columns, lambda name: records()[name], shape[0])
-    if len(shape) not in (1, 2) or not is_number(dtype):
+        columns = [array_column(name, dtype[name], name) for name in dtype.names]
+    elif len(shape) in (1, 2) and is_number(dtype):
+        refuse_too_large(0, width := (*shape, 1)[1])
+        columns = [array_column(str(i), dtype, i) for i in range(width)]
+    else:
         raise InputError(f"expected real numbers of shape (events, columns), found {dtype} of {shape}")
-    n_rows, width = (*shape, 1)[:2]
-    refuse_too_large(n_rows, width)
+    rows = lru_cache(1)(read)
 
-    def load(positions: list[Label]) -> pd.DataFrame:
-        # Rows are contiguous on disk, so one pass over them beats one pass per column.
-        matrix = np.asarray(fetch()).reshape(n_rows, width)
-        return pd.DataFrame(matrix[:, np.array(positions)].astype(np.float64, copy=False), copy=False)
+    def column(address: Label, start: int, stop: int) -> Any:
+        return rows(start, stop)[address] if dtype.names else rows(start, stop).reshape(stop - start, -1)[:, address]
 
-    return Table([array_column(str(i), dtype, i) for i in range(width)], load, n_rows)
+    return table_of(columns, column, lambda _: shape[0], lambda _: blocks(), len(columns))
 
 
-def table_among(headers: dict[str, Header], fetch: Callable[[str], Any], key: str | None, has_groups: bool) -> Table:
+def table_among(
+    headers: dict[str, Header], read: Read, key: str | None, has_groups: bool, blocks: Blocks = lambda _: []
+) -> Table:
     """The table that `key` picks among named arrays. The 1-D arrays of a group are the columns of one table."""
+
+    def length(name: str) -> int:
+        return headers[name][0][0]
+
     whole: list[str] = []
     groups: dict[str, list[Column]] = {}
     for name, (shape, dtype) in headers.items():
@@ -72,10 +91,10 @@ def table_among(headers: dict[str, Header], fetch: Callable[[str], Any], key: st
             column = array_column(re.sub(r"^arr_(?=\d+$)", "", leaf), dtype, name)  # np.savez's stand-in names
             groups.setdefault(group or "/", []).append(column)
             if name == key:
-                return table_of([column], fetch, shape[0])
+                return table_of([column], read, length, blocks)
         elif shape:
             whole.append(name)
     choice = choose_key([*whole, *groups], key)
     if choice not in groups:
-        return array_table(headers[choice], lambda: fetch(choice))
-    return table_of(groups[choice], fetch, max(headers[str(column.address)][0][0] for column in groups[choice]))
+        return array_table(headers[choice], partial(read, choice), partial(blocks, choice))
+    return table_of(groups[choice], read, length, blocks)

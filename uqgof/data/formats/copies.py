@@ -15,10 +15,19 @@ Pair = tuple[int, int]
 
 def find_copies(frames: list[pd.DataFrame]) -> Iterator[Pair]:
     """The places of two frames that hold the same events. All have the same columns, and none is empty."""
+    frames = [*map(_as_numbers, frames)]
     with np.errstate(over="ignore"):  # single precision hides what saving again may change
         hashes = [pd.util.hash_pandas_object(frame.astype(np.float32), index=False).to_numpy() for frame in frames]
     heads = [np.nan_to_num(frame.iloc[:_ROWS].to_numpy(), posinf=0, neginf=0) for frame in frames]
     return chain(_equal(hashes), _contained(hashes), _starting_alike(heads))
+
+
+def _as_numbers(frame: pd.DataFrame) -> pd.DataFrame:
+    """With a short hash in place of each text."""
+    numbers = frame.copy(deep=False)
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        numbers[name] = pd.util.hash_array(frame[name].to_numpy(object)) % 2**24
+    return numbers.astype(float)
 
 
 def _equal(hashes: list[NDArray[np.uint64]]) -> Iterator[Pair]:

@@ -3,8 +3,9 @@
 import io
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,7 +47,17 @@ def open_hdf5(path: Path, key: str | None = None) -> Iterator[Table]:
             elif node.shape and _DIMENSION not in str(node.attrs.get("NAME")):
                 is_scaled = is_number(node.dtype) and ("scale_factor" in node.attrs or "add_offset" in node.attrs)
                 headers[name] = node.shape, np.dtype(float) if is_scaled else node.dtype
-        yield table_among(headers, lambda name: _unpacked(name, *_readable(file, name)), key, has_groups=True)
+        readable = cache(partial(_readable, file))
+
+        def blocks(name: str) -> Sequence[int]:
+            dataset, _ = readable(name)
+            return range(0, len(dataset) + dataset.chunks[0], dataset.chunks[0]) if dataset.chunks else []
+
+        def read(name: str, start: int, stop: int) -> Any:
+            dataset, packing = readable(name)
+            return _unpacked(name, dataset[start:stop], packing)
+
+        yield table_among(headers, read, key, has_groups=True, blocks=blocks)
 
 
 def _nodes(group: Any, key: str | None, seen: set[Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -162,12 +173,11 @@ def _numbers(attribute: Any) -> Any:
     return values[~np.isnan(values)]
 
 
-def _unpacked(name: str, dataset: Any, packing: _Packing) -> Any:
+def _unpacked(name: str, raw: Any, packing: _Packing) -> Any:
     if packing == _Packing():
-        return dataset
-    if dataset.dtype.names:
+        return raw
+    if raw.dtype.names:
         raise InputError(f"{name!r} has an attribute like scale_factor or _FillValue, which names none of its columns")
-    raw = dataset[()]
     is_invalid = np.isin(raw, list(packing.invalid))
     if packing.is_unsigned:
         raw = raw.view(raw.dtype.str.replace("i", "u"))
@@ -179,5 +189,7 @@ def write_hdf5(path: Path, frame: pd.DataFrame) -> None:
 
     image = io.BytesIO()  # HDF5 itself would crash the process on a full disk
     with h5py.File(image, "w") as file:
-        file["events"] = frame.to_numpy() if is_unnamed(frame.columns) else frame.to_records(index=False)
+        texts = {name: h5py.string_dtype() for name, dtype in frame.dtypes.items() if dtype.kind != "f"}
+        is_plain = is_unnamed(frame.columns)
+        file["events"] = frame.to_numpy() if is_plain else frame.to_records(index=False, column_dtypes=texts)
     path.write_bytes(image.getbuffer())

@@ -5,13 +5,14 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from uqgof.data.formats.table import Column, Label, Table, connect
+from uqgof.data.formats.table import Array, Batch, Batches, Column, Rows, Table, batch_size, connect
 
+_VECTOR = 2048  # rows, DuckDB's unit
 _SQL_INTEGER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER")
 _SQL_NUMBER = re.compile(rf"{_SQL_INTEGER.pattern}|BOOLEAN|FLOAT|DOUBLE|DECIMAL\(.*\)")
 
@@ -32,19 +33,35 @@ def open_parquet(path: Path) -> Iterator[Table]:
         notes = database.execute("SELECT value FROM parquet_kv_metadata(?) WHERE key = 'pandas'", literal).fetchall()
         index = [level for (note,) in notes for level in json.loads(note).get("index_columns", [])]
         columns = [
-            Column(name, bool(_SQL_NUMBER.fullmatch(kind)), position, bool(_SQL_INTEGER.fullmatch(kind)), name in index)
+            _column(name, kind, position, name in index)
             for position, (name, kind) in enumerate(zip(names, types, strict=True), start=1)
         ]
 
-        def load(positions: list[Label]) -> pd.DataFrame:
-            values = ", ".join(f"#{position}::DOUBLE" for position in positions)
-            return database.execute(f"SELECT {values} FROM {source}", literal).df()
-
-        def words(position: Label) -> Any:
-            return database.execute(f"SELECT coalesce(#{position}::VARCHAR, '') FROM {source}", literal).df().iloc[:, 0]
+        def batches(needed: list[Column]) -> Batches:
+            values = ", ".join(_value(each, types[int(each.address) - 1]) for each in needed) or "0"
+            result = database.execute(f"SELECT {values} FROM {source}", literal)
+            while len(frame := result.fetch_df_chunk(max(1, batch_size(len(needed)) // _VECTOR))):
+                arrays = {each: frame.iloc[:, place].to_numpy() for place, each in enumerate(needed)}
+                yield Batch(len(frame), partial(_rows_of, arrays))
 
         ((n_rows,),) = database.execute("SELECT num_rows FROM parquet_file_metadata(?)", literal).fetchall()
-        yield Table(columns, load, n_rows, words)
+        yield Table(columns, batches, n_rows)
+
+
+def _column(name: str, kind: str, position: int, is_index: bool) -> Column:
+    is_number, is_whole = (bool(each.fullmatch(kind)) for each in (_SQL_NUMBER, _SQL_INTEGER))
+    return Column(name, is_number, position, is_whole, is_index, text=kind == "VARCHAR")
+
+
+def _value(column: Column, kind: str) -> str:
+    """In a type that NumPy has, and in which an empty cell can become NaN."""
+    if column.text:
+        return f"#{column.address}::VARCHAR"
+    return f"#{column.address}" + ("" if kind == "FLOAT" or (column.whole and "HUGE" not in kind) else "::DOUBLE")
+
+
+def _rows_of(arrays: dict[Column, Array], column: Column, rows: Rows) -> Array:
+    return arrays[column][rows]
 
 
 def write_parquet(path: Path, frame: pd.DataFrame) -> None:

@@ -27,7 +27,7 @@ def open_root(path: Path, key: str | None = None) -> Iterator[Table]:
     import uproot
 
     # Given a name, uproot would take a colon in it for a URL or an object path.
-    with path.open("rb") as stream, uproot.open(stream) as file:
+    with path.open("rb") as stream, uproot.open(stream, array_cache=None) as file:
         kinds = file.classnames(cycle=";" in (key or ""))
         tree = file[choose_key([name for name, kind in kinds.items() if kind in _TABLES], key)]
         is_ttree = isinstance(tree, uproot.TTree)
@@ -44,22 +44,29 @@ def open_root(path: Path, key: str | None = None) -> Iterator[Table]:
             for end in re.finditer(r"[.[]", long):
                 parts.setdefault(long[: end.start()], []).append(column.name)
 
-        # Branches are read as objects: `tree.arrays(names)` would evaluate the names as expressions.
-        read = lru_cache(1)(lambda i: branches[i][2].array())
+        @lru_cache(1)
+        def array(i: int, start: int, stop: int, library: str) -> Any:
+            # Branches are read as objects: `tree.arrays(names)` would evaluate the names as expressions.
+            return branches[i][2].array(entry_start=start, entry_stop=stop, library=library)
 
-        def fetch(address: int) -> Any:
+        def read(address: int, start: int, stop: int) -> Any:
             i, steps, _ = cells[address]
-            values = read(i)
+            values = array(i, start, stop, "np" if is_ttree and not steps else "ak")
             for step in steps:
                 values = values[:, step] if isinstance(step, int) else values[step]
             return values
 
-        yield replace(table_of(columns + aliases, fetch, tree.num_entries), parts=parts)
+        def blocks(address: int) -> list[int]:
+            if is_ttree:
+                return [*map(int, branches[cells[address][0]][2].entry_offsets)]
+            return [*(cluster.num_first_entry for cluster in tree.cluster_summaries), tree.num_entries]
+
+        yield replace(table_of(columns + aliases, read, lambda _: tree.num_entries, blocks), members=parts)
 
 
 def _branches(parent: Any, prefix: str = "") -> Iterator[tuple[str, str, Any, np.dtype[Any]]]:
     """The branches that hold values, each with its own name, its name within its struct, and its type."""
-    from uproot import AsStridedObjects
+    from uproot import AsStridedObjects, AsStrings
 
     for branch in parent.branches:
         full = branch.name if branch.name.startswith(prefix) else prefix + branch.name
@@ -68,6 +75,7 @@ def _branches(parent: Any, prefix: str = "") -> Iterator[tuple[str, str, Any, np
             continue
         kind = branch.interpretation
         dtype = kind.to_dtype if isinstance(kind, AsStridedObjects) else kind.numpy_dtype  # an unsplit struct
+        dtype = np.dtype("U1") if isinstance(kind, AsStrings) else dtype
         sizes = r"(\[\d+\])+$" if dtype.shape else "$"  # a struct's array is called `p[3]`
         yield re.sub(sizes, "", branch.name), re.sub(sizes, "", full), branch, dtype
 
@@ -81,6 +89,8 @@ def _field_type(field: Any) -> np.dtype[Any]:
     if size := field.record.repetition:
         inner = [each for each in field.ntuple.all_fields if each.parent is field]
         return np.dtype((_field_type(inner[0]), size) if inner else object)
+    if field.typename == "std::string":
+        return np.dtype("U1")
     is_real = field.typename in ("bool", "float", "double")
     return np.dtype(float if is_real else int if _CPP_INTEGER.fullmatch(field.typename) else object)
 
@@ -101,5 +111,9 @@ def write_root(path: Path, frame: pd.DataFrame) -> None:
     import uproot
 
     with path.open("w+b") as stream, uproot.recreate(stream) as file:
-        tree = file.mktree("events", dict.fromkeys(frame.columns, np.float64))
-        tree.extend({name: values.to_numpy() for name, values in frame.items()})
+        tree = file.mktree(
+            "events", {name: np.float64 if dtype.kind == "f" else "string" for name, dtype in frame.dtypes.items()}
+        )
+        tree.extend(
+            {name: each.to_numpy() if each.dtype.kind == "f" else each.tolist() for name, each in frame.items()}
+        )

@@ -1,14 +1,16 @@
-"""What every file format is reduced to: columns that can be listed first and loaded on demand."""
+"""What every file format is reduced to: columns that can be listed first, and then read in batches of rows."""
 
 import difflib
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from uqgof.data.names import find_column
 from uqgof.errors import MAX_COLUMNS, MAX_NUMBERS, InputError
@@ -17,6 +19,10 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 Label = str | int
+Array = NDArray[Any]
+Rows = slice | NDArray[np.intp]
+
+_BATCH_ROWS, _BATCH_CELLS = 2**18, 2**22
 
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)*")
 _INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__")  # what pandas calls an index that has no name
@@ -26,9 +32,21 @@ _INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__")  # what pandas ca
 class Column:
     name: str
     numeric: bool  # one real number per event
-    address: Label  # what the table's `load` knows this column by
+    address: Label  # what the table's reader knows this column by
     whole: bool = False  # stored as integers
     on_request: bool = False  # read only if it is named, as an index is
+    text: bool = False  # one string per event
+
+
+class Batch(NamedTuple):
+    """Consecutive rows, which can be read until the next batch is asked for."""
+
+    n_rows: int
+    read: Callable[[Column, Rows], Array]  # in the type in which the values are stored
+    lines: NDArray[np.int64] | None = None  # of a text file
+
+
+Batches = Generator[Batch, None, None]
 
 
 @dataclass(frozen=True)
@@ -36,10 +54,9 @@ class Table:
     """An open table. A file without names calls its columns "0", "1", ..., as pandas does on saving."""
 
     stored: list[Column]
-    load: Callable[[list[Label]], pd.DataFrame]
+    batches: Callable[[list[Column]], Batches]
     n_rows: int  # as far as it is known before loading
-    words: Callable[[Label], Iterable[str]] | None = None  # a column as text, where the format allows
-    parts: dict[str, list[str]] = field(default_factory=dict)  # the columns that an array or a struct stands for
+    members: dict[str, list[str]] = field(default_factory=dict)  # the columns that an array or a struct stands for
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -51,63 +68,59 @@ class Table:
                 columns.append(column)
         return columns
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [column.name.strip() for column in self.columns]
 
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        counts = Counter(column.name.strip() for column in self.stored)
+        return {column.name.strip(): column for column in self.stored if counts[column.name.strip()] == 1}
+
     def find(self, label: Label) -> Column:
-        name, stored = str(label).strip(), [column.name.strip() for column in self.stored]
+        if self._by_name.get(name := str(label).strip()):
+            return self._by_name[name]
+        stored = [column.name.strip() for column in self.stored]
         if name.casefold() in map(str.casefold, stored):
             return self.stored[position(name, stored)]
         return self.columns[position(name, self.names)]
 
-    def select(self, wanted: Iterable[Label] | None) -> pd.DataFrame:
-        """Load the wanted columns, under the labels they were asked for by."""
+    def select(self, wanted: Iterable[Label]) -> pd.DataFrame:
+        """All rows of these columns of numbers, under the labels they were asked for by. It suits small tables."""
         chosen = self.choose(wanted)
-        refuse_too_large(self.n_rows, len(chosen))
-        return self.load([column.address for column in chosen.values()]).set_axis(list(chosen), axis="columns")
+        if texts := [each.name for each in chosen.values() if each.text]:
+            raise InputError(f"columns of text cannot be used: {listed(texts)}")
+        frames = [
+            pd.DataFrame({name: batch.read(each, slice(None)) for name, each in chosen.items()}, batch.lines)
+            for batch in self.batches([*chosen.values()])
+        ]
+        return pd.concat(frames or [pd.DataFrame(columns=[*chosen])]).astype(float)
 
-    def classes(self, label: Label) -> list[str]:
-        """A column that names each event's class, as text. A class written as 1.0 is called "1"."""
-        column = self.find(label)
-        if not (self.words or column.numeric):
-            raise InputError(f"column {column.name!r} must number the classes; names are read from text and Parquet")
-        cells = self.words(column.address) if self.words else self.load([column.address]).iloc[:, 0].map(str)
-        names = [name.strip().removesuffix(".0") for name in cells]
-        if missing := {"", "nan"}.intersection(names):
-            raise InputError(f"column {column.name!r} names no class in row {min(map(names.index, missing)) + 1}")
-        return names
+    def expanded(self, wanted: list[Label]) -> list[Label]:
+        """With each array or struct replaced by its members."""
+        names = set(self.names)
+        return [each for name in wanted for each in ([name] if name in names else self.members.get(str(name), [name]))]
 
-    def features(self, wanted: list[Label] | None, label: Label | None) -> list[Label] | None:
-        """The wanted columns other than the label."""
-        if wanted is not None and (parts := {k: v for k, v in self.parts.items() if k in wanted}):
-            names = self.names
-            wanted = [each for name in wanted for each in ([name] if name in names else parts.get(str(name), [name]))]
-        if label is None:
-            return wanted
-        own = self.find(label).address
-        if wanted is None:
-            return [column.name.strip() for column in self.columns if column.address != own]
-        return [name for name in wanted if self.find(name).address != own]
-
-    def choose(self, wanted: Iterable[Label] | None) -> dict[Label, Column]:
-        names = self.names
-        asked = names if wanted is None else [str(label).strip() for label in wanted]
+    def choose(self, wanted: Iterable[Label]) -> dict[Label, Column]:
+        asked = [str(label).strip() for label in wanted]
         if not asked:
             raise InputError("there are no columns to read")
-        counts = Counter(names)
-        unique = {name: i for i, name in enumerate(names) if counts[name] == 1}
-        columns = [self.columns[unique[name]] if name in unique else self.find(name) for name in asked]
+        columns = [*map(self.find, asked)]
         if len({column.address for column in columns}) < len(columns):
             raise InputError(f"the columns {listed(asked)} name one column twice")
-        if unusable := [column.name for column in columns if not column.numeric]:
+        if unusable := [column.name for column in columns if not (column.numeric or column.text)]:
             raise InputError(
-                f"text or jagged columns cannot be used: {listed(unusable)}; choose with `columns` "
+                f"jagged columns, and others that are neither numbers nor text, cannot be used: {listed(unusable)}; "
+                "choose with `columns` "
                 f"(numeric: {listed([column.name for column in self.columns if column.numeric])})"
             )
-        unnamed = is_unnamed(names)
-        labels: list[Label] = [int(name) if unnamed and name in unique else name for name in asked]
+        unnamed = set(self.names if is_unnamed(self.names) else ())
+        labels: list[Label] = [int(name) if name in unnamed else name for name in asked]
         return dict(zip(labels, columns, strict=True))
+
+
+def batch_size(n_columns: int) -> int:
+    return max(1, min(_BATCH_ROWS, _BATCH_CELLS // max(n_columns, 1)))
 
 
 def refuse_too_large(n_rows: int, n_columns: int) -> None:
@@ -118,7 +131,7 @@ def refuse_too_large(n_rows: int, n_columns: int) -> None:
     if n_rows * n_columns > MAX_NUMBERS:
         raise InputError(
             f"{n_rows:,} events of {n_columns:,} column(s) are more than the {MAX_NUMBERS:,} numbers that are read "
-            "at once; use fewer events or columns"
+            "at once; use fewer events or columns, or cut them with `select`"
         )
 
 
@@ -154,4 +167,4 @@ def connect() -> "DuckDBPyConnection":
     import duckdb
 
     database = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
-    return database.execute("SET enable_progress_bar = false")
+    return database.execute("SET enable_progress_bar = false; SET enable_external_file_cache = false")

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqgof.data.files import blaming, read_events
+from uqgof.data.files import read_events
 from uqgof.data.formats import text
+from uqgof.data.formats.registry import blaming
 from uqgof.data.formats.table import listed, position
 from uqgof.errors import InputError
 from uqgof.global_fit.formats import hepdata, hepdata_record

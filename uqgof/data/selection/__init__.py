@@ -1,0 +1,1 @@
+"""Cuts and derived columns, alike for every format."""
