@@ -14,6 +14,7 @@ from event_files import (
 )
 
 from uqgof.data.files import check_writable, read_events, write_events
+from uqgof.data.origin import Origin
 from uqgof.errors import InputError
 
 NAMED = [".npz", ".csv", ".parquet", ".h5", ".hdf5", ".root"]
@@ -116,7 +117,7 @@ def test_the_files_of_a_folder_are_matched_by_name_and_blamed_by_name(tmp_path):
     with pytest.raises(InputError, match=r"b\.h5: column 'pt' .* in row 1;"):
         read_events(tmp_path)
     same(frame := read_events(tmp_path, drop_invalid=True), VALUES, ["pt", "eta"])
-    assert np.frombuffer(frame.attrs["dropped_at"], int).tolist() == [1]
+    assert np.flatnonzero(~Origin.of(frame).kept).tolist() == [1]
     write_events(tmp_path / "c.h5", EVENTS.assign(phi=1))
     with pytest.raises(InputError, match=r"c\.h5: its columns are 'pt', 'eta', 'phi'"):
         read_events(tmp_path)

@@ -101,7 +101,7 @@ class TwoSamples:
 @dataclass(eq=False, repr=False)
 class Processes:
     processes: ByName = setting(
-        "In place of `train`, each as in `+processes.top.files=FILE` with a `scale`, a relative `error` and a `weight`.",
+        "In place of `train`: `+processes.NAME.files=FILE`, each with any `scale`, relative `error` and `weight`.",
         {},
     )
 

@@ -160,7 +160,9 @@ def _refuse_invalid(part: Selected, label: Label | None, may_drop: bool) -> None
     place = int(valid.argmin())
     column, row = events.columns.tolist()[cells[:, place].argmin()], np.flatnonzero(part.passed)[place]
     line = f" (line {events.index[place]})" if events.index.name == "line" else ""
-    advice = f"`drop_invalid` would drop {(~valid).sum()} of {len(valid)} rows" if valid.any() else "no row is complete"
+    advice = (
+        f"`drop_invalid` would drop {(~valid).sum()} of {len(events)} rows" if valid.any() else "no row is complete"
+    )
     raise InputError(f"column {column!r} is NaN, infinite or empty in row {row + 1}{line}; {advice}")
 
 

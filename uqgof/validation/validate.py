@@ -66,7 +66,7 @@ def validate(
     `GoodnessOfFit` explains the arguments from `systematics` to `n_jobs`.
 
     Args:
-        train: Events, or `Process` objects by name. It may be None for a model that is already fitted, which is tested as it is.
+        train: Events, or `Process` objects by name. It may be None for a fitted model, which is tested as it is.
         data: Without them, a random half of `train` is held out in their place.
         alpha: The overall rate of false alarms.
         embedding: Fit and test in it. The rows that trained it are dropped, and systematics refer to the features.

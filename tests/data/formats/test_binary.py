@@ -15,7 +15,7 @@ def test_npy_layouts(tmp_path):
     same(read_events(path), [[3], [4]], [0])
     np.save(path, np.array([(1.5, "a", (1, 2))], dtype=[("x", "f4"), ("tag", "U1"), ("pair", "f8", 2)]))
     same(read_events(path, "x"), [[1.5]], ["x"])
-    refused(path, "'tag', 'pair'")
+    refused(path, "used: 'pair';")
     for array, cause in [(np.ones((2, 2, 2)), "(2, 2, 2)"), ([1j], "complex"), ([{}], "pickled"), ([], "no events")]:
         np.save(path, array)
         refused(path, cause)

@@ -20,7 +20,7 @@ def test_parquet_types(tmp_path):
         "SELECT {'u': [1], 'v': 2} AS nested, 1.5::DECIMAL(4, 1) AS x, true AS flag, '7' AS tag, NULL::INT AS gap"
     ).write_parquet(str(path))
     same(read_events(path, ["flag", "x"]), [[1, 1.5]], ["flag", "x"])
-    refused(path, "'nested', 'tag'")
+    refused(path, "used: 'nested';")
     refused(path, "column 'gap'", columns="gap")
     duckdb.sql("SELECT 1 AS x, 9 AS __index_level_0__").write_parquet(str(path))
     same(read_events(path), [[1]], ["x"])

@@ -41,7 +41,7 @@ def test_root_leaf_lists(tmp_path, monkeypatch):
 
 def test_public_root_files(public_data):
     assert read_events(public_data / "cms/uproot-Zmumu.root", "M").iloc[0, 0] == pytest.approx(82.4626915551)
-    refused(public_data / "cms/uproot-Zmumu.root", "'Type'")
+    assert set(read_events(public_data / "cms/uproot-Zmumu.root", "Type").Type) == {"GG", "GT", "TT"}
     muons = public_data / "cms/muons_rntuple.root"
     assert read_events(muons, "nMuon")["nMuon"].tolist()[:4] == [2, 2, 1, 4]
     refused(muons, "jagged", "'Muon_pt'", "'nMuon'", columns="Muon_pt")

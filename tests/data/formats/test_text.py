@@ -132,7 +132,7 @@ def test_choosing_columns(csv):
     path = csv("mass ,pt,PT,kind\n1,2,3,G\n")
     same(read_events(path, ["PT", " Mass", "pt"]), [[3, 1, 2]], ["PT", "Mass", "pt"])
     same(read_events(path, "mass"), [[1]], ["mass"])
-    refused(path, "'kind'", "`columns`")
+    assert read_events(path).to_numpy().tolist() == [[1, 2, 3, "G"]]
     refused(path, "nearest are 'mass'", columns="mas")
     refused(path, "'pt', 'PT'", columns="Pt")
     refused(path, "no column '0'", columns=[0])
@@ -212,7 +212,7 @@ def test_an_index_without_a_name_is_left_out(csv, names):
 def test_public_text_files(public_data):
     dimuons = read_events(public_data / "cms/MuRun2010B_0.csv", ["px1", "M"])
     assert (len(dimuons), dimuons.iloc[0].tolist()) == (10_000, [3.81713, 2.73205])
-    refused(public_data / "cms/peakdata3.csv", "'Type1', 'Type2'")
+    assert set(read_events(public_data / "cms/peakdata3.csv", "Type1").Type1) == {"G", "T"}
     assert read_events(public_data / "tension/w_mass_GeV.csv", "value").iloc[0, 0] == 80.3602
     assert read_events(public_data / "tension/e906_stat_cov.csv").shape == (6, 6)
 

@@ -22,7 +22,7 @@ def compare(config: Config, folder: Path) -> terminal.Rows:
     options = {key: config[key] for key in ("n_permutations", "min_pvalue", "seed", "device")}
     options |= analysis_arguments(config, train, data, None)
     with terminal.progress_bar("Comparing", config["progress"]):
-        comparison = compare_samples(train.processes or train.events, data.events, **options)
+        comparison = compare_samples(run.processes or train.events, data.events, **options)
     run.cut_flows.clear()  # the comparison has them
     comparison.save(run.free_folder(), **run.facts())
     return [*comparison.rows(), *run.rows(), run.saved(PAGE_FILE)]

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,13 +24,15 @@ from uqgof.validation.report import EMBEDDING_FILE
 def fit(config: Config, folder: Path) -> terminal.Rows:
     model, embedding = objects.new_density(config), objects.saved_embedding(config)
     run = Run(config, folder, [MODEL_FILE, EMBEDDING_FILE] if embedding else [MODEL_FILE], embedding)
+    weights: Any
     if config["processes"]:
-        mix = ProcessMix.of(read_processes(run, None).processes)
+        read_processes(run, None)
+        mix = ProcessMix.of(run.processes)
         assert mix
         train, weights, run.cut_flows = mix.events, mix.weights, {k: v for k, v in mix.cut_flows.items() if v}
     else:
-        file = run.read("train", aside=[config["train_weight"]])
-        train, weights = file.events, file.aside.get(config["train_weight"])
+        train, aside = run.read("train", aside=[config["train_weight"]])
+        weights = aside.get(config["train_weight"])
     with terminal.progress_bar("Fitting", config["progress"]):
         n_train = as_sample(train, "the training sample", weights).counted().effective_size
         model = model.tuned_for(train, n_train, weights).fit(train, weights)  # as `validate` would for as many data

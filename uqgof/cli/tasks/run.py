@@ -30,7 +30,6 @@ if TYPE_CHECKING:  # not every task needs them
 class File(NamedTuple):
     events: pd.DataFrame
     aside: dict[str | None, pd.Series]  # by name, the columns that are no features, such as weights
-    processes: dict[str, Process] | None = None  # if it is made of several, whose rows the others hold in turn
 
 
 class Reader:
@@ -41,6 +40,7 @@ class Reader:
         self.dropped_rows: dict[str, int] = {}  # the invalid ones
         self.seen_rows: dict[str, int] = {}  # those that trained the encoder
         self.cut_flows: dict[str, CutFlow] = {}
+        self.processes: dict[str, Process] = {}  # if they make up the training sample
         self.built_in: str | None = None  # what stands in for a file
 
     def read(

@@ -37,6 +37,7 @@ def train_and_data(run: Run, columns: Any, allows_toy: bool) -> tuple[File, File
 
 
 def read_processes(run: Run, columns: Any) -> File:
+    """Into `run.processes`. The result holds the rows of all of them, without their weights."""
     config, described = run.config, run.config["processes"]
     if config["train"] is not None:
         raise InputError("give either train=FILE or processes, which make up the training sample")
@@ -44,7 +45,7 @@ def read_processes(run: Run, columns: Any) -> File:
         isinstance(each, dict) and each.get("files") and set(each) <= set(PROCESS_KEYS) for each in described.values()
     ):
         raise InputError(f"write a process as in +processes.NAME.files=FILE; its keys are {', '.join(PROCESS_KEYS)}")
-    files, processes = [], {}
+    files, processes = [], run.processes
     for name, each in described.items():
         weight = each.get("weight", config["train_weight"])
         aside = [weight, *_varied_weight_columns(config)]
@@ -53,16 +54,15 @@ def read_processes(run: Run, columns: Any) -> File:
             processes[name] = Process(file.events, each.get("scale", 1), each.get("error", 0), file.aside.get(weight))
         except InputError as error:
             raise InputError(f"processes.{name}: {error}") from error
-    varied = {
-        n: pd.concat([file.aside[n] for file in files], ignore_index=True) for n in _varied_weight_columns(config)
+    varied: dict[str | None, pd.Series] = {n:        n: pd.concat([file.aside[n] for file in files], ignore_index=True) for n in _varied_weight_columns(config)
     }
-    return File(pd.concat([file.events for file in files], ignore_index=True), {**varied}, processes)
+    return File(pd.concat([file.events for file in files], ignore_index=True), varied)
 
 
 def analysis_arguments(config: Config, train: File, data: File, columns: Any) -> Config:
     """The weights, systematics and expected number, as `validate` and `compare_samples` take them."""
     return {
-        "train_weight": None if train.processes else train.aside.get(config["train_weight"]),
+        "train_weight": None if config.get("processes") else train.aside.get(config["train_weight"]),
         "data_weight": data.aside.get(config["data_weight"]),
         "systematics": {name: _systematic(config, each, train, columns) for name, each in _systematics(config).items()},
         "expected": config["expected"],

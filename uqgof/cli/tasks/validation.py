@@ -35,7 +35,7 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
         refuse_wider("train", train.events, fitted)
         refuse_wider("data", data.events, fitted)
     report = run_validation(
-        train.processes or train.events,
+        run.processes or train.events,
         data.events,
         model,
         config["alpha"],

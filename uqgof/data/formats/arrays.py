@@ -21,7 +21,7 @@ def is_number(dtype: np.dtype[Any]) -> bool:
 
 
 def array_column(name: str, dtype: np.dtype[Any], address: Label) -> Column:
-    is_text = dtype.kind in "SU" or (dtype.metadata or {}).get("vlen") in (str, bytes)  # the latter are h5py's
+    is_text = dtype.kind in "SU" or dtype.metadata in ({"vlen": str}, {"vlen": bytes})  # the latter are h5py's
     return Column(name, is_number(dtype), address, dtype.kind in "iu", text=is_text)
 
 

@@ -80,7 +80,7 @@ class Selection:
         if wanted is None:
             wanted = [*self.table.names, *self.request.define]
         wanted = self.table.expanded(wanted)
-        if self.request.weight is not None and self.weight not in (self._find(str(each).strip()) for each in wanted):
+        if self.request.weight is not None and self.weight not in [self._find(str(each).strip()) for each in wanted]:
             wanted.append(self.request.weight)
         wanted = [name for name in wanted if label is None or self._find(str(name).strip()) != label]
         derived = {name: self._find(str(name).strip()) for name in wanted if self._definition(str(name).strip())}
