@@ -54,7 +54,8 @@ def read_processes(run: Run, columns: Any) -> File:
             processes[name] = Process(file.events, each.get("scale", 1), each.get("error", 0), file.aside.get(weight))
         except InputError as error:
             raise InputError(f"processes.{name}: {error}") from error
-    varied: dict[str | None, pd.Series] = {n:        n: pd.concat([file.aside[n] for file in files], ignore_index=True) for n in _varied_weight_columns(config)
+    varied: dict[str | None, pd.Series] = {
+        n: pd.concat([file.aside[n] for file in files], ignore_index=True) for n in _varied_weight_columns(config)
     }
     return File(pd.concat([file.events for file in files], ignore_index=True), varied)
 

@@ -12,7 +12,7 @@ from uqgof.data.formats.table import Batch, Batches, Column, Label, Table, batch
 from uqgof.errors import InputError
 
 Header = tuple[tuple[int, ...], np.dtype[Any]]  # an array's shape and type
-Read = Callable[[Any, int, int], Any]  # from an address, the first row and the end to the values
+Read = Callable[..., Any]  # from an address, the first row and the end to the values
 Blocks = Callable[[Any], Sequence[int]]  # the rows at which a column's compressed blocks start, and its end
 
 
@@ -52,13 +52,15 @@ def table_of(columns: list[Column], read: Read, lengths: Callable[[Any], int], b
             yield batch(start, start := min(stop, n_rows))
 
     def batch(start: int, stop: int) -> Batch:
-        return Batch(stop - start, lambda column, rows: np.asarray(read(column.address, start, stop))[rows])
+        return Batch(
+            stop - start, lambda column, rows: np.ascontiguousarray(np.asarray(read(column.address, start, stop))[rows])
+        )
 
     return Table(columns, batches, max((lengths(column.address) for column in columns), default=0))
 
 
-def array_table(header: Header, read: Callable[[int, int], Any], blocks: Callable[[], Sequence[int]] = list) -> Table:
-    """The columns of one NumPy array or HDF5 dataset. Its rows are contiguous on disk, so they are read whole."""
+def array_table(header: Header, read: Callable[..., Any], blocks: Callable[[], Sequence[int]] = list) -> Table:
+    """The columns of one NumPy array or HDF5 dataset. `read` takes the first row, the end and any fields."""
     shape, dtype = header
     if dtype.names and len(shape) == 1:
         columns = [array_column(name, dtype[name], name) for name in dtype.names]
@@ -67,12 +69,18 @@ def array_table(header: Header, read: Callable[[int, int], Any], blocks: Callabl
         columns = [array_column(str(i), dtype, i) for i in range(width)]
     else:
         raise InputError(f"expected real numbers of shape (events, columns), found {dtype} of {shape}")
-    rows = lru_cache(1)(read)
 
-    def column(address: Label, start: int, stop: int) -> Any:
-        return rows(start, stop)[address] if dtype.names else rows(start, stop).reshape(stop - start, -1)[:, address]
+    def batches(needed: list[Column]) -> Batches:
+        rows = lru_cache(1)(read)  # they are contiguous on disk, so one pass beats one for each column
+        fields = dict.fromkeys(each.address for each in needed or columns[:1]) if dtype.names else ()
 
-    return table_of(columns, column, lambda _: shape[0], lambda _: blocks(), len(columns))
+        def column(address: Label, start: int, stop: int) -> Any:
+            block = rows(start, stop, *fields)
+            return block[address] if fields else block.reshape(stop - start, -1)[:, address]
+
+        return table_of(columns, column, lambda _: shape[0], lambda _: blocks(), len(columns)).batches(needed)
+
+    return Table(columns, batches, shape[0])
 
 
 def table_among(

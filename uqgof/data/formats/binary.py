@@ -23,7 +23,7 @@ def open_npy(path: Path) -> Iterator[Table]:
     if header[1].hasobject:
         raise InputError("it holds pickled Python objects, which are never loaded; save an array of numbers")
     # Mapped anew for each batch, since the pages of a mapping stay in memory
-    yield array_table(header, lambda start, stop: np.load(path, mmap_mode="r")[start:stop].copy(order="K"))
+    yield array_table(header, lambda start, stop, *_: np.load(path, mmap_mode="r")[start:stop])
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def open_npz(path: Path, key: str | None = None) -> Iterator[Table]:
                 headers[member.removesuffix(".npy")], _ = _npy_header(stream)
 
         reader = cache(lambda name: _row_reader(streams.enter_context(archive.open(f"{name}.npy"))))
-        yield table_among(headers, lambda name, start, stop: reader(name)(start, stop), key, has_groups=False)
+        yield table_among(headers, lambda name, start, stop, *_: reader(name)(start, stop), key, has_groups=False)
 
 
 def _row_reader(stream: Any) -> Callable[[int, int], Any]:

@@ -53,9 +53,9 @@ def open_hdf5(path: Path, key: str | None = None) -> Iterator[Table]:
             dataset, _ = readable(name)
             return range(0, len(dataset) + dataset.chunks[0], dataset.chunks[0]) if dataset.chunks else []
 
-        def read(name: str, start: int, stop: int) -> Any:
+        def read(name: str, start: int, stop: int, *fields: str) -> Any:
             dataset, packing = readable(name)
-            return _unpacked(name, dataset[start:stop], packing)
+            return _unpacked(name, (dataset.fields([*fields]) if fields else dataset)[start:stop], packing)
 
         yield table_among(headers, read, key, has_groups=True, blocks=blocks)
 

@@ -22,7 +22,7 @@ Label = str | int
 Array = NDArray[Any]
 Rows = slice | NDArray[np.intp]
 
-_BATCH_ROWS, _BATCH_CELLS = 2**18, 2**22
+_BATCH_ROWS, _BATCH_CELLS = 2**20, 2**24
 
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)*")
 _INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__")  # what pandas calls an index that has no name

@@ -22,7 +22,7 @@ from uqgof.errors import InputError
 
 Source: TypeAlias = "Column | Formula"
 
-MOST_OPERATIONS = 1000
+MOST_OPERATIONS = 200  # each may keep an array until the end
 _PLAIN = "sqrt exp log log10 log2 log1p sin cos tan sinh cosh tanh floor ceil sign hypot"
 _INVERSE = ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
 FUNCTIONS: dict[str, np.ufunc] = {
@@ -49,8 +49,10 @@ class Formula:
         self.sources: dict[str, Source] = {}  # by placeholder
         self._known: dict[str, Any] = {"double": np.float64, "where": np.where}
         tree = self._syntax.tree
-        if sum(isinstance(node, ast.operator | ast.cmpop | ast.Call) for node in ast.walk(tree)) > MOST_OPERATIONS:
-            raise InputError(f"it has over {MOST_OPERATIONS:,} operations")
+        if sum(isinstance(node, ast.BinOp | ast.Call) for node in ast.walk(tree)) > MOST_OPERATIONS:
+            raise InputError(
+                f"it has over {MOST_OPERATIONS:,} arithmetic operations and functions; split it with `define`"
+            )
         try:
             self._code = self._condition(tree) if is_cut or _is_logical(tree) else self._number(tree)
             self(lambda source: np.zeros(1, object if source.text else float), 1)

@@ -1,8 +1,10 @@
 """The events of a text file whose layout is known, a batch at a time."""
 
 import glob
+import gzip
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqgof.data.formats.table import Array, Batch, Batches, Column, Rows, batch_size, connect
+from uqgof.data.formats.table import Array, Batch, Batches, Column, Rows, connect
 from uqgof.data.formats.text.cells import (
     ERROR,
     MISSING,
@@ -26,6 +28,8 @@ from uqgof.data.formats.text.layout import Layout
 from uqgof.errors import InputError
 from uqgof.storage.atomic import writing
 
+_BLOCK = 2**24  # bytes
+_ODD_START = re.compile(rb"[^-+.\w]")
 _SOURCE = """FROM read_csv($path, delim = $separator, columns = $columns, auto_detect = false,
              header = false, quote = '"', escape = '"', hive_partitioning = false)"""
 
@@ -56,32 +60,63 @@ def _could_be_event(comment: str, layout: Layout) -> bool:
 
 
 def batches(path: Path, layout: Layout, needed: list[Column]) -> Batches:
-    """DuckDB reads each from a tidied copy of its lines."""
-    lines = event_lines(path, layout)
+    """DuckDB reads each from a copy of its lines: as they are while they are plain, and from then on tidied."""
     with TemporaryDirectory() as folder, connect() as database:
-        copy = Path(folder, "rows.csv")
+        copy, first = Path(folder, "rows.csv"), layout.first_line
+        for block in _plain_blocks(path, layout):
+            if block is None:
+                break
+            with writing(Path(folder).parent):
+                copy.write_bytes(block)
+            try:
+                batch = _batch(database, copy, layout, needed, first)
+            except InputError:  # the tidied lines can tell which is at fault
+                break
+            yield batch
+            first += batch.n_rows
+        else:
+            return
+        lines = event_lines(path, replace(layout, first_line=first))
         while True:
             with writing(Path(folder).parent), copy.open("w", encoding="utf-8", newline="") as stream:
-                stream.writelines(islice(lines, batch_size(layout.width)))
+                stream.writelines(islice(lines, _BLOCK // layout.line_length + 1))
             if not copy.stat().st_size:
                 return
             yield _batch(database, copy, layout, needed)
 
 
-def _batch(database: Any, copy: Path, layout: Layout, needed: list[Column]) -> Batch:
+def _plain_blocks(path: Path, layout: Layout) -> Iterator[bytes | None]:
+    """The lines below the header. None stands for a block that has quotes, comments, blank rows or odd characters."""
+    if layout.separator == " " or layout.encoding != "utf-8":
+        yield None
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
+        heading = b"".join(stream.readline(_BLOCK) for _ in range(layout.first_line - 1))
+        if b"\r" in heading.replace(b"\r\n", b"") or any(each.count(b'"') % 2 for each in heading.splitlines()):
+            yield None
+        while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
+            block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
+            codes = np.frombuffer(block, np.uint8)
+            starts = block[:1] + codes[1:][codes[:-1] == ord("\n")].tobytes()
+            is_plain = block.isascii() and b'"' not in block and b"\r" not in block and not _ODD_START.search(starts)
+            yield block if is_plain else None
+
+
+def _batch(database: Any, copy: Path, layout: Layout, needed: list[Column], first_line: int | None = None) -> Batch:
+    """Without `first_line`, each line of the copy starts with its number."""
     import duckdb
 
-    types = {"line": "BIGINT"} | {f"c{i}": "VARCHAR" for i in range(layout.width)}
+    types = ({} if first_line else {"line": "BIGINT"}) | {f"c{i}": "VARCHAR" for i in range(layout.width)}
     source = {"path": glob.escape(str(copy)), "separator": layout.separator, "columns": types}
     values = [
         f"coalesce(c{each.address}, '')" if each.text else _as_double(f"c{each.address}", layout.decimal_comma)
         for each in needed
     ]
-    named = "".join(f", {value} AS v{place}" for place, value in enumerate(values))
+    selected = ("0" if first_line else "line") + "".join(f", {value} AS v{i}" for i, value in enumerate(values))
     try:
-        lines, *arrays = database.execute(f"SELECT line{named} {_SOURCE}", source).fetchnumpy().values()
+        lines, *arrays = database.execute(f"SELECT {selected} {_SOURCE}", source).fetchnumpy().values()
     except duckdb.InvalidInputException as error:
         raise _ragged_row(str(error), layout.width) from error
+    lines = first_line + np.arange(len(lines)) if first_line else lines
     by_column = dict(zip(needed, arrays, strict=True))
 
     def read(column: Column, rows: Rows) -> Array:
@@ -91,7 +126,8 @@ def _batch(database: Any, copy: Path, layout: Layout, needed: list[Column]) -> B
             return np.array(["" if ERROR.fullmatch(each) else unmarked(each) for each in texts], object)[places]
         if np.ma.is_masked(chosen):  # NULL stands for text, and NaN for a missing value
             line = lines[rows][chosen.mask.argmax()]
-            (cell,) = database.execute(f"SELECT c{column.address} {_SOURCE} WHERE line = {line}", source).fetchone()
+            offset = lines.searchsorted(line)
+            (cell,) = database.execute(f"SELECT c{column.address} {_SOURCE} LIMIT 1 OFFSET {offset}", source).fetchone()
             raise InputError(
                 f"column {column.name!r} has {cell!r} on line {line}, which is not a plain number "
                 f"like -1234{',' if layout.decimal_comma else '.'}5"
