@@ -18,6 +18,7 @@ RESULT_FILE = "result.json"
 MODEL_FILE = "model.safetensors"
 NULL_FILE = "null.jsonl"
 PAGE_FILE = "report.html"
+PLOTS_FILE = "plots.pdf"
 TABLE_FILE = "table.csv"
 CHECKPOINT_FOLDER = "checkpoint"
 

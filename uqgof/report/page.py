@@ -9,21 +9,28 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
+from uqgof.report.figures import DPI, save_pages
 from uqgof.report.terminal import Rows
 from uqgof.storage.atomic import whole_file
-
-DPI = 160
 
 
 class Section(NamedTuple):
     title: str
     caption: str
-    content: pd.DataFrame | Figure
+    content: pd.DataFrame | Figure | list[Figure] | Rows | str  # the last is a command
+
+    @property
+    def figures(self) -> list[Figure]:
+        parts = self.content if isinstance(self.content, list) else [self.content]
+        return [each for each in parts if isinstance(each, Figure)]
 
 
-def write_page(path: Path, title: str, summary: Rows, sections: list[Section]) -> None:
+def write_page(path: Path, title: str, summary: Rows, sections: list[Section], pdf: Path | None = None) -> None:
+    """With `pdf`, the plots go into that file too."""
     with whole_file(path) as draft:
         draft.write_text(_render("page.html", title=title, summary=summary, sections=sections), encoding="utf-8")
+    if pdf:
+        save_pages([each for section in sections for each in section.figures], pdf)
 
 
 def summary_html(summary: Rows) -> str:
@@ -34,7 +41,6 @@ def summary_html(summary: Rows) -> str:
 def _render(template: str, **content: object) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("uqgof.report", "."), autoescape=True)
     environment.filters["png"] = _png
-    environment.tests["figure"] = lambda content: isinstance(content, Figure)
     return environment.get_template(template).render(**content)
 
 
@@ -43,5 +49,5 @@ def _png(figure: Figure) -> str:
     if layout := figure.get_layout_engine():  # left to itself, `savefig` would draw everything twice
         layout.execute(figure)
         figure.set_layout_engine(None)
-    figure.savefig(image, format="png", dpi=DPI)
+    figure.savefig(image, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
     return base64.b64encode(image.getvalue()).decode()

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from uqgof.data.events import EventsLike
 from uqgof.density import DensityModel
 from uqgof.engine.workers import Progress, silent
-from uqgof.report.figures import AS_TEXT, LOOKS, shared_legend, styled
+from uqgof.report.figures import AS_TEXT, LOOKS, panel, ratio_axes, scale_counts, shade_bins, shared_legend, styled
 from uqgof.studies.marginals import Bands, Marginal, marginals
 
 WIDEST_RATIO = 1.0
@@ -41,13 +41,21 @@ def draw_marginals(columns: list[Marginal]) -> Figure:
     down = math.ceil(len(columns) / across)
     with styled(0.4 + 3.3 * across, 0.3 + 3.4 * down) as figure:
         for marginal, cell in zip(columns, figure.add_gridspec(down, across), strict=False):  # type: ignore[call-overload]
-            _draw(marginal, *cell.subgridspec(2, 1, height_ratios=[5, 3], hspace=0).subplots(sharex=True))
+            _draw(marginal, *ratio_axes(cell))
         shared_legend(figure, 2 * across)
     return figure
 
 
+def marginal_panel(marginal: Marginal) -> Figure:
+    """One column, for a page."""
+    with panel(2.7, below=marginal.bins.room(True) if marginal.bins else 0, n_labels=4) as figure:
+        _draw(marginal, *ratio_axes(figure.add_gridspec(1, 1)[0]))
+    return figure
+
+
 def _draw(marginal: Marginal, above: Axes, below: Axes) -> None:
-    edges, probability = marginal.edges, marginal.probability
+    bins, probability = marginal.bins, marginal.probability
+    edges = np.arange(bins.n + 1) - 0.5 if bins else marginal.edges
     centers = (edges[1:] + edges[:-1]) / 2
     for axes, unit in ((above, np.diff(edges)), (below, np.where(probability > 0, probability, np.nan))):
         axes.stairs(probability / unit, edges, baseline=None, color="black", linewidth=0.8, label="fit", zorder=2)
@@ -62,11 +70,19 @@ def _draw(marginal: Marginal, above: Axes, below: Axes) -> None:
             y, error = (each / marginal.n_data / unit for each in (marginal.counts, np.sqrt(variances)))
             axes.errorbar(centers, y, error, fmt="o", color="black", markersize=2, elinewidth=0.6, label="data")
     reach = _ratio_reach(marginal)
-    above.set(ylabel="Density", xlim=(edges[0], edges[-1]), ylim=(0, None))
+    above.set(ylabel="Share of events" if bins else "Density", xlim=(edges[0], edges[-1]))
     below.set(ylabel="Ratio to fit", ylim=(1 - reach, 1 + reach))
-    below.set_xlabel(marginal.name, **AS_TEXT)
+    if bins:
+        bins.label(below.xaxis, marginal.name)
+        scale_counts(above, probability, probability if marginal.counts is None else marginal.counts / marginal.n_data)
+        shade_bins(above, bins)
+        shade_bins(below, bins)
+    else:
+        below.set_xlabel(marginal.name, **AS_TEXT)
+        above.set_ylim(0, None)
     if marginal.counts is not None:
         _mark_overflow(below, centers, marginal.counts / marginal.n_data - probability, reach * probability)
+    if marginal.counts is not None and not bins:
         outside, expected = marginal.n_data - marginal.counts.sum(), marginal.n_data * max(0, 1 - probability.sum())
         above.set_title(f"beyond the axis: {outside:,.0f} events, {expected:,.1f} expected", loc="right", fontsize=7)
     if marginal.n_failed_toys:

@@ -7,18 +7,22 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from uqgof import fisher
 from uqgof.data.events import EventsLike
 from uqgof.data.sample import Sample, as_sample
+from uqgof.data.training import TrainingSample
 from uqgof.density import DensityModel
 from uqgof.engine.workers import Progress, silent
 from uqgof.errors import InputError, whole_number
 from uqgof.null_model import NullModel
+from uqgof.report.bins import Bins
 from uqgof.report.estimate import Estimate
 from uqgof.studies.propagation import CHUNK, MAX_VALUES, METHODS, Array, estimates, even_edges, in_bins
 
 Bands: TypeAlias = str | Sequence[str] | None
+Binning: TypeAlias = Array | Bins  # a plain column has even edges
 
 BINS = 40
 QUICK_CHUNK = 2**14
@@ -34,6 +38,10 @@ class Marginal:
     n_data: int  # in the bins or not
     n_failed_toys: int
     variances: Array | None = None  # of the counts, if those are weighted
+    bins: Bins | None = None  # unless the column is plain; `edges` are then those of its continuum
+
+    def describe(self) -> dict[str, Any]:
+        return vars(self) | {"bins": self.bins.contents() if self.bins else None}
 
 
 def marginals(
@@ -56,12 +64,12 @@ def marginals(
     sample = None if data is None else training.aligned(as_sample(data, "the data"))
     if sample is not None and len(sample) == 0:
         raise InputError("the data hold no events")
-    edges = [even_edges(column, bins) for column in model.sample(CHUNK, seed=0).cpu().numpy().T]
+    binnings = _binnings(training, model.sample(CHUNK, seed=0), sample, bins)
     usual = METHODS if model.default_calibration == "bootstrap" else "gaussian"  # refits may be costly
     methods = np.ravel(usual if bands is None else bands).tolist()
-    function = partial(_in_every_columns_bins, edges)
+    function = partial(_in_every_columns_bins, training, binnings)
     found = estimates(model, function, None, methods, n_toys, seed, n_jobs, progress, chunk)
-    return [*_by_column(training.names, edges, found[0].value.reshape(-1, bins), found, sample)]
+    return [*_by_column(training.names, binnings, found[0].value, found, sample)]
 
 
 def quick_marginals(model: NullModel, data: Sample, seed: int) -> list[Marginal]:
@@ -69,32 +77,50 @@ def quick_marginals(model: NullModel, data: Sample, seed: int) -> list[Marginal]
     if isinstance(model, DensityModel) and fisher.has_uncertainty(model):
         bins = min(BINS, MAX_VALUES // model.training_sample.dimension)
         return marginals(model, data, bins, bands="gaussian", seed=seed, chunk=QUICK_CHUNK)
-    columns = model.sample(4 * CHUNK, seed).cpu().numpy().T
-    edges = [even_edges(column, BINS) for column in columns]
-    counts = np.stack([np.histogram(*pair)[0] for pair in zip(columns, edges, strict=True)])
-    return [*_by_column(model.training_sample.names, edges, counts / columns.shape[1], [], data)]
+    events = model.sample(4 * CHUNK, seed)
+    binnings = _binnings(model.training_sample, events, data, BINS)
+    counts = np.concatenate([*map(_counts, events.cpu().numpy().T, binnings)])
+    return [*_by_column(model.training_sample.names, binnings, counts / len(events), [], data)]
 
 
-def _by_column(
-    names: Sequence[str], edges: list[Array], probabilities: Array, bands: list[Estimate], data: Sample | None
-) -> Iterator[Marginal]:
-    n_data, n_failed = len(data or ()), sum(each.n_failed_toys for each in bands)
-    for index, name in enumerate(names):
-        errors = {each.method: each.error.reshape(probabilities.shape)[index] for each in bands}
-        counts, variances = _histogram(data, index, edges[index]) if data else (None, None)
-        yield Marginal(name, edges[index], probabilities[index], errors, counts, n_data, n_failed, variances)
-
-
-def _histogram(data: Sample, index: int, edges: Array) -> tuple[NDArray[Any], Array | None]:
-    """A column's counts; of weighted data with weights whose mean is 1, and with their variances."""
-    count = partial(np.histogram, data.values[:, index].cpu(), edges)
-    if data.shares is None:
-        return count()[0], None
-    weights = len(data) * data.shares
-    return count(weights=weights.cpu())[0], count(weights=(weights * len(data) * data.variance_at(data.values)).cpu())[
-        0
+def _binnings(training: TrainingSample, simulated: Tensor, data: Sample | None, n: int) -> list[Binning]:
+    samples = [each.cpu().numpy() for each in (simulated, *([data.values] if data else []))]
+    return [
+        even_edges(samples[0][:, index], n) if kind.is_plain else Bins([each[:, index] for each in samples], kind, n)
+        for index, kind in enumerate((data or training).kinds)
     ]
 
 
-def _in_every_columns_bins(edges: list[Array], events: Any) -> NDArray[np.bool_]:
-    return np.hstack([*map(in_bins, np.asarray(events).T, edges)])
+def _by_column(
+    names: Sequence[str], binnings: list[Binning], probabilities: Array, bands: list[Estimate], data: Sample | None
+) -> Iterator[Marginal]:
+    n_data, n_failed, stop = len(data or ()), sum(each.n_failed_toys for each in bands), 0
+    for index, (name, binning) in enumerate(zip(names, binnings, strict=True)):
+        bins, edges = (binning, binning.edges) if isinstance(binning, Bins) else (None, binning)
+        own = slice(stop, stop := stop + (bins.n if bins else len(edges) - 1))
+        errors = {each.method: each.error[own] for each in bands}
+        counts, variances = _histogram(data, index, binning) if data else (None, None)
+        yield Marginal(name, edges, probabilities[own], errors, counts, n_data, n_failed, variances, bins)
+
+
+def _histogram(data: Sample, index: int, binning: Binning) -> tuple[NDArray[Any], Array | None]:
+    """A column's counts; of weighted data with weights whose mean is 1, and with their variances."""
+    count = partial(_counts, data.values[:, index].cpu().numpy(), binning)
+    if data.shares is None:
+        return count(), None
+    weights = len(data) * data.shares
+    return count(weights.cpu().numpy()), count((weights * len(data) * data.variance_at(data.values)).cpu().numpy())
+
+
+def _counts(values: Array, binning: Binning, weights: Array | None = None) -> NDArray[Any]:
+    if isinstance(binning, Bins):
+        return np.bincount(binning.places(values), weights, binning.n)
+    return np.histogram(values, binning, weights=weights)[0]
+
+
+def _in_every_columns_bins(training: TrainingSample, binnings: list[Binning], events: Any) -> NDArray[np.bool_]:
+    has_text = any(kind.labels for kind in training.kinds)
+    columns = zip(np.asarray(training.align(events) if has_text else events).T, binnings, strict=True)
+    return np.hstack(
+        [b.places(x)[:, None] == np.arange(b.n) if isinstance(b, Bins) else in_bins(x, b) for x, b in columns]
+    )

@@ -12,14 +12,13 @@ from uqgof.data.inputs import Inputs
 from uqgof.data.sample import Sample
 from uqgof.engine.tails import Evidence
 from uqgof.report import terminal
-from uqgof.report.folder import PAGE_FILE, write_table
+from uqgof.report.folder import PAGE_FILE, PLOTS_FILE, write_table
 from uqgof.report.inputs import input_rows
 from uqgof.report.saving import JobResult
 from uqgof.two_sample.pool import effective_size
 
 RANKING_FILE = "ranking.csv"
-PLOT_FILES = ("columns.pdf", "pairs.pdf", "pulls.pdf", "nulls.pdf")
-COMPARISON_FILES = (PAGE_FILE, RANKING_FILE, *PLOT_FILES)
+COMPARISON_FILES = (PAGE_FILE, RANKING_FILE, PLOTS_FILE)
 NOTEWORTHY = 1.64  # the significance from which a summary names a difference
 MOST_NAMED = 5
 

@@ -1,34 +1,62 @@
 """What `report.html` shows of a comparison of two samples."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 
+from uqgof.report import plots as common
+from uqgof.report.folder import PLOTS_FILE
 from uqgof.report.page import Section, write_page
+from uqgof.report.sections import command_section, input_sections, pull_section, split_rows
 from uqgof.two_sample import plots
 from uqgof.two_sample.comparison import NOTEWORTHY, SampleComparison
 
 MOST_ROWS, MOST_COLUMNS, MOST_PAIRS = 12, 6, 3
+USUAL_COLUMNS, USUAL_PAIRS = 4, 1  # more are drawn only if they differ
 
 RANKING = "The worst {} of {:,} columns and pairs. Z allows for the search through all of them; a local Z does not."
 COLUMNS = (
-    "The training sample is scaled to the data, without any systematics, and errors are √Σw². "
-    "Heavy tails are compressed, and grey bins hold what lies beyond the axis. A triangle marks a ratio off its panel."
+    "The training sample is scaled to the data, without any systematics, and errors are √Σw². A spike or a marker such "
+    "as −999 has its own bin, beyond a dashed line. Heavy tails are compressed, and grey bins hold what lies beyond "
+    "the axis. A triangle marks a ratio off its panel."
 )
 PAIRS = (
-    "The data, their ratio to the training sample, and a projection that shows a change of correlation. A cell with "
-    "a dot is off by 3σ or more, and a grey one has too few events. A nearly collinear pair is drawn with its trend "
-    "taken out. Rows with a marker such as −999 are left out of that and of the projection."
+    "For each pair, a map of the ratio, in which a cell with a dot is off by 3σ or more and a grey one has too few "
+    "events. Then comes the mean of one column for each value of the other, or else a projection that shows a change "
+    "of correlation; both leave out spikes. A nearly collinear pair is mapped with its trend taken out."
 )
 NULL = "The statistic, beside what it would be if both samples came from one distribution."
 
 
-def write(path: Path, comparison: SampleComparison) -> None:
-    if comparison.is_inconclusive:  # it has no statistic to show
-        write_page(path, "The comparison is inconclusive", comparison.rows(), sections(comparison))
-    else:
-        null = Section("Null distribution", NULL, plots.null(comparison))
-        write_page(path, "The data against the training sample", comparison.rows(), [*sections(comparison), null])
+def write(path: Path, comparison: SampleComparison, facts: dict[str, Any]) -> None:
+    """`facts` are those of `result.json`."""
+    details, head = split_rows(comparison.result_rows(), ("Columns", "Kinds", "Training", "Data"))
+    found = [
+        *sections(comparison),
+        *pull_section({name: (pull, 0.0) for name, pull in comparison.pulls.items()}),
+        *input_sections(comparison.inputs),
+        Section("The samples", "", details),
+        *([] if comparison.is_inconclusive else [Section("Null distribution", NULL, [null(comparison)])]),
+        *command_section(facts),
+    ]
+    title, sentence = _verdict(comparison)
+    head = [("Meaning", sentence), *split_rows(head, ("Differences", "Systematics"))[1]]
+    write_page(path, title, head, found, path.with_name(PLOTS_FILE))
+
+
+def _verdict(comparison: SampleComparison) -> tuple[str, str]:
+    if comparison.is_inconclusive:
+        return "The comparison is inconclusive", "More events where the weights are large would settle it."
+    if comparison.significance < NOTEWORTHY:
+        return "The data agree with the training sample", "At the 5% level, they differ no more than chance allows."
+    return "The data differ from the training sample", "At the 5% level, they differ more than chance allows."
+
+
+def null(comparison: SampleComparison) -> Figure:
+    kind = "permutation" if comparison.is_exact else "bootstrap"
+    return common.null("sample test", kind, comparison.statistic, comparison.null_distribution)
 
 
 def sections(comparison: SampleComparison) -> list[Section]:
@@ -36,17 +64,22 @@ def sections(comparison: SampleComparison) -> list[Section]:
     ranking = comparison.ranking
     worst = ranking.head(MOST_ROWS)
     differences = worst["columns"].map(", ".join) + ": " + worst.description
-    table = pd.DataFrame(
-        {"Difference": differences, "Kind": worst.kind, "Z": worst.significance, "Local Z": worst.local_significance}
-    )
+    table = pd.DataFrame({"Difference": differences, "Z": worst.significance, "Local Z": worst.local_significance})
     caption = RANKING.format(len(worst), len(ranking))
     if comparison.is_inconclusive:
         caption += " As the test is inconclusive, none of them is evidence of a difference."
     elif not (ranking.significance >= NOTEWORTHY).any():
         caption += " None is by itself larger than chance allows."
     found = [Section("What differs", caption, table)]
-    if columns := [names[0] for names in ranking["columns"] if len(names) == 1][:MOST_COLUMNS]:
-        found.append(Section("The worst columns", COLUMNS, plots.columns(comparison, columns)))
-    if pairs := [names for names in ranking["columns"] if len(names) == 2][:MOST_PAIRS]:
-        found.append(Section("The worst pairs", PAIRS, plots.pairs(comparison, pairs)))
+    if columns := _drawn(ranking, 1, USUAL_COLUMNS, MOST_COLUMNS):
+        found.append(Section("The worst columns", COLUMNS, [plots.column(comparison, name) for (name,) in columns]))
+    if pairs := _drawn(ranking, 2, USUAL_PAIRS, MOST_PAIRS):
+        found.append(
+            Section("The worst pairs", PAIRS, [each for names in pairs for each in plots.pair(comparison, names)])
+        )
     return found
+
+
+def _drawn(ranking: pd.DataFrame, n_columns: int, usual: int, most: int) -> list[tuple[str, ...]]:
+    rows = ranking[ranking["columns"].map(len) == n_columns]
+    return [*rows["columns"]][: min(most, max(usual, int((rows.significance >= NOTEWORTHY).sum())))]

@@ -1,17 +1,22 @@
 """What `report.html` shows of a verdict."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 
+from uqgof.report.folder import PLOTS_FILE
 from uqgof.report.page import Section, write_page
+from uqgof.report.plots import null
+from uqgof.report.sections import command_section, input_sections, pull_section, split_rows
 from uqgof.report.settings import settings_of
-from uqgof.studies.marginal_plots import draw_marginals
+from uqgof.studies.marginal_plots import marginal_panel
 from uqgof.studies.marginals import quick_marginals
 from uqgof.two_sample import page as sample_page
 from uqgof.validation import plots, summary
-from uqgof.validation.report import Report
+from uqgof.validation.report import REGIONS_FILE, Report
 
 TITLES = {
     "compatible": "The data are compatible with the model",
@@ -37,16 +42,17 @@ def write(path: Path, report: Report, facts: dict[str, Any]) -> None:
     """`facts` are those of `result.json`."""
     baseline = "training sample" if report.verdict == "data_differ" else "model"
     chance = " Here they are no larger than chance allows." if report.verdict == "compatible" else ""
+    inputs = replace(report.inputs, mix=None) if report.embedded else report.inputs  # its rows are not embedded
+    pulls = {name: (each["pull"], each["constraint"]) for name, each in report.result.systematics.items()}
+    warnings, details = split_rows(summary.detail_rows(report), ("Warning",))
     sections = [
-        Section(
-            "Null distributions",
-            "Each test's statistic, beside what it would be if nothing were amiss.",
-            plots.nulls(report),
-        ),
-        *(sample_page.sections(report.samples) if report.samples and report.verdict == "data_differ" else []),
+        *(sample_page.sections(replace(report.samples, inputs=inputs)) if report.samples else []),
+        *pull_section(pulls),
+        *input_sections(report.inputs),
         Section(
             "Where the discrepancy lies",
-            f"The largest departures from the {baseline}. A local Z ignores how many places were searched.{chance}",
+            f"The largest departures from the {baseline}. A local Z ignores how many places were searched.{chance} "
+            f"Their events are in {REGIONS_FILE}.",
             _region_table(report),
         ),
         Section(
@@ -57,14 +63,28 @@ def write(path: Path, report: Report, facts: dict[str, Any]) -> None:
         Section(
             "Marginals",
             "The data against the model. A band is the fit's uncertainty at first order, without any systematics.",
-            draw_marginals(quick_marginals(report.model, report.data, report.result.seed)),
+            [*map(marginal_panel, quick_marginals(report.model, report.data, report.result.seed))],
         ),
+        Section(
+            "Null distributions",
+            "Each test's statistic, beside what it would be if nothing were amiss.",
+            _nulls(report),
+        ),
+        Section("The model and the samples", "", details),
         Section("Diagnostics", "", _pairs("Check", {text: facts[name] for name, text in DIAGNOSTICS.items()})),
+        *command_section(facts),
         Section(
             "Settings", "The same events, weights and systematics give the same result with these.", _settings(facts)
         ),
     ]
-    write_page(path, TITLES[report.verdict], summary.verdict_rows(report) + summary.detail_rows(report), sections)
+    _, head = split_rows(summary.verdict_rows(report), ("Differences", "Systematics"))  # those have their sections
+    write_page(path, TITLES[report.verdict], head + warnings, sections, path.with_name(PLOTS_FILE))
+
+
+def _nulls(report: Report) -> list[Figure]:
+    result, samples = report.result, report.samples
+    of_model = null("model test", result.calibration, result.statistic, result.null_distribution)
+    return [of_model, sample_page.null(samples)] if samples and not samples.is_inconclusive else [of_model]
 
 
 def _region_table(report: Report) -> pd.DataFrame:

@@ -1,79 +1,103 @@
-"""The plots of a verdict: its null distributions, and the map of anomaly scores."""
+"""The maps of a verdict's anomaly scores, with its regions."""
 
 import math
 from itertools import combinations
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from uqgof.report.figures import AS_TEXT, styled
-from uqgof.two_sample.plots import draw_null
+from uqgof.report.bins import Array, Bins
+from uqgof.report.figures import AS_TEXT, panel
 from uqgof.validation.report import Report
 
 MOST_POINTS = 20_000
-MOST_COLUMNS = 4
+MOST_COLUMNS = 3
 SHOWN_RANGE = (0.001, 0.999)
+BINS = 16
+SHADES = 8  # of each colour
 
 
-def nulls(report: Report) -> Figure:
-    result = report.result
-    panels = [("Model test", result.calibration, result.statistic, result.null_distribution)]
-    if report.samples and not report.samples.is_inconclusive:
-        kind = "permutation" if report.samples.is_exact else "bootstrap"
-        panels.append(("Sample test", kind, report.samples.statistic, report.samples.null_distribution))
-    with styled(3.5 * len(panels), 2.6) as figure:
-        for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
-            draw_null(axes, *panel)
-    return figure
+class Side(NamedTuple):
+    """A column along an axis. Unless it is plain, that is the axis of its bins."""
+
+    name: str
+    positions: Array
+    bins: Bins | None
+    extents: list[tuple[float, float] | None]  # of each region that cuts it
+
+    @classmethod
+    def of(cls, report: Report, index: int, shown: Array) -> Self:
+        name, kind = report.model.training_sample.names[index], report.data.kinds[index]
+        values, bounds = report.data.values[:, index].cpu().numpy()[shown], [r.bounds.get(name) for r in report.regions]
+        if kind.is_plain:
+            return cls(name, values, None, bounds)
+        positions = (bins := Bins([values], kind, BINS)).positions(values)
+
+        def extent(low: float, high: float) -> tuple[float, float]:
+            inside = np.append(positions[(values >= low) & (values <= high)], bins.positions(np.array([low, high])))
+            return inside.min(), inside.max()
+
+        return cls(name, positions, bins, [each and extent(*each) for each in bounds])
+
+    def room(self, is_horizontal: bool) -> float:
+        return self.bins.room(is_horizontal) if self.bins else 0.0 if is_horizontal else 0.35
+
+    def label(self, axis: Axis) -> tuple[float, float]:
+        """It returns the limits, which hold the bulk and the regions."""
+        if self.bins:
+            self.bins.label(axis, self.name)
+            return -0.5, self.bins.n - 0.5
+        axis.set_label_text(self.name, **AS_TEXT)
+        ends = [*np.quantile(self.positions, SHOWN_RANGE), *(end for each in self.extents for end in each or ())]
+        margin = 0.05 * np.ptp(ends) or 1.0
+        return min(ends) - margin, max(ends) + margin
 
 
-def scores(report: Report) -> Figure:
+def scores(report: Report) -> list[Figure]:
     """Each pair of columns, or the only one. Of many columns, those that the regions cut most."""
-    names, values = report.model.training_sample.names, report.anomaly_scores[~np.isnan(report.anomaly_scores)]
+    values = report.anomaly_scores[~np.isnan(report.anomaly_scores)]
     spaced = np.arange(0, len(values), math.ceil(len(values) / MOST_POINTS))
     cut = max(len(values) - MOST_POINTS // 20, 0)
     shown = np.union1d(spaced, values.argpartition(cut)[cut:])
     shown = shown[np.abs(values[shown]).argsort()]  # the strongest on top
-    events, values = report.data.values.cpu().numpy()[shown], values[shown]
-    by_cut = sorted(range(len(names)), key=lambda index: _share_kept(report, names[index], events[:, index]))
-    pairs: list[tuple[int, ...]] = list(combinations(sorted(by_cut[:MOST_COLUMNS]), 2))
-    across = min(3, len(pairs)) or 1
-    with styled(7 if across > 1 else 5.5, 2.3 * math.ceil(len(pairs) / 3) if across > 1 else 3.6) as figure:
-        grid = figure.subplots(math.ceil(len(pairs) / 3) or 1, across, squeeze=False)
-        reach = max(0.5, float(np.quantile(np.abs(values), 0.998)))
-        look = {"c": values, "s": 4, "linewidths": 0, "cmap": "coolwarm", "vmin": -reach, "vmax": reach}
-        for axes, pair in zip(grid.flat, pairs or [(0,)], strict=True):
-            y = events[:, pair[1]] if pairs else values
-            points = axes.scatter(events[:, pair[0]], y, **look)
-            axes.set_xlabel(names[pair[0]], **AS_TEXT)
-            axes.set_ylabel(names[pair[1]] if pairs else "Anomaly score", **AS_TEXT)
-            _frame(axes, report, {names[index]: events[:, index] for index in pair})
-        figure.colorbar(points, ax=grid, label="Anomaly score", extend="both")
-    return figure
+    by_cut = sorted(range(report.data.values.shape[1]), key=lambda index: _share_kept(report, index, shown))
+    sides = [Side.of(report, index, shown) for index in sorted(by_cut[:MOST_COLUMNS])]
+    alone = sides[0], Side("Anomaly score", values[shown], None, [None] * len(report.regions))
+    return [_scatter(report, x, y, values[shown]) for x, y in [*combinations(sides, 2)] or [alone]]
 
 
-def _share_kept(report: Report, name: str, column: np.ndarray) -> float:
-    low, high = report.regions[0].bounds.get(name, (-math.inf, math.inf))
+def _share_kept(report: Report, index: int, shown: Array) -> float:
+    name, column = report.model.training_sample.names[index], report.data.values[:, index].cpu().numpy()[shown]
+    low, high = (report.regions[0].bounds if report.regions else {}).get(name, (-math.inf, math.inf))
     return float(np.mean((column >= low) & (column <= high)))
 
 
-def _frame(axes: Axes, report: Report, columns: dict[str, np.ndarray]) -> None:
-    """Limit the axes to the bulk and the regions, and draw those."""
-    limits = [axes.get_xlim(), axes.get_ylim()]
-    for side, (name, column) in enumerate(columns.items()):
-        ends = [
-            *np.quantile(column, SHOWN_RANGE),
-            *(end for each in report.regions for end in each.bounds.get(name, ())),
-        ]
-        margin = 0.05 * np.ptp(ends) or 1.0
-        limits[side] = (min(ends) - margin, max(ends) + margin)
-    axes.set(xlim=limits[0], ylim=limits[1])
-    for number, region in enumerate(report.regions, 1):
-        if region.bounds.keys() & columns.keys():
-            cuts = [region.bounds.get(name, limit) for name, limit in zip(columns, limits, strict=False)]
-            (left, right), (bottom, top) = cuts + limits[len(cuts) :]
+def _scatter(report: Report, x: Side, y: Side, values: Array) -> Figure:
+    reach = max(0.5, float(np.quantile(np.abs(values), 0.998)))
+    with panel(2.5, left=y.room(False), below=x.room(True), has_scale=True) as figure:
+        axes, colors = figure.subplots(), ScalarMappable(Normalize(-reach, reach), "coolwarm")
+        # Points of one colour are stamped, which is many times quicker than drawing each in its own
+        shades = (values.clip(-reach, reach) * SHADES / reach).round()
+        for shade in sorted(np.unique(shades), key=abs):
+            look: dict[str, Any] = {"color": colors.to_rgba(shade * reach / SHADES), "ms": 2, "mew": 0, "zorder": -1}
+            axes.plot(x.positions[shades == shade], y.positions[shades == shade], "o", **look)
+        axes.set_rasterization_zorder(0)
+        figure.colorbar(colors, axes.inset_axes((1.03, 0, 0.04, 1)), extend="both")
+        axes.set(title="Anomaly score", xlim=x.label(axes.xaxis), ylim=y.label(axes.yaxis))
+        _draw_regions(axes, report, x, y)
+    return figure
+
+
+def _draw_regions(axes: Axes, report: Report, x: Side, y: Side) -> None:
+    for number, (region, across, up) in enumerate(zip(report.regions, x.extents, y.extents, strict=True), 1):
+        if across or up:
+            (left, right), (bottom, top) = across or axes.get_xlim(), up or axes.get_ylim()
             dashes = "-" if region.significance > 0 else "--"
             axes.add_patch(Rectangle((left, bottom), right - left, top - bottom, fill=False, lw=0.8, ls=dashes))
             axes.annotate(

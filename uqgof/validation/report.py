@@ -22,10 +22,10 @@ from uqgof.engine.tails import Evidence
 from uqgof.errors import InputError
 from uqgof.null_model import NullModel
 from uqgof.report import terminal
-from uqgof.report.folder import MODEL_FILE, NULL_FILE, PAGE_FILE, write_table
+from uqgof.report.folder import MODEL_FILE, NULL_FILE, PAGE_FILE, PLOTS_FILE, write_table
 from uqgof.report.inputs import input_rows
 from uqgof.report.saving import JobResult
-from uqgof.two_sample.comparison import PLOT_FILES, SampleComparison
+from uqgof.two_sample.comparison import SampleComparison
 from uqgof.validation import localization, summary
 from uqgof.validation.embedded import Embedded
 from uqgof.validation.verdict import Verdict
@@ -37,14 +37,13 @@ HORIZON_PRECISION = 3  # the factor to which the trust horizon is known
 
 
 def report_files(with_embedding: bool) -> tuple[str, ...]:
-    plots = *PLOT_FILES, "scores.pdf", "marginals.pdf"
     return (
         MODEL_FILE,
         NULL_FILE,
         PAGE_FILE,
         SCORE_FILE,
         REGIONS_FILE,
-        *plots,
+        PLOTS_FILE,
         *([EMBEDDING_FILE] if with_embedding else []),
     )
 

@@ -1,6 +1,5 @@
 """The tasks that make and use a model: fit, sample and marginals."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +70,7 @@ def marginals(config: Config, folder: Path) -> terminal.Rows:
     arguments = values_of(MarginalArguments, config)
     with terminal.progress_bar("Refits", config["progress"]) as advance:
         columns = find_marginals(model, data, seed=config["seed"], progress=advance, **arguments)
-    with run.saving(model=model.describe(), marginals=[*map(asdict, columns)]) as draft:
+    with run.saving(model=model.describe(), marginals=[each.describe() for each in columns]) as draft:
         save_figure(draw_marginals(columns), draft / "marginals")
     failed = [("Warning", f"{count} refit(s) failed.")] if (count := columns[0].n_failed_toys) else []
     return [*run.rows(), *terminal.model_rows(model), *failed, run.saved("marginals.pdf")]
