@@ -27,7 +27,7 @@ def test_a_difference_is_found_as_in_python_and_is_no_failure(run):
     assert (code, comparison.pvalue < 0.02) == (0, True)
     assert str(comparison) in out
     assert result("out").items() >= as_saved(comparison)
-    assert {path.name for path in Path("out").iterdir()} == {"report.html", "ranking.csv", "result.json"}
+    assert {path.name for path in Path("out").iterdir()} == {"report.html", "plots.pdf", "ranking.csv", "result.json"}
     assert "already holds" in run("compare", *FILES, "output=out")[2]
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import uqgof
 from uqgof.data.sample import as_sample
+from uqgof.report.bins import Bins
 from uqgof.two_sample import page, plots
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -31,15 +32,14 @@ def comparison():
 def test_a_saved_page_has_its_plots_and_shows_names_as_text(comparison, tmp_path):
     comparison.save(tmp_path)
     html = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert (html.count("<img"), "&lt;b&gt;=1" in html, "<b>" in html) == (3, True, False)
+    assert (html.count("<img"), "&lt;b&gt;=1" in html, "<b>" in html) == (5, True, False)
     assert len(pd.read_csv(tmp_path / "ranking.csv")) == 3
 
 
 @pytest.mark.usefixtures("rough_plots")
 def test_a_collinear_pair_is_drawn_without_its_trend(comparison):
-    figure = plots.pairs(comparison, [(NAME, "y")])
-    ratio = next(axes for axes in figure.axes if axes.get_title() == "Data / training sample")
-    cells = ratio.images[0].get_array().mean(axis=1).compressed()
+    figure, _ = plots.pair(comparison, (NAME, "y"))
+    cells = figure.axes[0].collections[0].get_array().mean(axis=1).compressed()
     assert min(cells[0], cells[-1]) > 1.5 > 1 > cells.min()
     assert any(axes.get_ylabel().startswith("y − ") for axes in figure.axes)
 
@@ -51,21 +51,21 @@ def test_the_training_sample_is_scaled_to_the_data_with_errors_from_the_weights(
 
 
 def binned(values):
-    bins = plots.Bins(values, np.arange(len(values)) % 2 == 0, 20)
-    return bins, np.bincount(bins.places, minlength=bins.n)
+    bins = Bins([values[::2], values[1::2]], None, 20)
+    return bins, np.bincount(bins.places(values), minlength=bins.n)
 
 
 def test_bins_suit_flags_counts_markers_and_heavy_tails():
     rng = np.random.default_rng(0)
-    assert binned(np.array([0.1, np.float32(0.1), 0.3, 3 * 0.1]))[1].tolist() == [2, 2]
+    assert binned(np.tile([0.1, np.float32(0.1), 0.3, 3 * 0.1], 10))[1].tolist() == [20, 20]
     assert len({*binned(np.arange(4500.0) % 45)[1]}) == 1
     for sign, place in ((-1, 0), (1, -1)):
         bins, counts = binned(np.append(np.full(3000, sign * 999), rng.normal(size=5000)))
-        assert (counts[place], sign * 999 in bins.ticks.values()) == (3000, True)
+        assert (counts[place], bins.contents()[place]) == (3000, str(sign * 999))
         assert np.sort(counts)[-2] < 700
     assert binned(rng.standard_cauchy(5000))[1].max() < 1700
     assert binned(rng.lognormal(0, 3, 5000))[1].max() < 700
-    assert len(binned(rng.lognormal(0, 9, 5000))[0].ticks) == 5
+    assert len(binned(rng.lognormal(0, 9, 5000))[0].ticks(is_horizontal=False)) == 5
 
 
 def test_awkward_columns_and_negative_weights_are_drawn(comparison):
@@ -76,8 +76,9 @@ def test_awkward_columns_and_negative_weights_are_drawn(comparison):
         return as_sample(np.stack(columns, 1), weights=rng.choice([-1, 2, 3], n))
 
     awkward = replace(comparison, train=sample(0, 2000), data=sample(1, 30), names=tuple("abcdefg"))
-    plots.columns(awkward, "cdefg")
-    plots.pairs(awkward, ["ab", "cd", "ef", "dg"])
+    for name in "cdefg":
+        assert plots.column(awkward, name).axes[0].containers[0][0].get_ydata().sum() == awkward.data.total
+    assert [len(plots.pair(awkward, names)) for names in ("ab", "cd", "ef", "dg")] == [2] * 4
 
 
 @pytest.mark.usefixtures("rough_plots")

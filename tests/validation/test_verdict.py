@@ -50,7 +50,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(bumped, tmp_path, monkeyp
     tags, html = [], (tmp_path / "report.html").read_text()
     Page().feed(html + bumped._repr_html_())
     sources = [attributes[key] for _, attributes in tags for key in ("src", "href") if key in attributes]
-    assert [source[:14] for source in sources] == ["data:image/png"] * 5
+    assert [source[:14] for source in sources] == ["data:image/png"] * 9
     assert "script" not in dict(tags)
     assert "&lt;script&gt;" in html
     assert "more events than expected" in html

@@ -50,7 +50,7 @@ class Bins:
 
     def _atom_of(self, values: Array) -> Array:
         """Each value's place among the kind's atoms, or −1."""
-        kind, tensor = self.kind, torch.from_numpy(np.ascontiguousarray(values, float))
+        kind, tensor = self.kind, torch.from_numpy(np.array(values, float))
         places = kind.spike_of(tensor).numpy()
         if not kind.levels:
             return np.where(places < len(kind.spikes), places, -1)
@@ -106,7 +106,11 @@ class Bins:
             return {place: shortened(self.kind.text(value)) for place, value in wanted.items()} | other
         if len(edges := self.edges):
             if np.ptp(widths := np.diff(edges)) < 1e-3 * widths[0]:
-                values = np.asarray(MaxNLocator(5, integer=self.kind.name == "count").tick_values(edges[0], edges[-1]))
+                values = np.asarray(
+                    MaxNLocator(6, steps=[1, 2, 5, 10], integer=self.kind.name == "count").tick_values(
+                        edges[0], edges[-1]
+                    )
+                )
             else:
                 rough = np.quantile(edges, np.linspace(0.1, 0.9, 5))
                 spans = np.diff(np.quantile(edges, np.linspace(0, 1, 6)))
@@ -143,7 +147,7 @@ def shortened(text: str) -> str:
 
 
 def _kind_in(values: Array) -> Kind:
-    return kinds_of(torch.from_numpy(np.ascontiguousarray(values, float))[:, None], {})[0]
+    return kinds_of(torch.from_numpy(np.array(values, float))[:, None], {})[0]
 
 
 def _with_new_values(kind: Kind, samples: Sequence[Array]) -> Kind:
@@ -165,6 +169,8 @@ def _edges(samples: list[Array], kind: Kind, n: int) -> Array:
     tail, step = 0 if kind.period else TAIL, kind.step
     ends = np.array([np.quantile(each, [tail, 0.25, 0.5, 0.75, 1 - tail], method="nearest") for each in samples])
     low, high, middle, spread = ends.min(), ends.max(), ends[0, 2], (ends[:, 3] - ends[:, 1]).max()
+    least, most, width = min(map(np.min, samples)), max(map(np.max, samples)), min(high - low, HEAVY * spread) / n
+    low, high = least if low - least < width else low, most if most - high < width else high  # a hard edge has no tail
     if step:
         low, high = kind.origin + step * np.round((np.array([low, high]) - kind.origin) / step)
     is_count = kind.name == "count" and high - low < 2 * n

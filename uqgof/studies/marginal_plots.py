@@ -48,7 +48,7 @@ def draw_marginals(columns: list[Marginal]) -> Figure:
 
 def marginal_panel(marginal: Marginal) -> Figure:
     """One column, for a page."""
-    with panel(2.7, below=marginal.bins.room(True) if marginal.bins else 0, n_labels=4) as figure:
+    with panel(2.7, below=marginal.bins.room(True) if marginal.bins else 0, n_labels=3) as figure:
         _draw(marginal, *ratio_axes(figure.add_gridspec(1, 1)[0]))
     return figure
 
@@ -79,12 +79,13 @@ def _draw(marginal: Marginal, above: Axes, below: Axes) -> None:
         shade_bins(below, bins)
     else:
         below.set_xlabel(marginal.name, **AS_TEXT)
-        above.set_ylim(0, None)
+        above.set_ylim(0, 1.12 * above.get_ylim()[1])  # with room for the note
     if marginal.counts is not None:
         _mark_overflow(below, centers, marginal.counts / marginal.n_data - probability, reach * probability)
     if marginal.counts is not None and not bins:
         outside, expected = marginal.n_data - marginal.counts.sum(), marginal.n_data * max(0, 1 - probability.sum())
-        above.set_title(f"beyond the axis: {outside:,.0f} events, {expected:,.1f} expected", loc="right", fontsize=7)
+        note = f"beyond the axis: {outside:,.0f} events, {expected:,.1f} expected"
+        above.text(0.97, 0.95, note, transform=above.transAxes, ha="right", va="top", fontsize=7)
     if marginal.n_failed_toys:
         above.set_title(f"{marginal.n_failed_toys} refits failed", loc="left", fontsize=7)
 

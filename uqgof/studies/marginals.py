@@ -68,7 +68,8 @@ def marginals(
     usual = METHODS if model.default_calibration == "bootstrap" else "gaussian"  # refits may be costly
     methods = np.ravel(usual if bands is None else bands).tolist()
     function = partial(_in_every_columns_bins, training, binnings)
-    found = estimates(model, function, None, methods, n_toys, seed, n_jobs, progress, chunk)
+    by_draws = any(kind.atoms for kind in training.kinds)
+    found = estimates(model, function, None, methods, n_toys, seed, n_jobs, progress, chunk, by_draws)
     return [*_by_column(training.names, binnings, found[0].value, found, sample)]
 
 

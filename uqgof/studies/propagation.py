@@ -131,8 +131,12 @@ def estimates(
     n_jobs: int = -1,
     progress: Progress = silent,
     chunk: int | None = None,
+    by_draws: bool = False,
 ) -> list[Estimate]:
-    """As `propagate`, by several methods that share one integration. A smaller `chunk` of events is quicker."""
+    """As `propagate`, by several methods that share one integration. A smaller `chunk` of events is quicker.
+
+    `by_draws` integrates over plain draws, for a model whose reference sets are thinned from many times as many.
+    """
     if not methods or not all(method in METHODS for method in methods):
         raise InputError(f"the method must be from {', '.join(METHODS)}, not {', '.join(map(repr, methods))}")
     if not isinstance(model, DensityModel) or not callable(function):
@@ -149,7 +153,7 @@ def estimates(
     quantity = Quantity(function, None if bins is None else _edges(bins, model, Quantity(function), seed))
     values = quantity(model, reference.events)
     errors = MeanErrors(model, reference, values.reshape(len(values), -1), _weighted_mean(values, reference.weights))
-    chunks = _integrate(model, quantity, errors.first_order.diagonal(), seed, chunk or CHUNK)
+    chunks = _integrate(model, quantity, errors.first_order.diagonal(), seed, chunk or CHUNK, by_draws)
     value, noise = chunks.mean(0).reshape(values.shape[1:]), (chunks.var(0) / len(chunks)).diag()
     found = []
     for method in methods:
@@ -178,12 +182,15 @@ def _weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
     return torch.stack([weights[rows] @ table[rows].double() for rows in blocks(table, table.shape[1])]).sum(0)
 
 
-def _integrate(model: NullModel, quantity: Quantity, variance: Tensor, seed: int, chunk: int) -> Tensor:
+def _integrate(model: NullModel, quantity: Quantity, variance: Tensor, seed: int, chunk: int, by_draws: bool) -> Tensor:
     """The mean on independent reference sets, shape (chunks, M): as many as make their noise negligible."""
     size = min(max(chunk, 2 * model.training_sample.size), 4 * CHUNK)
     chunks = variance.new_empty(0, len(variance))
     for number in range(max(LEAST_CHUNKS, MOST_EVENTS_PER_TRAINING_EVENT * model.training_sample.size // size)):
-        events, weights = model.reference(size, derive_seed(seed, "integral", number))
+        own = derive_seed(seed, "integral", number)
+        events, weights = (
+            (model.sample(size, own), variance.new_full((size,), 1 / size)) if by_draws else model.reference(size, own)
+        )
         chunks = torch.cat([chunks, _weighted_mean(quantity(model, events), weights)[None]])
         if len(chunks) >= LEAST_CHUNKS:
             noise = chunks.var(0) / len(chunks)

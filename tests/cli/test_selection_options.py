@@ -1,0 +1,78 @@
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import uqgof
+from uqgof.data.files import write_events
+
+from .commands import ONE, QUICK, result, sizes
+
+TUTORIAL = (Path(__file__).parents[2] / "docs/tutorials/ntuple.md").read_text(encoding="utf-8")
+FEW = ("min_pvalue=0.1", "n_permutations=19")
+
+
+def test_the_tutorial_shows_its_cut_flow_and_its_command_repeats_the_run(run):
+    exec(re.search(r"```python\n(.*?)```", TUTORIAL, re.DOTALL)[1], {})
+    _, _, *words = shlex.split(re.search(r"```sh\n(.*?)```", TUTORIAL, re.DOTALL)[1].replace("\\\n", " "))
+    code, out, _ = run("compare", *words, *FEW)
+    shown = re.search(r"^Processes .*?(?=^```)", TUTORIAL, re.DOTALL | re.MULTILINE)[0]
+    assert (code, shown in out) == (0, True)
+    assert [*result("out")["pulls"]] == ["top normalisation", "wjets normalisation"]
+    assert run(*shlex.split(result("out")["command"])[1:], "output=again")[0] == 0
+    assert result("again") | {"config": None} == result("out") | {"config": None}
+
+
+@pytest.mark.parametrize("source", [["train=a.csv", "data=part*.npz"], ["train=[part1.npz,part0.npz]"]])
+def test_a_regions_events_have_the_rows_of_their_files(run, source):
+    table = pd.read_csv("b.csv")
+    table.loc[::50, "[red]"] = np.nan
+    for number in range(2):
+        write_events(f"part{number}.npz", table[400 * number : 400 * number + 400])
+    given = ("select=x > -1 and `[red]` != 0", "+define.z=max(x, -5) * 2", "columns=[z,'[red]']", "drop_invalid=true")
+    assert run("validate", *source, *given, *QUICK, "output=out")[0] == 0
+    saved, regions = pd.read_csv("out/region_events.csv"), result("out")["regions"]
+    assert saved.groupby("region").size().tolist() == [each["observed"] for each in regions if each["observed"]]
+    assert saved.z.tolist() == pytest.approx(
+        [2 * np.load(file)["x"][row] for file, row in saved[["file", "row"]].values]
+    )
+    assert len(np.load("out/anomaly_scores.npy")) == len(table)
+
+
+def test_cuts_can_be_swept_and_have_weights_in_their_flow(run):
+    table = pd.read_csv("a.csv").eval("w = 1 + x * x").assign(kind=["a b", "c"] * 500)
+    table.to_csv("a.csv", index=False)
+    cuts = "select=kind == 'a b' and min(x, 1) > 0,kind in ['c', \"d\"]"
+    assert run("fit", "train=a.csv", "columns=[x]", "train_weight=w", cuts, ONE, "output=scan", "-m")[0] == 0
+    kept = table.w[::2][table.x[::2] > 0]
+    assert sizes("scan/0", "scan/1") == [len(kept), 500]
+    last = {"cut": "min(x, 1) > 0", "events": len(kept), "weight": pytest.approx(kept.sum())}
+    assert result("scan/0")["cut_flow"]["train"][-1] == last
+    assert run(*shlex.split(result("scan/1")["command"])[1:], "output=again")[0] == 0
+    assert sizes("again") == [500]
+
+
+def test_a_model_is_fitted_to_scaled_processes(run):
+    pd.read_csv("b.csv").eval("x = x + 10").to_csv("b.csv", index=False)
+    given = ("+processes.a.files=a.csv", "+processes.b.files=b.csv", "+processes.b.scale=1.25", "columns=[x]")
+    assert run("fit", *given, "model.n_components=2", "output=out")[0] == 0
+    assert uqgof.load("out/model.safetensors").weights.tolist() == pytest.approx([0.5, 0.5], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["train=a.csv", "select=X^2 > 1"], "x**2"),
+        (["select=x1 > 0"], "built-in toy"),
+        (["train=*.root"], "no such file"),
+        (["train=a.csv", "+processes.b.files=b.csv"], "either"),
+        (["+processes.b.file=b.csv"], "its keys are"),
+        (["+processes.a.files=a.csv", "+processes.b.files=a*"], "both take events"),
+    ],
+)
+def test_mistakes_take_one_line(run, words, cause):
+    code, _, error = run("fit", *words)
+    assert (code, cause in error, error.count("\n")) == (2, True, 1)
