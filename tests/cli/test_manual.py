@@ -11,6 +11,7 @@ from hydra import compose, initialize_config_dir
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from uqgof.cli.config import register
+from uqgof.cli.overrides import as_typed
 from uqgof.cli.schema import TASKS
 from uqgof.report.settings import entries
 
@@ -41,7 +42,7 @@ def test_every_command_composes(tmp_path):
     for command in commands():
         _, task, *words = shlex.split(command.replace("--config-dir conf", ""), comments=True)
         overrides = {}
-        for word in (word for word in words if word != "-m"):
+        for word in (as_typed(word) for word in words if word != "-m"):
             key, override = word.partition("=")[0], parser.parse_override(word.replace("$", ""))
             is_sweep = override.is_sweep_override()
             assert "-m" in words or not is_sweep, command

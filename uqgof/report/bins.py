@@ -169,12 +169,13 @@ def _edges(samples: list[Array], kind: Kind, n: int) -> Array:
     tail, step = 0 if kind.period else TAIL, kind.step
     ends = np.array([np.quantile(each, [tail, 0.25, 0.5, 0.75, 1 - tail], method="nearest") for each in samples])
     low, high, middle, spread = ends.min(), ends.max(), ends[0, 2], (ends[:, 3] - ends[:, 1]).max()
-    least, most, width = min(map(np.min, samples)), max(map(np.max, samples)), min(high - low, HEAVY * spread) / n
-    low, high = least if low - least < width else low, most if most - high < width else high  # a hard edge has no tail
+    is_count = kind.name == "count" and high - low < 2 * n
+    is_heavy = high - low > HEAVY * spread > 0 and not (kind.period or is_count)
+    least, most, near = min(map(np.min, samples)), max(map(np.max, samples)), (high - low) / n * (not is_heavy)
+    low, high = least if low - least < near else low, most if most - high < near else high  # a hard edge has no tail
     if step:
         low, high = kind.origin + step * np.round((np.array([low, high]) - kind.origin) / step)
-    is_count = kind.name == "count" and high - low < 2 * n
-    if high - low > HEAVY * spread > 0 and not (kind.period or is_count):
+    if is_heavy:
         origin, unit = (0, low) if low > 0 else (middle, spread)  # the first is nearly logarithmic
         first, last = np.arcsinh((np.array([low, high]) - origin) / unit)
         edges = origin + unit * np.sinh(np.linspace(first, last, n + 1))

@@ -149,11 +149,12 @@ class Report(JobResult):
         places = origin.places() if origin else pd.DataFrame({"row": np.arange(len(self.tested))})
         if self.data.weight_variance:
             places.loc[self.tested, "weight"] = self.data.weights_or_ones.cpu().numpy()
+        own = {name: f"{name} (column)" for name in ("region", *places)}
         tables = [
-            places.iloc[each.index].assign(region=number)[["region", *places]].join(each, rsuffix=" (column)")
+            places.iloc[each.index].assign(region=number)[[*own]].join(each.rename(columns=own))
             for number, each in enumerate(self.features_in_regions, 1)
         ]
-        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["region", *places])
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=[*own])
 
     @cached_property
     def anomaly_scores(self) -> NDArray[np.float64]:
