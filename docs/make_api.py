@@ -32,6 +32,7 @@ PLUMBING = {
     "of",
     "on",
     "rows",
+    "result_rows",
     "settings",
     "require",
     "variation",

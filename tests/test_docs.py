@@ -98,6 +98,11 @@ def test_the_page_on_files_reads_its_columns():
     assert run("docs/files.md")["events"].to_dict("list") == {"pt": [20.5, 31.0], "eta": [0.3, -1.2]}
 
 
+def test_the_page_on_cuts_gives_what_it_shows(capsys):
+    run("docs/selection.md")
+    assert_shows("docs/selection.md", capsys.readouterr().out, "              cut")
+
+
 @pytest.mark.usefixtures("coarse")
 def test_the_readme_finds_its_signal(monkeypatch, capsys):
     quick = {"model": uqgof.GaussianMixture(10, n_starts=1), "calibration": "asymptotic", "reference_size": 4096}

@@ -101,9 +101,9 @@ class Bins:
         from matplotlib.ticker import MaxNLocator  # late: matplotlib is slow to import
 
         wanted = dict(zip(self._atom_places.tolist(), self.kind.atoms, strict=True))
-        other = {self._start: "other"} if self._above and not len(self.edges) else {}
+        other: dict[float, str] = {self._start: "other"} if self._above and not len(self.edges) else {}
         if self.kind.labels:
-            return {place: shortened(self.kind.text(value)) for place, value in wanted.items()} | other
+            return {float(place): shortened(self.kind.text(value)) for place, value in wanted.items()} | other
         if len(edges := self.edges):
             if np.ptp(widths := np.diff(edges)) < 1e-3 * widths[0]:
                 values = np.asarray(
@@ -136,9 +136,10 @@ class Bins:
 
     def label(self, axis: "Axis", name: str) -> None:
         is_horizontal = axis is axis.axes.xaxis
-        ticks, turned = self.ticks(is_horizontal), {"rotation": 90} if is_horizontal and self.room(True) else {}
-        size = {"fontsize": min(9, 165 / self.n)} if self.kind.labels else {}
-        axis.set_ticks([*ticks], [*ticks.values()], **turned, **size, **AS_TEXT)
+        ticks, look = self.ticks(is_horizontal), AS_TEXT | {"rotation": 90 * bool(is_horizontal and self.room(True))}
+        if self.kind.labels:
+            look["fontsize"] = min(9, 165 / self.n)
+        axis.set_ticks([*ticks], [*ticks.values()], **look)
         axis.set_label_text(textwrap.fill(name, 34, max_lines=2, placeholder="…"), **AS_TEXT)
 
 

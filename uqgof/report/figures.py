@@ -105,7 +105,7 @@ def shared_legend(figure: Figure, columns: int, **look: Any) -> None:
     """One entry for each label in the figure, above its panels."""
     pairs = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
     handles = {label: handle for each in pairs for handle, label in each}
-    look = {"loc": "outside upper center", "columnspacing": 1.2} | look
+    look = {"loc": "outside upper center", "columnspacing": 1.2, **look}
     legend = figure.legend([*handles.values()], [*handles], ncols=columns, **look)
     for text in legend.get_texts():
         if not text.get_text().startswith("$"):  # no label that holds a user's name starts so

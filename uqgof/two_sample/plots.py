@@ -62,7 +62,7 @@ def _draw_histogram(cell: SubplotSpec, events: Events, shown: Shown, bins: Bins,
         shade_bins(axes, bins)
     tops = events.stacked(bins.places(shown.in_processes), train)
     # The space keeps a name that starts with _ or $ plain text
-    for name, top, bottom, color in zip(events.processes, tops, [*tops[1:], 0], PROCESS_COLORS, strict=False):
+    for name, top, bottom, color in zip(events.processes, tops, [*tops[1:], 0 * train], PROCESS_COLORS, strict=False):
         above.stairs(top, edges, baseline=bottom, fill=True, color=color, linewidth=0, label=f" {shortened(name)}")
     line = {"color": "0.2", "linewidth": 0.5} if events.processes else {"color": COLOR, "label": labels[0]}
     above.stairs(train, edges, baseline=None, **cast(Any, line))

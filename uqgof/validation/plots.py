@@ -1,7 +1,7 @@
 """The maps of a verdict's anomaly scores, with its regions."""
 
 import math
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,27 +23,32 @@ BINS = 16
 SHADES = 8  # of each colour
 
 
+Extent = tuple[float, float]
+
+
 class Side(NamedTuple):
     """A column along an axis. Unless it is plain, that is the axis of its bins."""
 
     name: str
     positions: Array
     bins: Bins | None
-    extents: list[tuple[float, float] | None]  # of each region that cuts it
+    extents: list[list[Extent]]  # of each region: none if it leaves the column uncut, and two across a period's ends
 
     @classmethod
     def of(cls, report: Report, index: int, shown: Array) -> Self:
         name, kind = report.model.training_sample.names[index], report.data.kinds[index]
         values, bounds = report.data.values[:, index].cpu().numpy()[shown], [r.bounds.get(name) for r in report.regions]
         if kind.is_plain:
-            return cls(name, values, None, bounds)
+            return cls(name, values, None, [[each] if each else [] for each in bounds])
         positions = (bins := Bins([values], kind, BINS)).positions(values)
 
-        def extent(low: float, high: float) -> tuple[float, float]:
+        def extents(low: float, high: float) -> list[Extent]:
+            if low > high:
+                return [*extents(low, kind.period[1]), *extents(kind.period[0], high)]
             inside = np.append(positions[(values >= low) & (values <= high)], bins.positions(np.array([low, high])))
-            return inside.min(), inside.max()
+            return [(inside.min(), inside.max())]
 
-        return cls(name, positions, bins, [each and extent(*each) for each in bounds])
+        return cls(name, positions, bins, [extents(*each) if each else [] for each in bounds])
 
     def room(self, is_horizontal: bool) -> float:
         return self.bins.room(is_horizontal) if self.bins else 0.0 if is_horizontal else 0.35
@@ -54,7 +59,10 @@ class Side(NamedTuple):
             self.bins.label(axis, self.name)
             return -0.5, self.bins.n - 0.5
         axis.set_label_text(self.name, **AS_TEXT)
-        ends = [*np.quantile(self.positions, SHOWN_RANGE), *(end for each in self.extents for end in each or ())]
+        ends = [
+            *np.quantile(self.positions, SHOWN_RANGE),
+            *(end for each in self.extents for part in each for end in part),
+        ]
         margin = 0.05 * np.ptp(ends) or 1.0
         return min(ends) - margin, max(ends) + margin
 
@@ -68,14 +76,14 @@ def scores(report: Report) -> list[Figure]:
     shown = shown[np.abs(values[shown]).argsort()]  # the strongest on top
     by_cut = sorted(range(report.data.values.shape[1]), key=lambda index: _share_kept(report, index, shown))
     sides = [Side.of(report, index, shown) for index in sorted(by_cut[:MOST_COLUMNS])]
-    alone = sides[0], Side("Anomaly score", values[shown], None, [None] * len(report.regions))
+    alone = sides[0], Side("Anomaly score", values[shown], None, [[]] * len(report.regions))
     return [_scatter(report, x, y, values[shown]) for x, y in [*combinations(sides, 2)] or [alone]]
 
 
 def _share_kept(report: Report, index: int, shown: Array) -> float:
     name, column = report.model.training_sample.names[index], report.data.values[:, index].cpu().numpy()[shown]
     low, high = (report.regions[0].bounds if report.regions else {}).get(name, (-math.inf, math.inf))
-    return float(np.mean((column >= low) & (column <= high)))
+    return float(np.mean((column >= low) & (column <= high) if low <= high else (column >= low) | (column <= high)))
 
 
 def _scatter(report: Report, x: Side, y: Side, values: Array) -> Figure:
@@ -96,8 +104,8 @@ def _scatter(report: Report, x: Side, y: Side, values: Array) -> Figure:
 
 def _draw_regions(axes: Axes, report: Report, x: Side, y: Side) -> None:
     for number, (region, across, up) in enumerate(zip(report.regions, x.extents, y.extents, strict=True), 1):
-        if across or up:
-            (left, right), (bottom, top) = across or axes.get_xlim(), up or axes.get_ylim()
+        parts = product(across or [axes.get_xlim()], up or [axes.get_ylim()]) if across or up else ()
+        for (left, right), (bottom, top) in parts:
             dashes = "-" if region.significance > 0 else "--"
             axes.add_patch(Rectangle((left, bottom), right - left, top - bottom, fill=False, lw=0.8, ls=dashes))
             axes.annotate(
