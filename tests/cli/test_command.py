@@ -81,7 +81,7 @@ def test_a_full_gpu_gets_one_line(run, monkeypatch):
         (["compare", *FILES, "+embedding_file=a.csv"], "embed both files first"),
         (["compare", *FILES, ONE], "no such option"),
         (["closure", "train=a.csv", "n_train=900", "n_test=200"], "too small"),
-        (["validate", "train=a.csv", "data=[a.csv,b.csv]"], "one file"),
+        (["validate", "train=a.csv", "data=[a.csv,a.csv]"], "given twice"),
         (["validate", *FILES, "train_weight=[x]"], "one name"),
         (["validate", "--config-name=fit"], "defaults: [validate"),
         (["closure", "+train_weight=w", "n_fits=0"], "train_weight: no such option"),

@@ -54,6 +54,11 @@ def test_cuts_can_be_swept_and_have_weights_in_their_flow(run):
     assert sizes("again") == [500]
 
 
+def test_the_data_can_have_their_own_cuts(run):
+    assert run("compare", "train=a.csv", "data=b.csv", "select=x > 0", "data_select=true", *FEW, "output=out")[0] == 0
+    assert (result("out")["n_train"], result("out")["n_test"]) == ((pd.read_csv("a.csv").x > 0).sum(), 800)
+
+
 def test_a_model_is_fitted_to_scaled_processes(run):
     pd.read_csv("b.csv").eval("x = x + 10").to_csv("b.csv", index=False)
     given = ("+processes.a.files=a.csv", "+processes.b.files=b.csv", "+processes.b.scale=1.25", "columns=[x]")

@@ -241,3 +241,13 @@ def test_a_cut_needs_no_more_memory_than_a_batch(tmp_path, name, monkeypatch):
     tracemalloc.stop()
     assert 1800 < len(events) < 2200
     assert peak < (tmp_path / name).stat().st_size / 4
+
+
+def test_text_that_stops_being_plain_loses_no_row_and_keeps_its_lines(tmp_path, monkeypatch):
+    monkeypatch.setattr("uqgof.data.formats.text.rows._BLOCK", 64)
+    rows = [f"{i}.5,{i % 2}\r\n" for i in range(40)]
+    (path := tmp_path / "a.csv").write_bytes("".join(["x,ok\r\n", *rows[:25], "# a note\n\n", *rows[25:]]).encode())
+    assert read_events(path, "x", select="ok").x.tolist() == [i + 0.5 for i in range(1, 40, 2)]
+    refused(path, "row 31 (line 34)", columns="y", define={"y": "1 / (x - 30.5)"})
+    path.write_text("".join(["x,ok\n", *rows[:30], "1,2,3\n", *rows[30:]]))
+    refused(path, "line 32 does not split")

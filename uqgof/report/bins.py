@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 Array = NDArray[Any]
 
-TAIL = 0.002  # of a sample, beyond either end of an axis
+TAIL, COARSE_TAIL = 0.002, 0.02  # of a sample, beyond either end of an axis
+COARSE = 16  # bins, which are too few to spend on the tails
 HEAVY = 10  # interquartile ranges, from which an axis is compressed
 MOST_NEW_LEVELS = 8
 LETTERS_ACROSS, LONGEST_TEXT = 32, 16
@@ -167,7 +168,7 @@ def _with_new_values(kind: Kind, samples: Sequence[Array]) -> Kind:
 
 def _edges(samples: list[Array], kind: Kind, n: int) -> Array:
     """On a grid they lie midway between its values, and each bin of a plain axis spans as many of those."""
-    tail, step = 0 if kind.period else TAIL, kind.step
+    tail, step = 0 if kind.period else TAIL if n > COARSE else COARSE_TAIL, kind.step
     ends = np.array([np.quantile(each, [tail, 0.25, 0.5, 0.75, 1 - tail], method="nearest") for each in samples])
     low, high, middle, spread = ends.min(), ends.max(), ends[0, 2], (ends[:, 3] - ends[:, 1]).max()
     is_count = kind.name == "count" and high - low < 2 * n

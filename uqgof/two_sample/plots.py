@@ -18,7 +18,7 @@ from uqgof.two_sample.shown import Events, Shown
 MOST_BINS, MOST_CELLS = 40, 16  # along an axis of a histogram and of a map
 COLLINEAR = 0.95
 COLOR = LOOKS["gaussian"]["color"]
-PROCESS_COLORS = ("#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#F0E442", "#D55E00", "#0072B2", "#BBBBBB")
+PROCESS_COLORS = ("#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#F0E442", "#D55E00", "#0072B2", "#8C6D46")
 POINTS: dict[str, Any] = {"fmt": "ko", "markersize": 2.5, "elinewidth": 0.7}
 SAMPLES = ("training sample", "data")
 

@@ -19,7 +19,7 @@ from uqgof.validation.report import Report
 MOST_POINTS = 20_000
 MOST_COLUMNS = 3
 SHOWN_RANGE = (0.001, 0.999)
-BINS = 16
+BINS = 20
 SHADES = 8  # of each colour
 
 

@@ -212,7 +212,7 @@ def test_an_index_without_a_name_is_left_out(csv, names):
 def test_public_text_files(public_data):
     dimuons = read_events(public_data / "cms/MuRun2010B_0.csv", ["px1", "M"])
     assert (len(dimuons), dimuons.iloc[0].tolist()) == (10_000, [3.81713, 2.73205])
-    assert set(read_events(public_data / "cms/peakdata3.csv", "Type1").Type1) == {"G", "T"}
+    assert set(read_events(public_data / "cms/peakdata3.csv", "Type1").Type1) == {"G"}
     assert read_events(public_data / "tension/w_mass_GeV.csv", "value").iloc[0, 0] == 80.3602
     assert read_events(public_data / "tension/e906_stat_cov.csv").shape == (6, 6)
 

@@ -43,7 +43,9 @@ class Request:
 
     def cuts(self) -> list[str]:
         with _quoting("select", self.select or ""):
-            return [] if self.select is None else Syntax(self.select).conditions()
+            return (
+                [] if self.select is None or self.select.strip().lower() == "true" else Syntax(self.select).conditions()
+            )
 
 
 class Selected(NamedTuple):
