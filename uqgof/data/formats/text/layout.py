@@ -30,7 +30,6 @@ from uqgof.data.formats.text.header import (
 from uqgof.errors import InputError
 
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")  # 1,234: a thousand, or just over one?
-_WORD = re.compile(r"\d*[^\W\d_]\w*")  # such as 2e2mu
 
 
 @dataclass(frozen=True)
@@ -108,8 +107,10 @@ def _columns(names: list[str], sample: list[list[str]]) -> Iterator[Column]:
         if not (name or any(cells)):
             continue
         # Anything close to a number passes here, so that loading can name the very cell that is not one.
+        # Letters make it text, as in 4mu or 2 jets.
         numeric = any(
-            NUMBER.fullmatch(cell) or (NUMBER.match(cell.lstrip("(")) and not _WORD.fullmatch(cell)) for cell in cells
+            NUMBER.fullmatch(cell) or (NUMBER.match(cell.lstrip("(")) and not any(map(str.isalpha, cell)))
+            for cell in cells
         ) or all(is_missing(cell) or cell.lower() in TRUTH for cell in cells)
         is_whole = all(map(WHOLE.fullmatch, cells))
         yield Column(unmarked(name) or f"Unnamed: {position}", numeric, position, is_whole, text=not numeric)
