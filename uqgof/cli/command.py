@@ -136,7 +136,13 @@ def _run(composed: DictConfig, task: str | None, typed: list[str], sources: list
 def _repeating(words: list[str]) -> str:
     """The command that gives this job's result again, in a new folder."""
     kept = (word.partition("=") for word in words if not re.match(r"\+*(output=|hydra\.(run|sweep)\.)", word))
-    return " ".join(["uqgof", *(shlex.quote(key) + sign + (value and shlex.quote(value)) for key, sign, value in kept)])
+    return " ".join(["uqgof", *(_for_shell(key) + sign + _for_shell(value) for key, sign, value in kept)])
+
+
+def _for_shell(text: str) -> str:
+    """Double quotes read better around single ones, where the shell leaves all within them alone."""
+    is_plainer = "'" in text and not re.search(r'["$`\\]|!(?!=)', text)
+    return f'"{text}"' if is_plainer else text and shlex.quote(text)
 
 
 def _note_failure(error: Exception, task: str | None, job: Any) -> None:
