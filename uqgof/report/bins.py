@@ -137,7 +137,8 @@ class Bins:
 
     def label(self, axis: "Axis", name: str) -> None:
         is_horizontal = axis is axis.axes.xaxis
-        ticks, look = self.ticks(is_horizontal), AS_TEXT | {"rotation": 90 * bool(is_horizontal and self.room(True))}
+        ticks, look = self.ticks(is_horizontal), dict(AS_TEXT)
+        look["rotation"] = 90 if is_horizontal and self.room(True) else 0
         if self.kind.labels:
             look["fontsize"] = min(9, 165 / self.n)
         axis.set_ticks([*ticks], [*ticks.values()], **look)
