@@ -80,3 +80,17 @@ def test_a_model_is_fitted_to_scaled_processes(run):
 def test_mistakes_take_one_line(run, words, cause):
     code, _, error = run("fit", *words)
     assert (code, cause in error, error.count("\n")) == (2, True, 1)
+
+
+def test_a_stated_kind_and_text_go_through_fit_sample_and_compare(run):
+    rng = np.random.default_rng(0)
+    events = pd.DataFrame(
+        {"id": rng.integers(4, size=400), "lepton": rng.choice(["e", "mu"], 400), "x": rng.random(400)}
+    )
+    events.to_csv("mixed.csv", index=False)
+    code, out, _ = run("fit", "train=mixed.csv", "kinds={id:category}", ONE, "output=fit")
+    assert (code, "id: category of 0, 1, 2 and 3" in out) == (0, True)
+    assert run("sample", "model_file=fit/model.safetensors", "n=300", "format=csv", "output=drawn")[0] == 0
+    assert set(pd.read_csv("drawn/events.csv").lepton) == {"e", "mu"}
+    _, out, _ = run("compare", "train=mixed.csv", "data=drawn/events.csv", "kinds={id:category}", *FEW)
+    assert "id: category of 0, 1, 2 and 3" in out

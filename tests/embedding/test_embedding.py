@@ -188,7 +188,7 @@ def test_validate_drops_the_encoders_events_and_keeps_the_rows_in_line(embedding
 
 
 def test_held_out_rows_are_unseen_ones(embedding, qcd):
-    given = Samples.checked(qcd, None, None, None, embedding, Options())
+    given = Samples.checked(qcd, None, None, None, None, embedding, Options())
     assert given.tested.sum() == len(given.train.weights) == 1000
     assert not (given.tested & embedding.seen(qcd)).any()
     np.testing.assert_allclose(embedding.transform(qcd[given.tested]), given.data.values, atol=1e-12)
@@ -207,7 +207,7 @@ def test_systematics_of_the_features_are_carried_into_the_embedding(embedding, q
         "weights": Systematic(up_weight=weights),
         "other": Systematic(other, up_weight=np.full(2000, 1.65)),
     }
-    given = Samples.checked(qcd, None, None, None, embedding, Options(systematics=systematics))
+    given = Samples.checked(qcd, None, None, None, None, embedding, Options(systematics=systematics))
     carried = given.systematics
     for name in ("shift", "function", "copies"):
         for events, nu in ((carried[name].up, 1), (carried[name].down, -1)):

@@ -99,7 +99,8 @@ class TwoSamples:
 
 
 @dataclass(eq=False, repr=False)
-class Processes:
+class Training:
+    kinds: ByName = setting("The kinds of some columns, where they are in doubt, as in `kinds={id:category}`.")
     processes: ByName = setting(
         "In place of `train`: `+processes.NAME.files=FILE`, each with any `scale`, relative `error` and `weight`.",
         {},
@@ -107,7 +108,7 @@ class Processes:
 
 
 @dataclass(eq=False, repr=False)
-class Fit(Processes, Reading, Task):
+class Fit(Training, Reading, Task):
     """Fit a model to a training sample, and save it.
 
     uqgof fit train=sim.parquet 'columns=[pt,eta]' model.n_components=32 output=qcd
@@ -120,7 +121,7 @@ class Fit(Processes, Reading, Task):
 
 
 @dataclass(eq=False, repr=False)
-class Validate(TwoSamples, Processes, SavedModel, Reading, Task):
+class Validate(TwoSamples, Training, SavedModel, Reading, Task):
     """Fit a model to a training sample, and test it against data.
 
     uqgof validate train=sim.parquet data=obs.root 'columns=[pt,eta]' output=out
@@ -133,7 +134,7 @@ class Validate(TwoSamples, Processes, SavedModel, Reading, Task):
 
 
 @dataclass(eq=False, repr=False)
-class Compare(TwoSamples, Processes, Selection, Task):
+class Compare(TwoSamples, Training, Selection, Task):
     """Test whether two samples differ, with no model, and rank what differs.
 
     uqgof compare train=sim.parquet data=obs.root 'columns=[pt,eta]' output=out

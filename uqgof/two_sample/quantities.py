@@ -59,5 +59,5 @@ class Quantity(NamedTuple):
     @property
     def aside(self) -> str:
         """What a sentence must add, if it is not the value."""
-        what = f"share of {self.kind.text(self.atom)}" if self.role == "share" else self.role
-        return "" if self.role == "value" else f" (of the {what})"
+        what = f"whether it is {self.kind.text(self.atom)}" if self.role == "share" else f"its {self.role}"
+        return "" if self.role == "value" else f" ({what})"

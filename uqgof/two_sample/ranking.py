@@ -120,11 +120,11 @@ def _effect(pool: Pool, family: Family, place: int, z: float, names: Sequence[st
     if family.kind == "shift" and quantity.is_the_column and len(quantity.kind.levels) == 2:
         size /= float(np.ptp(quantity.kind.levels))  # from a flag's mean to its share
 
-    subject = f"{names[quantity.column]}, given the other columns," if residual else ""
+    name, given = (names[quantity.column], ", given the other columns,") if residual else ("", "")
     if family.kind == "shift":
-        what = quantity.mean_in_words(subject)
+        what = quantity.mean_in_words(name) + given
     elif family.kind == "width":
-        what = "the standard deviation" + (subject and f" of {subject}") + quantity.aside
+        what = "the standard deviation" + (name and f" of {name}") + quantity.aside + given
     else:
         what = "the correlation" + "".join(each.aside for each in quantities)
     return family.kind, size, f"{what} is {'higher' if size > 0 else 'lower'} by {abs(size):.2g}"

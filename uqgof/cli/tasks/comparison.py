@@ -19,7 +19,7 @@ def compare(config: Config, folder: Path) -> terminal.Rows:
         raise InputError("compare takes no embedding_file=; embed both files first, with `uqgof embed`")
     run = Run(config, folder, COMPARISON_FILES)
     train, data = train_and_data(run, None, allows_toy=True)
-    options = {key: config[key] for key in ("n_permutations", "min_pvalue", "seed", "device")}
+    options = {key: config[key] for key in ("kinds", "n_permutations", "min_pvalue", "seed", "device")}
     options |= analysis_arguments(config, train, data, None)
     with terminal.progress_bar("Comparing", config["progress"]):
         comparison = compare_samples(run.processes or train.events, data.events, **options)

@@ -33,8 +33,9 @@ def fit(config: Config, folder: Path) -> terminal.Rows:
         train, aside = run.read("train", aside=[config["train_weight"]])
         weights = aside.get(config["train_weight"])
     with terminal.progress_bar("Fitting", config["progress"]):
+        stated = train if config["kinds"] is None else as_sample(train).with_kinds(config["kinds"])
         n_train = as_sample(train, "the training sample", weights).counted().effective_size
-        model = model.tuned_for(train, n_train, weights).fit(train, weights)  # as `validate` would for as many data
+        model = model.tuned_for(stated, n_train, weights).fit(stated, weights)  # as `validate` would for as many data
     likelihood = float(np.average(model.log_prob(train).cpu().numpy(), weights=weights))
     with run.saving(model=model.describe(), mean_log_likelihood=likelihood) as draft:
         model.save(draft / MODEL_FILE)
@@ -49,7 +50,7 @@ def sample(config: Config, folder: Path) -> terminal.Rows:
     run = Run(config, folder, [name])
     check_writable(folder / name)
     model = objects.fitted_density(run)
-    events = pd.DataFrame(model.sample(config["n"], config["seed"]).cpu().numpy(), columns=model.columns)
+    events = pd.DataFrame(model.training_sample.for_function(model.sample(config["n"], config["seed"])))
     positions = model.training_sample.positions or ()
     if sorted(positions) == [*range(events.shape[1])]:  # so that the model finds its columns by their numbers
         events = events.iloc[:, np.argsort(positions)]

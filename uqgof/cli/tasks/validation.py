@@ -40,6 +40,7 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
         model,
         config["alpha"],
         embedding=embedding,
+        kinds=config["kinds"],
         progress=config["progress"],
         **analysis_arguments(config, train, data, columns),
         **options,
