@@ -1,0 +1,1 @@
+"""Weights that make a simulation match the data."""
