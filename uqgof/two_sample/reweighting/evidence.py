@@ -1,8 +1,8 @@
 """Choosing the prior variances by the evidence, which is the likelihood averaged over the prior.
 
-The log-likelihood is taken to second order, as b·θ − ½ θ·Hθ. A group of amplitudes θ gets a variance only if that raises
-the log-evidence by more than the group's cost, so chance alone leaves the weights flat. The matrices are small, and are
-handled on the host.
+The log-likelihood is taken to second order, as b·θ − ½ θ·Hθ. A group of amplitudes θ gets a variance only if that
+raises the log-evidence by more than the group's cost, so chance alone leaves the weights flat. The matrices are small,
+and are handled on the host.
 """
 
 import heapq
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from uqgof.two_sample.copies import Array
 
 VARIANCES = np.geomspace(1e-7, 30, 70)
-FIRST_COST, COLUMN_COST = 1.0, 0.5  # in nats: for any weights at all; for a further column, besides log D
+FIRST_COST, COLUMN_COST = 1.0, 0.5  # in nats: of any weights at all; of each column in use, besides log D
 PASSES = 4
 WORTH_A_CHANGE = 0.1  # nats
 
@@ -31,7 +31,7 @@ class Group(NamedTuple):
 class Likelihood(NamedTuple):
     curvature: Array  # H
     slope: Array  # b
-    noise: Array  # of each feature's score, as measured; without weights it is about H's diagonal
+    noise: Array  # the variance of each feature's score, as measured; without weights it is about H's diagonal
 
     def best_amplitudes(self, variances: Array) -> Array:
         free, amplitudes = np.flatnonzero(variances), np.zeros_like(self.slope)
@@ -39,47 +39,52 @@ class Likelihood(NamedTuple):
         amplitudes[free] = np.linalg.solve(precision, self.slope[free])
         return amplitudes
 
+    def dispersion(self, features: NDArray[np.intp]) -> float:
+        """How much noisier these features are than H says, as where a few heavy events lie."""
+        return max(1.0, self.noise[features].sum() / (self.curvature[features, features].sum() + 1e-9))
+
 
 class Evidence:
-    """Holds H and b as they are once the amplitudes that have a variance are integrated out."""
+    """Holds H and b as they are once the amplitudes that have a variance are integrated out.
+
+    Each feature has its `least` variance, and that of every chosen group that it is in.
+    """
 
     def __init__(self, likelihood: Likelihood, least: Array, groups: Sequence[Group], dimension: int) -> None:
-        self.curvature, self.slope = likelihood.curvature.copy(), likelihood.slope.copy()
-        self.groups, self.least, self.chosen = groups, least, np.zeros(len(groups))
+        self.likelihood, self.curvature, self.slope = likelihood, likelihood.curvature.copy(), likelihood.slope.copy()
+        self.groups, self.variances, self.chosen = groups, np.zeros_like(least), np.zeros(len(groups))
         self.column_cost = math.log(dimension) + COLUMN_COST
-        self.uses: Counter[int] = Counter()
-        expected = likelihood.curvature.diagonal() + 1e-9
-        self.dispersions = [max(1, likelihood.noise[g.features].sum() / expected[g.features].sum()) for g in groups]
+        self.uses: Counter[int] = Counter()  # of each column
+        self.gain = 0.0  # in the log-evidence, less the costs
         self._widen(np.flatnonzero(least), least[least > 0])
 
-    def best_variances(self) -> Array:
-        """One for each feature. The change that gains most is made first, since correlated terms compete."""
+    def maximize(self, largest: float = math.inf) -> None:
+        """Among the groups up to this size. The change that gains most is made first, as correlated terms compete."""
+        allowed = [number for number, group in enumerate(self.groups) if len(group.features) <= largest]
         for _ in range(PASSES):
-            gains = (self._best_change(number)[0] for number in range(len(self.groups)))
-            if not (queue := sorted((-gain, number) for number, gain in enumerate(gains) if gain > WORTH_A_CHANGE)):
-                break
+            gains = ((self._best_change(number)[0], number) for number in allowed)
+            if not (queue := sorted((-gain, number) for gain, number in gains if gain > WORTH_A_CHANGE)):
+                return
             while queue:
-                number = heapq.heappop(queue)[1]
-                gain, variance = self._best_change(number)
+                gain, variance = self._best_change(number := heapq.heappop(queue)[1])
                 if gain > WORTH_A_CHANGE and queue and gain < -queue[0][0]:
                     heapq.heappush(queue, (-gain, number))
                 elif gain > WORTH_A_CHANGE:
                     self._set(number, variance)
-        variances = self.least.copy()
-        for group, variance in zip(self.groups, self.chosen, strict=True):
-            variances[group.features] += variance
-        return variances
+                    self.gain += gain
 
     def _best_change(self, number: int) -> tuple[float, float]:
         """The gain, and the variance that gives it."""
         (features, columns, cost), present = self.groups[number], self.chosen[number]
-        if len(features) == 1:
-            sizes, slopes = self.curvature[features, features], self.slope[features]
-        else:
+        if len(features) > 1:
             sizes, axes = np.linalg.eigh(self.curvature[features[:, None], features])
             slopes = self.slope[features] @ axes
+        elif present or self.slope[features[0]] ** 2 > 2 * cost * self.curvature[features[0], features[0]]:
+            sizes, slopes = self.curvature[features, features], self.slope[features]
+        else:
+            return 0.0, 0.0
         left = np.maximum(1 - present * sizes, 1e-12)  # dividing by it takes the group's own variance out again
-        sizes, squares = np.maximum(sizes / left, 0), (slopes / left) ** 2 / self.dispersions[number]
+        sizes, squares = np.maximum(sizes / left, 0), (slopes / left) ** 2 / self.likelihood.dispersion(features)
         trials = np.append(VARIANCES, present)[:, None]
         gains = (squares * trials / (1 + trials * sizes) - np.log1p(trials * sizes)).sum(1) / 2
         gains -= cost + self.column_cost * sum(self.uses[each] == (present > 0) for each in columns)
@@ -99,3 +104,5 @@ class Evidence:
         solved = np.linalg.solve(np.diag(1 / changes) + rows[:, features], rows)
         self.slope -= self.slope[features] @ solved
         self.curvature -= rows.T @ solved
+        self.variances[features] += changes
+        self.variances[self.variances < 1e-12] = 0  # what rounding leaves of one that was taken back

@@ -11,9 +11,9 @@ from torch import Tensor
 from uqgof.engine.kernel_basis import KernelBasis
 from uqgof.numerics.blocks import blocks
 
-Shape = Literal["line", "bump", "step"]
+Shape = Literal["line", "bump", "step", "kink"]
 LEVEL_WIDTH = 0.1  # a bump this narrow picks out one whole number
-EVENTS_AT_ONCE = 4096
+EVENTS_AT_ONCE = 8192
 
 
 class Factor(NamedTuple):
@@ -24,6 +24,11 @@ class Factor(NamedTuple):
     centers: tuple[float, ...] = (0.0,)
     width: float = 1.0
 
+    @property
+    def is_scanned(self) -> bool:
+        """It is the best of many along its view."""
+        return len(self.centers) == 1 and self.shape != "line" and self.width != LEVEL_WIDTH
+
     def __call__(self, views: Tensor) -> Tensor:
         """From (V, n) to (J, n)."""
         scaled = views[self.view] - views.new_tensor(self.centers)[:, None]
@@ -31,6 +36,8 @@ class Factor(NamedTuple):
             scaled.square_().mul_(-0.5 / math.log(2) / self.width**2).clamp_(min=-24).exp2_()
         elif self.shape == "step":
             scaled.div_(self.width).clamp_(-16, 16).sigmoid_()
+        elif self.shape == "kink":
+            scaled.abs_()
         return scaled.nan_to_num_(0)
 
 
@@ -43,6 +50,10 @@ class Product(NamedTuple):
     @property
     def size(self) -> int:
         return math.prod(len(each.centers) for each in self.factors)
+
+    @property
+    def is_quadratic(self) -> bool:
+        return len(self.factors) == 2 and self.size == 1 and not any(each.is_scanned for each in self.factors)
 
 
 class JointKernels(NamedTuple):
@@ -59,7 +70,25 @@ class JointKernels(NamedTuple):
         return len(self.centers)
 
 
-Term: TypeAlias = Product | JointKernels
+class Bend(NamedTuple):
+    """Bumps in an index, which is a sum of other terms, less their linear trends. They let that sum level off."""
+
+    columns: tuple[int, ...]
+    index: tuple[Product, ...]
+    amplitudes: tuple[float, ...]
+    curve: Factor
+    trends: tuple[float, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.trends)
+
+    def __call__(self, views: Tensor) -> Tensor:
+        index = summed(self.index, views.new_tensor(self.amplitudes), views)
+        return self.curve(index[None]).addr_(views.new_tensor(self.trends), index, alpha=-1)
+
+
+Term: TypeAlias = Product | JointKernels | Bend
 CONSTANT = Product((), ())
 
 
@@ -76,6 +105,8 @@ def features(terms: Sequence[Term], views: Tensor) -> Iterator[tuple[slice, Tens
         for term, part in zip(terms, table.split(sizes), strict=True):
             if isinstance(term, JointKernels):
                 part.copy_(kernels[term](block))
+            elif isinstance(term, Bend):
+                part.copy_(term(block))
             elif len(term.factors) == 1:
                 part.copy_(evaluated(term.factors[0]))
             elif term.factors:
@@ -95,7 +126,15 @@ def summed(terms: Sequence[Term], amplitudes: Tensor, views: Tensor) -> Tensor:
 def restored(fields: list[Any]) -> Term:
     """A term from its JSON."""
     parts = _as_tuples(fields)
-    return Product(parts[0], tuple(Factor(*each) for each in parts[1])) if len(parts) == 2 else JointKernels(*parts)
+    if len(parts) == len(Product._fields):
+        return _product(*parts)
+    if isinstance(parts[-1], tuple):  # its trends, where kernels have their width
+        return Bend(parts[0], tuple(_product(*each) for each in parts[1]), parts[2], Factor(*parts[3]), parts[4])
+    return JointKernels(*parts)
+
+
+def _product(columns: tuple[int, ...], factors: Any) -> Product:
+    return Product(columns, tuple(Factor(*each) for each in factors))
 
 
 def _as_tuples(value: Any) -> Any:
