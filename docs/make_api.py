@@ -19,6 +19,8 @@ RESULTS = (  # what the public functions return
     "validation.localization:Region",
     "engine.result:Result",
     "two_sample.comparison:SampleComparison",
+    "two_sample.reweighting.result:Reweighting",
+    "two_sample.reweighting.reweighter:Reweighter",
     "studies.study:Study",
     "report.estimate:Estimate",
     "global_fit.tension:TensionReport",

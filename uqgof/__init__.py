@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from uqgof.studies.marginal_plots import plot_marginals as plot_marginals
     from uqgof.studies.propagation import propagate as propagate
     from uqgof.two_sample.compare import compare_samples as compare_samples
+    from uqgof.two_sample.reweighting.reweight import reweight as reweight
     from uqgof.validation.validate import validate as validate
 
 # Imported on first use, so that `uqgof --help` does not wait for torch.
@@ -66,6 +67,7 @@ _HOMES = {
     "propagate": "studies.propagation",
     "read_events": "data.files",
     "read_measurements": "global_fit.formats.tables",
+    "reweight": "two_sample.reweighting.reweight",
     "tension": "global_fit.tension",
     "validate": "validation.validate",
     "write_lhapdf": "global_fit.formats.lhapdf",

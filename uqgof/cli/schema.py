@@ -147,6 +147,24 @@ class Compare(TwoSamples, Training, Selection, Task):
 
 
 @dataclass(eq=False, repr=False)
+class Reweight(Selection, Task):
+    """Fit weights that make the training sample match the data, or apply saved ones.
+
+    uqgof reweight train=sim.parquet data=obs.root 'columns=[pt,eta]' output=out
+    uqgof reweight reweighter_file=out/model.safetensors train=signal.parquet output=signal
+    """
+
+    function = "reweighting:reweight"
+    groups = ()
+    train: File = setting(TRAIN)
+    train_weight: Name = setting("The column that holds its weights, which the new ones include.")
+    data: File = setting("The events that it is to match.")
+    data_key: Name = setting("The tree, array or group in `data`; by default `key`.")
+    data_weight: Name = setting("The column that holds the weights of the data.")
+    reweighter_file: File = setting("A reweighter saved by this task, to apply to `train` in place of a fit.")
+
+
+@dataclass(eq=False, repr=False)
 class Sample(SavedModel, Task):
     """Draw events from a saved model.
 
@@ -319,5 +337,5 @@ class Gather(Task):
 
 TASKS: dict[str, type[Task]] = {
     task.__name__.lower(): task
-    for task in (Validate, Compare, Fit, Sample, Marginals, Closure, Power, Embed, Tension, Toys, Gather)
+    for task in (Validate, Compare, Reweight, Fit, Sample, Marginals, Closure, Power, Embed, Tension, Toys, Gather)
 }

@@ -11,11 +11,13 @@ import torch
 
 from uqgof.density import DensityModel
 from uqgof.errors import InputError
+from uqgof.report.folder import MODEL_FILE
 from uqgof.storage.model_file import ModelFile
 
 if TYPE_CHECKING:
     from uqgof.embedding.model import Embedding
     from uqgof.models.generated.model import GeneratedSample
+    from uqgof.two_sample.reweighting.reweighter import Reweighter
 
 Model: TypeAlias = "DensityModel | GeneratedSample"
 
@@ -25,16 +27,18 @@ BUILT_IN = {  # imported only when a file needs them, since the flows' libraries
     "FlowEnsemble": "uqgof.models.flows.model",
     "GaussianMixture": "uqgof.models.mixture.model",
     "GeneratedSample": "uqgof.models.generated.model",
+    "Reweighter": "uqgof.two_sample.reweighting.reweighter",
     "Tilted": "uqgof.models.tilted.model",
 }
 
 
-def load(path: str | PathLike[str], device: str | torch.device = "auto") -> "Model | Embedding":
-    """Open a file written by the `save` of a model or of an embedding.
+def load(path: str | PathLike[str], device: str | torch.device = "auto") -> "Model | Embedding | Reweighter":
+    """Open a file written by the `save` of a model, an embedding or a reweighter, or the one in a run's folder.
 
     Its class must be built in, already imported, or an installed package's entry point in the group "uqgof.models".
     """
-    file = ModelFile.read(Path(path).expanduser())
+    path = Path(path).expanduser()
+    file = ModelFile.read(path / MODEL_FILE if (path / MODEL_FILE).is_file() else path)
     cls = class_of(file, path)
     try:
         return cls.from_file(file, device)

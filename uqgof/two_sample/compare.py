@@ -22,6 +22,7 @@ from uqgof.report.terminal import interval
 from uqgof.two_sample.comparison import SampleComparison
 from uqgof.two_sample.copies import notes_on_copies, with_copies_merged
 from uqgof.two_sample.features import all_families
+from uqgof.two_sample.marks import was_fitted_to
 from uqgof.two_sample.pool import Pool, effective_size
 from uqgof.two_sample.ranking import ranking
 from uqgof.two_sample.relabelling import permutations
@@ -128,6 +129,7 @@ def compare(
         is_upper_limit=tail.is_upper_limit,
         is_exact=not (pool.is_weighted or nuisances),
         is_inconclusive=is_inconclusive,
+        is_circular=was_fitted_to(*given) or was_fitted_to(*given[::-1]),
         ranking=ranking(pool, families, statistic, relabelling.observed, tail.significance_at, names),
         notes=[*notes],
         pulls=pulls,

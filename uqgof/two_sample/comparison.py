@@ -21,6 +21,7 @@ RANKING_FILE = "ranking.csv"
 COMPARISON_FILES = (PAGE_FILE, RANKING_FILE, PLOTS_FILE)
 NOTEWORTHY = 1.64  # the significance from which a summary names a difference
 MOST_NAMED = 5
+CIRCULAR = "The weights were fitted to these data, so agreement with them proves nothing."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +35,7 @@ class SampleComparison(JobResult):
     is_upper_limit: bool  # the p-value may be smaller, as it was not followed any further
     is_exact: bool
     is_inconclusive: bool  # the weights leave too little to compare; `pvalue` is then 1
+    is_circular: bool  # `reweight` fitted the weights to these very data, so agreement proves nothing
     ranking: pd.DataFrame  # the columns and pairs of columns, worst first
     notes: list[str]  # on copies that were merged, and on regions that were left out
     pulls: dict[str, float]  # of the systematics
@@ -53,6 +55,8 @@ class SampleComparison(JobResult):
         if self.is_inconclusive:
             return "inconclusive: the weights leave too little to compare"
         draws = "permutations" if self.is_exact else "bootstrap draws, so not exact"
+        if self.is_circular:
+            draws += "; no closure test"
         if self.is_upper_limit:
             return f"p = {self.pvalue:.1g} or less, Z = {self.significance:.1f} or more; by {draws}"
         return f"p = {self.pvalue:.2g}, Z = {self.significance:.2f} ± {self.significance_error:.2f}; by {draws}"
@@ -65,7 +69,7 @@ class SampleComparison(JobResult):
             for columns, description, significance in named[["columns", "description", "significance"]].to_numpy()
         ]
         rows = [("" if number else "Differences", line) for number, line in enumerate(lines)]
-        return [*rows, *(("Note", each) for each in self.notes)]
+        return [*rows, *(("Note", each) for each in self.notes), *[("Warning", CIRCULAR)] * self.is_circular]
 
     def rows(self) -> terminal.Rows:
         return [*self.result_rows(), *input_rows(self.inputs)]
@@ -87,7 +91,7 @@ class SampleComparison(JobResult):
     def to_dict(self) -> dict[str, Any]:
         plain = ("statistic", "pvalue", "significance", "significance_error", "is_upper_limit", "is_exact")
         return {
-            **{name: getattr(self, name) for name in (*plain, "is_inconclusive", "notes", "pulls")},
+            **{name: getattr(self, name) for name in (*plain, "is_inconclusive", "is_circular", "notes", "pulls")},
             "n_permutations": len(self.null_distribution),
             "n_train": len(self.train),
             "n_test": len(self.data),

@@ -95,7 +95,7 @@ def meaning(report: Report) -> str:
         return (
             "The data differ from the training sample itself, whatever the model. Look at the regions"
             f"{' and the rate' if report.settings.nuisances.rate else ''}: "
-            "the cause may be a signal, or a flaw in the training sample."
+            "the cause may be a signal, or a flaw in the training sample. `reweight` can correct a flaw."
         )
     if (
         report.verdict == "model_rejected"
@@ -141,6 +141,11 @@ def _what_would_settle(report: Report) -> str:
         return (
             "The weights leave too little to compare the samples by. More events where the weights are large would "
             "settle it, and so would a cut that leaves those places out."
+        )
+    if report.samples and report.samples.is_circular:
+        return (
+            "No difference is found, but the weights were fitted to these data, so this is no closure test. Other "
+            "data would settle it, and so would the closure that `reweight` reports."
         )
     if not is_unresolved(result, report.level):
         return (

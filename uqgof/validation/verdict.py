@@ -18,7 +18,7 @@ def decide(result: Result, comparison: SampleComparison | None, level: float) ->
         return "inconclusive"
     if result.pvalue <= level:
         return "model_rejected"
-    is_open = is_unresolved(result, level) or (comparison and comparison.is_upper_limit)
+    is_open = is_unresolved(result, level) or (comparison and (comparison.is_upper_limit or comparison.is_circular))
     return "inconclusive" if is_open else "compatible"
 
 

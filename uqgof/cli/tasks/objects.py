@@ -53,6 +53,8 @@ def model_to_test(config: Config) -> Model:
     model = load(config["model_file"], config["device"])
     if isinstance(model, Embedding):
         raise InputError(f"{config['model_file']} holds an encoder, not a model; give it as embedding_file=")
+    if not isinstance(model, DensityModel | GeneratedSample):
+        raise InputError(f"{config['model_file']} holds a reweighter, not a model; apply it with `uqgof reweight`")
     if isinstance(named, type) and named is not GaussianMixture and not isinstance(model, named):
         raise InputError(f"{config['model_file']} holds a {type(model).__name__}, but model= names {named.__name__}")
     return model

@@ -25,6 +25,7 @@ from uqgof.report.inputs import cut_flow_rows
 if TYPE_CHECKING:  # not every task needs them
     from uqgof.embedding.model import Embedding
     from uqgof.models.loading import Model
+    from uqgof.two_sample.reweighting.reweighter import Reweighter
 
 
 class File(NamedTuple):
@@ -160,13 +161,13 @@ def refuse_weights(role: str, names: Sequence[str | None]) -> None:
         raise InputError(f"the weight column {name!r} needs {role}=FILE")
 
 
-def columns_of(fitted: Model | Embedding) -> Any:
+def columns_of(fitted: Model | Embedding | Reweighter) -> Any:
     """The columns to read for it: their names, or else their positions, unless those were simply the first ones."""
     training = fitted.training_sample
     return training.columns or (None if training.positions == tuple(range(training.dimension)) else training.positions)
 
 
-def refuse_wider(role: str, table: pd.DataFrame | None, fitted: Model | Embedding) -> None:
+def refuse_wider(role: str, table: pd.DataFrame | None, fitted: Model | Embedding | Reweighter) -> None:
     """A fit to a file's first columns does not know whether there were more, so it cannot choose them unasked."""
     if table is not None and columns_of(fitted) is None and table.shape[1] > (n := fitted.training_sample.dimension):
         raise InputError(

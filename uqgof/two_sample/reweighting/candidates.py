@@ -13,7 +13,7 @@ from uqgof.numerics import kmeans
 from uqgof.two_sample.copies import Array
 from uqgof.two_sample.pool import WHITENING_RIDGE
 from uqgof.two_sample.reweighting.scans import SHARP, Residuals, whitening
-from uqgof.two_sample.reweighting.terms import LEVEL_WIDTH, Bend, Factor, JointKernels, Product, Term, summed
+from uqgof.two_sample.reweighting.terms import Bend, Factor, JointKernels, Product, Term, summed
 from uqgof.two_sample.reweighting.views import Axis, places
 
 PROBE_EVENTS, CENTER_EVENTS = 8192, 2048
@@ -22,6 +22,7 @@ SURFACE = (-2.4, -1.2, 0.0, 1.2, 2.4), 1.2  # the centres and the width of each 
 JOINT_KERNELS = ((0.3, 64), (0.08, 128))  # the mass under one, and their number
 MOST_JOINT_COLUMNS = 12
 BEND_WIDTH, LEAST_BENT = 1.5, 0.1  # in the index's standard deviations; the least of those
+THIN, THINNEST, MOST_THIN = 0.05, 1e-8, 4  # shares of a variance; columns
 MOST_SINGLES, MOST_PRODUCTS, MOST_CUTS = 24, 66, 2  # in a round
 NEW_FEATURES, LARGEST_TERM = 128, 256  # in a round's larger terms; in one
 LEAST_PROMISE, JOINT_PROMISE, NEW_COLUMN, RENEWED = 1.0, 2.0, 0.7, 1.5  # standard deviations
@@ -43,7 +44,7 @@ class Candidates:
         for column, (axis, (level, value, coordinate)) in enumerate(zip(axes, places(axes), strict=True)):
             if level is not None:
                 numbers = range(len(axis.levels) == 2 and not axis.is_ordered, len(axis.levels))  # a flag needs one
-                factor = Factor(level, "bump", tuple(map(float, numbers)), LEVEL_WIDTH)
+                factor = Factor(level, "level", tuple(map(float, numbers)))
                 if len(numbers) == 1:
                     self.lines.append(Product((column,), (factor,)))
                 else:
@@ -52,6 +53,7 @@ class Candidates:
                 self.coordinates[column] = coordinate
                 self.lines.append(Product((column,), (Factor(value),)))
                 self.simple += [Product((column,), (Factor(value),) * 2), Product((column,), (Factor(coordinate),))]
+        self.thin = [*self._thin_directions()]
 
     def most_promising(self, residuals: Residuals, chosen: Sequence[Term], is_first: bool) -> list[Term]:
         """The best single features, and as many of the larger terms as a round can afford."""
@@ -59,7 +61,7 @@ class Candidates:
         held = [each for each in chosen if isinstance(each, Product) and each.size == 1]
         offers = [*self._in_columns(residuals, held), *self._in_pairs(residuals), *self._in_boxes(residuals, held)]
         offers = [Offer(promise - NEW_COLUMN * len({*term.columns} - used), term) for promise, term in offers]
-        offers += [] if is_first else [Offer(JOINT_PROMISE, each) for each in self._joint(sorted(used))]
+        offers += [] if is_first else [Offer(JOINT_PROMISE, each) for each in (*self.thin, *self._joint(sorted(used)))]
         singles, products, larger, room = [], [], [], 0 if is_first else NEW_FEATURES
         for promise, term in sorted(offers, key=lambda each: -each.promise):
             if isinstance(term, Product) and term.is_quadratic:
@@ -72,6 +74,7 @@ class Candidates:
         return [*self.simple, *singles[:MOST_SINGLES], *products[:MOST_PRODUCTS], *larger]
 
     def bend(self, terms: Sequence[Product], amplitudes: Array) -> Iterator[Bend]:
+        """Of this sum of terms, unless it hardly varies."""
         index = summed(terms, torch.from_numpy(amplitudes), self.probe)
         mean, spread = float(index.mean()), float(index.std())
         if spread > LEAST_BENT:
@@ -79,6 +82,16 @@ class Candidates:
             curve = Factor(0, "bump", tuple((mean + width * np.arange(-3, 4)).tolist()), width)
             trends = curve(index[None]) @ (index - mean) / (len(index) * spread**2)
             yield Bend((), tuple(terms), tuple(amplitudes.tolist()), curve, tuple(trends.tolist()))
+
+    def _thin_directions(self) -> Iterator[Bend]:
+        """Curves in what the others leave of a column that they nearly fix. That is where a resolution shows."""
+        table = torch.cat([each.factors[0](self.probe) for each in self.lines]).double() if self.lines else None
+        if table is not None:
+            precision = (root := whitening(table, THINNEST)).T @ root
+            left = 1 / (precision.diagonal() * table.var(1))
+            for line in left.argsort()[:MOST_THIN].tolist():
+                if left[line] < THIN:
+                    yield from self.bend(self.lines, (precision[line] / precision[line, line].sqrt()).numpy())
 
     def _in_columns(self, residuals: Residuals, held: Sequence[Product]) -> Iterator[Offer]:
         for column, levels in self.levels.items():

@@ -26,7 +26,6 @@ AXIS_EVENTS = 2**15  # of each sample
 FIRST_EVENTS = 2**15
 MOST_ROUNDS = 12
 SETTLED, FAR = 5.0, 50.0  # the length of a step, in nats
-DEBUG = False
 
 
 class LogRatio(NamedTuple):
@@ -87,8 +86,6 @@ def fit_log_ratio(train: Sample, data: Sample, seed: int, categories: Sequence[i
         if (distance := step @ likelihood.curvature @ step / 2) > FAR:
             step *= events.safe_share(logits, summed(trial.terms, torch.from_numpy(step), events.views), distance)
         held, chosen = trial.parted(start + step), choice.terms
-        if DEBUG:
-            print(number, len(logits), len(start), round(distance, 1), [(t.columns, t.size, [f.shape[0] + str(f.width) for f in getattr(t, "factors", ())]) for t in chosen])
         if converged := bool(number > bool(chosen) and len(logits) == n_events and distance < SETTLED + len(chosen) / 2):
             break
         indices = trial.indices(likelihood, choice) if chosen else ()

@@ -11,8 +11,7 @@ from torch import Tensor
 from uqgof.engine.kernel_basis import KernelBasis
 from uqgof.numerics.blocks import blocks
 
-Shape = Literal["line", "bump", "step", "kink"]
-LEVEL_WIDTH = 0.1  # a bump this narrow picks out one whole number
+Shape = Literal["line", "bump", "step", "kink", "level"]
 EVENTS_AT_ONCE = 8192
 
 
@@ -26,8 +25,8 @@ class Factor(NamedTuple):
 
     @property
     def is_scanned(self) -> bool:
-        """It is the best of many along its view."""
-        return len(self.centers) == 1 and self.shape != "line" and self.width != LEVEL_WIDTH
+        """It is the best of many along a coordinate."""
+        return len(self.centers) == 1 and self.shape not in ("line", "level")
 
     def __call__(self, views: Tensor) -> Tensor:
         """From (V, n) to (J, n)."""
@@ -38,6 +37,8 @@ class Factor(NamedTuple):
             scaled.div_(self.width).clamp_(-16, 16).sigmoid_()
         elif self.shape == "kink":
             scaled.abs_()
+        elif self.shape == "level":
+            scaled.eq_(0)
         return scaled.nan_to_num_(0)
 
 

@@ -15,7 +15,8 @@ from uqgof.two_sample.reweighting.terms import CONSTANT, Bend, JointKernels, Pro
 PANEL = 64
 FREE = 100.0  # the constant's variance
 LEAST_FREEDOM = 0.03  # the share of its fitted slope that a line keeps in any case
-COST, PAIR_COST, SCAN_COST = 1.0, 1.0, 3.0  # in nats: of any term; more for two columns, and for the best of a scan
+COST, PAIR_COST = 1.0, 1.0  # in nats: of any term, and more if it has several columns
+SCAN_COST, MOST_SCAN_COST = 2.5, 5.5  # more for the best of a scan at a width of 1, and at the narrowest widths
 FIRST_SIZES = (math.inf, 1, 16)  # each search starts among the groups up to this size
 TEMPERATURE = 3.0  # nats, by which the searches are averaged
 INDEX_VARIANCES = (0.1, 0.002)  # of the lines and the products in the index of a bend
@@ -85,11 +86,12 @@ class Trial:
         return np.array([feature for each in terms for feature in self.spans[each]], np.intp)
 
     def _groups(self) -> Iterator[tuple[Term, Group]]:
-        """Each term, and each single one of its kernels. Then all lines and all products, for many small differences."""
+        """Each term, and each single one of its kernels. Then all lines, and all products, for small differences."""
         for term, span in [*self.spans.items()][1:]:
             if isinstance(term, Product):
-                n_scans = sum(each.is_scanned for each in term.factors)
-                yield term, Group(span, term.columns, COST + SCAN_COST * n_scans + PAIR_COST * (len(term.columns) > 1))
+                widths = (abs(each.width) for each in term.factors if each.is_scanned)
+                cost = sum(min(SCAN_COST - math.log(each), MOST_SCAN_COST) for each in widths)
+                yield term, Group(span, term.columns, cost + COST + PAIR_COST * (len(term.columns) > 1))
             else:
                 yield term, Group(span, (), COST + PAIR_COST)
             if isinstance(term, JointKernels):

@@ -1,0 +1,38 @@
+"""What `report.html` shows of a reweighting."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from uqgof.report.figures import styled
+from uqgof.report.page import Section, write_page
+from uqgof.two_sample import plots
+from uqgof.two_sample.page import COLUMNS, MOST_COLUMNS, sections
+from uqgof.two_sample.reweighting.result import LEVEL, Reweighting
+
+BEFORE = "The held-out events in the columns that differ most, without the new weights. "
+AFTER = "The same events and columns, with weights that were fitted to the other events."
+FACTORS = "The factors by which the weights of the training events are multiplied."
+N_BINS = 50
+
+
+def write(path: Path, result: Reweighting) -> None:
+    worst = [names[0] for names in result.before.ranking["columns"] if len(names) == 1][:MOST_COLUMNS]
+    shown = [
+        Section("Before", BEFORE + COLUMNS, plots.columns(result.before, worst)),
+        Section("After", AFTER, plots.columns(result.closure, worst)),
+        *(sections(result.closure) if result.closure.pvalue <= LEVEL else []),
+        Section("The weights", FACTORS, _histogram(result.scale(result.log_ratio(result.train.values)).cpu().numpy())),
+    ]
+    write_page(path, "The training sample, reweighted to the data", result.rows(), shown)
+
+
+def _histogram(factors: NDArray[np.float64]) -> Figure:
+    with styled(4.5, 2.6) as figure:
+        axes = figure.subplots()
+        counts, edges = np.histogram(np.log10(factors), N_BINS)
+        axes.stairs(counts, 10**edges, fill=True, color=plots.COLOR, alpha=0.5)
+        axes.set(xlabel="Factor", ylabel="Events", xscale="log" if np.ptp(edges) > 1.5 else "linear", yscale="log")
+    return figure
