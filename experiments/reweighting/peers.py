@@ -1,6 +1,6 @@
 """Other ways to reweight. Each takes the two samples, and returns the log-weight as a function.
 
-It needs hep_ml. Run by itself, it tries settings on two distortions of DEVELOPMENT; TUNED holds the best of each kind.
+It needs hep_ml. Run by itself, it tries settings on two distortions of DEVELOPMENT; PEERS has the best of each kind.
 """
 
 import time
@@ -38,6 +38,14 @@ TRIED = [
     partial(network, hidden_layer_sizes=(32, 32), batch_size=1024, alpha=0.3, learning_rate_init=0.003),
     partial(network, hidden_layer_sizes=(64,), batch_size=2048, alpha=0.3, learning_rate_init=0.003),
 ]
+PEERS = {
+    "GBReweighter": hep_ml,
+    "GBReweighter, tuned": TRIED[1],
+    "Trees": trees,
+    "Trees, tuned": TRIED[4],
+    "Network": network,
+    "Network, tuned": TRIED[7],
+}
 
 if __name__ == "__main__":
     cases = [draw(DEVELOPMENT[name], 30_000, np.random.default_rng(0)) for name in ("sine", "mixed")]

@@ -13,7 +13,7 @@ from uqgof.numerics import kmeans
 from uqgof.two_sample.copies import Array
 from uqgof.two_sample.pool import WHITENING_RIDGE
 from uqgof.two_sample.reweighting.scans import SHARP, Residuals, whitening
-from uqgof.two_sample.reweighting.terms import Bend, Factor, JointKernels, Product, Term, summed
+from uqgof.two_sample.reweighting.terms import Bend, Factor, JointKernels, Product, Term
 from uqgof.two_sample.reweighting.views import Axis, places
 
 PROBE_EVENTS, CENTER_EVENTS = 8192, 2048
@@ -73,15 +73,19 @@ class Candidates:
                 self.tried[term], room = promise, room - term.size
         return [*self.simple, *singles[:MOST_SINGLES], *products[:MOST_PRODUCTS], *larger]
 
-    def bend(self, terms: Sequence[Product], amplitudes: Array) -> Iterator[Bend]:
-        """Of this sum of terms, unless it hardly varies."""
-        index = summed(terms, torch.from_numpy(amplitudes), self.probe)
+    def bend(self, amplitudes: Array, products: Sequence[Product] = ()) -> Iterator[Bend]:
+        """Of the sum of the lines and these products of them, unless that hardly varies."""
+        lines = tuple(each.factors[0] for each in self.lines)
+        pairs = zip((each.factors for each in products), amplitudes[len(lines) :].tolist(), strict=True)
+        quadratic = tuple((lines.index(first), lines.index(second), size) for (first, second), size in pairs)
+        bend = Bend((), lines, tuple(amplitudes[: len(lines)].tolist()), quadratic)
+        index = bend.index_of(torch.cat([each(self.probe) for each in lines]))
         mean, spread = float(index.mean()), float(index.std())
         if spread > LEAST_BENT:
             width = BEND_WIDTH * spread
             curve = Factor(0, "bump", tuple((mean + width * np.arange(-3, 4)).tolist()), width)
             trends = curve(index[None]) @ (index - mean) / (len(index) * spread**2)
-            yield Bend((), tuple(terms), tuple(amplitudes.tolist()), curve, tuple(trends.tolist()))
+            yield bend._replace(curve=curve, trends=tuple(trends.tolist()))
 
     def _thin_directions(self) -> Iterator[Bend]:
         """Curves in what the others leave of a column that they nearly fix. That is where a resolution shows."""
@@ -91,7 +95,7 @@ class Candidates:
             left = 1 / (precision.diagonal() * table.var(1))
             for line in left.argsort()[:MOST_THIN].tolist():
                 if left[line] < THIN:
-                    yield from self.bend(self.lines, (precision[line] / precision[line, line].sqrt()).numpy())
+                    yield from self.bend((precision[line] / precision[line, line].sqrt()).numpy())
 
     def _in_columns(self, residuals: Residuals, held: Sequence[Product]) -> Iterator[Offer]:
         for column, levels in self.levels.items():

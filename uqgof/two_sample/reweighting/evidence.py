@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 
 from uqgof.two_sample.copies import Array
 
-VARIANCES = np.geomspace(1e-7, 30, 70)
+VARIANCES = np.geomspace(1e-7, 30, 40)
 FIRST_COST, COLUMN_COST = 1.0, 0.5  # in nats: of any weights at all; of each column in use, besides log D
-PASSES = 4
-WORTH_A_CHANGE = 0.1  # nats
+PASSES = 3
+WORTH_A_CHANGE = 0.3  # nats
 
 
 class Group(NamedTuple):
@@ -60,8 +60,11 @@ class Evidence:
 
     def maximize(self, largest: float = math.inf) -> None:
         """Among the groups up to this size. The change that gains most is made first, as correlated terms compete."""
-        allowed = [number for number, group in enumerate(self.groups) if len(group.features) <= largest]
+        sizes, firsts, costs = np.array([(len(each.features), each.features[0], each.cost) for each in self.groups]).T
+        firsts = firsts.astype(int)
         for _ in range(PASSES):
+            is_weak = self.slope[firsts] ** 2 < 2 * (costs + 1) * self.curvature[firsts, firsts]  # too weak to pay
+            allowed = np.flatnonzero((sizes <= largest) & ~((sizes == 1) & is_weak & (self.chosen == 0))).tolist()
             gains = ((self._best_change(number)[0], number) for number in allowed)
             if not (queue := sorted((-gain, number) for gain, number in gains if gain > WORTH_A_CHANGE)):
                 return
@@ -79,10 +82,8 @@ class Evidence:
         if len(features) > 1:
             sizes, axes = np.linalg.eigh(self.curvature[features[:, None], features])
             slopes = self.slope[features] @ axes
-        elif present or self.slope[features[0]] ** 2 > 2 * cost * self.curvature[features[0], features[0]]:
-            sizes, slopes = self.curvature[features, features], self.slope[features]
         else:
-            return 0.0, 0.0
+            sizes, slopes = self.curvature[features, features], self.slope[features]
         left = np.maximum(1 - present * sizes, 1e-12)  # dividing by it takes the group's own variance out again
         sizes, squares = np.maximum(sizes / left, 0), (slopes / left) ** 2 / self.likelihood.dispersion(features)
         trials = np.append(VARIANCES, present)[:, None]

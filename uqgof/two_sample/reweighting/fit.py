@@ -73,7 +73,7 @@ def fit_log_ratio(train: Sample, data: Sample, seed: int, categories: Sequence[i
     bends: list[Term] = []
     for number in range(MOST_ROUNDS):
         # While much is missing, a part of a large sample shows it
-        events = everything.first(size if n_events > 2 * (size := FIRST_EVENTS * 4**number) else n_events)
+        events = everything.first(size if n_events > 1.5 * (size := FIRST_EVENTS * 4**number) else n_events)
         logits = summed([*held], _joined(held), events.views)
         residuals, curvatures = events.derivatives(logits)
         new = candidates.most_promising(Residuals(events.views, residuals, curvatures), chosen, is_first=not number)

@@ -30,6 +30,8 @@ class Factor(NamedTuple):
 
     def __call__(self, views: Tensor) -> Tensor:
         """From (V, n) to (J, n)."""
+        if self.shape == "line":
+            return views[self.view, None].nan_to_num(0)
         scaled = views[self.view] - views.new_tensor(self.centers)[:, None]
         if self.shape == "bump":
             scaled.square_().mul_(-0.5 / math.log(2) / self.width**2).clamp_(min=-24).exp2_()
@@ -37,7 +39,7 @@ class Factor(NamedTuple):
             scaled.div_(self.width).clamp_(-16, 16).sigmoid_()
         elif self.shape == "kink":
             scaled.abs_()
-        elif self.shape == "level":
+        else:
             scaled.eq_(0)
         return scaled.nan_to_num_(0)
 
@@ -72,21 +74,31 @@ class JointKernels(NamedTuple):
 
 
 class Bend(NamedTuple):
-    """Bumps in an index, which is a sum of other terms, less their linear trends. They let that sum level off."""
+    """Bumps in an index, less their linear trends. They let a sum of several columns level off, as an efficiency does.
+
+    The index is a·x + x·Qx, where x holds the values of the `lines`.
+    """
 
     columns: tuple[int, ...]
-    index: tuple[Product, ...]
-    amplitudes: tuple[float, ...]
-    curve: Factor
-    trends: tuple[float, ...]
+    lines: tuple[Factor, ...]
+    linear: tuple[float, ...]  # a
+    quadratic: tuple[tuple[int, int, float], ...]  # the entries of Q that are not 0
+    curve: Factor = Factor(0)
+    trends: tuple[float, ...] = ()
 
     @property
     def size(self) -> int:
         return len(self.trends)
 
-    def __call__(self, views: Tensor) -> Tensor:
-        index = summed(self.index, views.new_tensor(self.amplitudes), views)
-        return self.curve(index[None]).addr_(views.new_tensor(self.trends), index, alpha=-1)
+    def index_of(self, lines: Tensor) -> Tensor:
+        index = lines.new_tensor(self.linear) @ lines
+        for first, second, amplitude in self.quadratic:
+            index.addcmul_(lines[first], lines[second], value=amplitude)
+        return index
+
+    def of_lines(self, lines: Tensor) -> Tensor:
+        index = self.index_of(lines)
+        return self.curve(index[None]).addr_(lines.new_tensor(self.trends), index, alpha=-1)
 
 
 Term: TypeAlias = Product | JointKernels | Bend
@@ -107,7 +119,7 @@ def features(terms: Sequence[Term], views: Tensor) -> Iterator[tuple[slice, Tens
             if isinstance(term, JointKernels):
                 part.copy_(kernels[term](block))
             elif isinstance(term, Bend):
-                part.copy_(term(block))
+                part.copy_(term.of_lines(torch.cat([*map(evaluated, term.lines)])))
             elif len(term.factors) == 1:
                 part.copy_(evaluated(term.factors[0]))
             elif term.factors:
@@ -125,17 +137,14 @@ def summed(terms: Sequence[Term], amplitudes: Tensor, views: Tensor) -> Tensor:
 
 
 def restored(fields: list[Any]) -> Term:
-    """A term from its JSON."""
+    """A term from its JSON, where the number of fields tells its class."""
     parts = _as_tuples(fields)
+    if len(parts) == len(JointKernels._fields):
+        return JointKernels(*parts)
+    columns, factors = parts[0], tuple(Factor(*each) for each in parts[1])
     if len(parts) == len(Product._fields):
-        return _product(*parts)
-    if isinstance(parts[-1], tuple):  # its trends, where kernels have their width
-        return Bend(parts[0], tuple(_product(*each) for each in parts[1]), parts[2], Factor(*parts[3]), parts[4])
-    return JointKernels(*parts)
-
-
-def _product(columns: tuple[int, ...], factors: Any) -> Product:
-    return Product(columns, tuple(Factor(*each) for each in factors))
+        return Product(columns, factors)
+    return Bend(columns, factors, parts[2], parts[3], Factor(*parts[4]), parts[5])
 
 
 def _as_tuples(value: Any) -> Any:

@@ -72,15 +72,14 @@ class Trial:
         chosen = [owners[number] for number in np.flatnonzero(shares @ [each.chosen for each in searches])]
         return Choice(amplitudes, searches[shares.argmax()].variances, [*dict.fromkeys(chosen)])
 
-    def indices(self, likelihood: Likelihood, choice: Choice) -> Iterator[tuple[Sequence[Product], Array]]:
+    def indices(self, likelihood: Likelihood, choice: Choice) -> Iterator[tuple[Array, Sequence[Product]]]:
         """The best linear and the best quadratic function, beside the bends that are chosen."""
         variances = np.zeros(self.size)
         kept = self._features([CONSTANT, *(each for each in self.terms if isinstance(each, Bend))])
-        variances[kept], terms = choice.variances[kept], []
-        for family, variance in zip((self.lines, self.products), INDEX_VARIANCES, strict=True):
-            if family:
-                variances[self._features(family)], terms = variance, [*terms, *family]
-                yield terms, likelihood.best_amplitudes(variances)[self._features(terms)]
+        variances[kept] = choice.variances[kept]
+        for products in ([], self.products) if self.lines else ():
+            variances[self._features(self.lines)], variances[self._features(products)] = INDEX_VARIANCES
+            yield likelihood.best_amplitudes(variances)[self._features([*self.lines, *products])], products
 
     def _features(self, terms: Sequence[Term]) -> np.ndarray:
         return np.array([feature for each in terms for feature in self.spans[each]], np.intp)
