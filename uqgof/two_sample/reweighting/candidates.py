@@ -119,7 +119,9 @@ class Candidates:
     def _in_boxes(self, residuals: Residuals, held: Sequence[Product]) -> Iterator[Offer]:
         """A second cut on one side of a first, in each of their four corners."""
         factors = (pair for each in held for pair in zip(each.columns, each.factors, strict=False))
-        for column, cut in [*{column: each for column, each in factors if abs(each.width) == SHARP}.items()][:MOST_CUTS]:
+        for column, cut in [*{column: each for column, each in factors if abs(each.width) == SHARP}.items()][
+            :MOST_CUTS
+        ]:
             for first in (cut, cut._replace(width=-cut.width)):
                 inside = residuals.within(first)
                 scans = ((next(inside.along(view, (), ())), n) for n, view in self.coordinates.items() if n != column)

@@ -54,7 +54,8 @@ def held_out(train: Sample, data: Sample, seed: int) -> tuple[Sample, Sample, Sa
     """A part of the training sample, as it is and with weights that are fitted to the rest; and a part of the data."""
     rng = np.random.default_rng(derive_seed(seed, "closure"))
     in_train, in_data = (
-        torch.from_numpy(rng.permutation(len(each)) < min(HELD_OUT * len(each), MOST_HELD_OUT)) for each in (train, data)
+        torch.from_numpy(rng.permutation(len(each)) < min(HELD_OUT * len(each), MOST_HELD_OUT))
+        for each in (train, data)
     )
     fitted, tested = train.rows(~in_train), train.rows(in_train)
     log_ratio = fit_log_ratio(fitted, data.rows(~in_data), seed)

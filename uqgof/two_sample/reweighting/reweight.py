@@ -55,7 +55,9 @@ def reweight(
     train, data = (each.counted() for each in with_copies_merged(*counted))
     for each in (train, data):
         if (size := effective_size(each) if len(each) else 0) < FEWEST_EFFECTIVE_EVENTS:
-            raise InputError(f"reweighting needs {FEWEST_EFFECTIVE_EVENTS} effective events in {each.role}, not {size:.3g}")
+            raise InputError(
+                f"reweighting needs {FEWEST_EFFECTIVE_EVENTS} effective events in {each.role}, not {size:.3g}"
+            )
 
     log_ratio = fit_log_ratio(train, data, seed)
     log_ratios, weights = log_ratio(given.values), given.weights_or_ones

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from uqgof.two_sample.copies import Array
 from uqgof.two_sample.reweighting.evidence import Evidence, Group, Likelihood
+from uqgof.two_sample.reweighting.scans import Residuals
 from uqgof.two_sample.reweighting.terms import CONSTANT, Bend, JointKernels, Product, Term, features
 
 PANEL = 64
@@ -42,12 +43,13 @@ class Trial:
     def parted(self, amplitudes: Array) -> dict[Term, Array]:
         return {term: amplitudes[span] for term, span in self.spans.items() if amplitudes[span].any()}
 
-    def likelihood(self, start: Array, views: Tensor, residuals: Tensor, curvatures: Tensor) -> Likelihood:
+    def likelihood(self, start: Array, residuals: Residuals, noises: Tensor) -> Likelihood:
         """To second order around the amplitudes `start`."""
+        views, slopes, curvatures = residuals
         upper, sums = views.new_zeros(self.size, self.size).double(), views.new_zeros(2, self.size).double()
-        roots, squares = curvatures.sqrt(), residuals.square() / curvatures
+        roots, squares = curvatures.sqrt(), noises / curvatures
         for rows, table in features(self.terms, views):
-            sums[0] += table @ residuals[rows]
+            sums[0] += table @ slopes[rows]
             scaled = table * roots[rows]
             for first in range(0, self.size, PANEL):
                 upper[first : first + PANEL, first:] += scaled[first : first + PANEL] @ scaled[first:].T
