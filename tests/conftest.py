@@ -31,6 +31,7 @@ def short_tails():
     """`validate` still follows a p-value to a tenth of its level."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("uqgof.validation.validate.MIN_PVALUE", 1e-3)
+        patch.setattr("uqgof.two_sample.reweighting.result.MIN_PVALUE", 3e-3)
         yield
 
 

@@ -10,6 +10,7 @@ from simulated_gpu import simulated_gpu
 import uqgof
 from uqgof.data.sample import as_sample
 from uqgof.two_sample.marks import was_fitted_to
+from uqgof.two_sample.reweighting import checks
 from uqgof.two_sample.reweighting.terms import Bend, Factor, JointKernels, Product, restored
 
 
@@ -78,6 +79,26 @@ def test_counts_flags_spikes_and_markers():
     assert reweighter(fresh.astype(np.float32)) == pytest.approx(reweighter(fresh), rel=1e-4)
 
 
+def test_a_column_of_text_works_after_saving_too(tmp_path):
+    rng, names = np.random.default_rng(0), np.array(["ee", "emu", "mumu"])
+    train, data = (
+        pd.DataFrame({"x": rng.normal(size=3000), "channel": rng.choice(names, 3000, p=shares)})
+        for shares in ([0.4, 0.2, 0.4], [0.2, 0.4, 0.4])
+    )
+    uqgof.reweight(train, data).save(tmp_path / "text.safetensors")
+    weights = uqgof.load(tmp_path / "text.safetensors")(pd.DataFrame({"channel": ["mumu", "emu", "tau"], "x": 0.0}))
+    assert weights[:2] == pytest.approx([1, 2], rel=0.15)
+    assert 0.4 < weights[2] < 2.3
+
+
+def test_a_cut_in_the_data_takes_the_weight_away():
+    pool = normal(4000, 1)
+    reweighter = uqgof.reweight(normal(3000, 0), pool[pool[:, 0] < 0.5])
+    fresh = normal(2000, 2)
+    assert reweighter(fresh[fresh[:, 0] > 0.55]).max() < 0.02
+    assert reweighter(fresh[fresh[:, 0] < 0.45]) == pytest.approx(1 / 0.69, rel=0.15)
+
+
 def test_existing_weights_are_included_and_keep_their_sum():
     rng, train = np.random.default_rng(3), normal(6000, 0, 1)
     given = 7 * np.exp(-train[:, 0] / 2) * rng.choice([1, -1, 0], 6000, p=[0.8, 0.1, 0.1])  # it stands for a mean of −½
@@ -108,13 +129,11 @@ def test_data_outside_the_simulation_are_named_and_fail_the_closure():
 
 
 def test_the_closure_is_on_events_that_were_not_fitted(shifted, monkeypatch):
-    from uqgof.two_sample.reweighting import checks
-
     fitted, fit = [], checks.fit_log_ratio
     monkeypatch.setattr(checks, "fit_log_ratio", lambda *given: fitted.extend(given[:2]) or fit(*given))
     reweighter = uqgof.reweight(*shifted[:2])
     closure = reweighter.closure
-    assert (reweighter.before.pvalue < 1e-4, closure.pvalue > 0.01, closure.is_circular) == (True, True, False)
+    assert (reweighter.before.pvalue < 0.01, closure.pvalue > 0.01, closure.is_circular) == (True, True, False)
     for used, tested in zip(fitted, (closure.train, closure.data), strict=True):
         assert (len(used), len(tested), torch.isin(tested.values[:, 0], used.values[:, 0]).any()) == (1600, 400, False)
 
@@ -165,8 +184,8 @@ def test_copies_count_once():
 
 
 def test_a_gpu_gives_the_same_weights(shifted):
-    with simulated_gpu() as device:
-        weights = uqgof.reweight(*shifted[:2], device=device).weights
+    with simulated_gpu():
+        weights = uqgof.reweight(*shifted[:2], device="cuda").weights
     assert weights == pytest.approx(shifted[2].weights, rel=1e-3)
 
 

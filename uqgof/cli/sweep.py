@@ -28,11 +28,13 @@ FIGURES = (
     "mean_log_likelihood",
     "n_toys",
     "nll",
+    "effective_size",
 )
 FLAGS = (
     "is_upper_limit",
     "significance_error",
     "is_inconclusive",
+    "is_circular",
     "converged",
     "fit_converged",
     "solver_converged",

@@ -43,7 +43,9 @@ class Candidates:
         self.tried: dict[Term, float] = {}  # with what they promised then
         for column, (axis, (level, value, coordinate)) in enumerate(zip(axes, places(axes), strict=True)):
             if level is not None:
-                numbers = range(len(axis.levels) == 2 and not axis.is_ordered, len(axis.levels))  # a flag needs one
+                numbers = range(
+                    len(axis.kind.atoms) == 2 and not axis.is_ordered, len(axis.kind.atoms)
+                )  # a flag needs one
                 factor = Factor(level, "level", tuple(map(float, numbers)))
                 if len(numbers) == 1:
                     self.lines.append(Product((column,), (factor,)))

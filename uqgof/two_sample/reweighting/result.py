@@ -83,6 +83,7 @@ class Reweighting(JobResult, Reweighter):
             *self.closure.difference_rows(),
             *(("Note", each) for each in self.notes),
             ("Columns", terminal.listed_briefly(self.columns)),
+            *terminal.kind_rows(self.columns, self.train.kinds),
             ("Training", terminal.events(len(self.train), effective_size(self.train))),
             ("Data", terminal.events(len(self.data), effective_size(self.data))),
         ]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 
 from uqgof.data.events import EventsLike
+from uqgof.data.kinds import Kinds
 from uqgof.data.sample import as_sample
 from uqgof.data.training import TrainingSample
 from uqgof.errors import InputError, whole_number
@@ -12,13 +13,14 @@ from uqgof.numerics.devices import choose_device
 from uqgof.two_sample.copies import notes_on_copies, with_copies_merged
 from uqgof.two_sample.marks import grid_steps
 from uqgof.two_sample.pool import effective_size
-from uqgof.two_sample.reweighting.checks import outside, overlap
+from uqgof.two_sample.reweighting.checks import Coverage, overlap
 from uqgof.two_sample.reweighting.fit import fit_log_ratio
 from uqgof.two_sample.reweighting.result import Reweighting
 from uqgof.two_sample.reweighting.reweighter import Reweighter, Scale
 
 FEWEST_EFFECTIVE_EVENTS = 50  # a fifth of them are then enough for the closure test
 MOST_COLUMNS = 200
+ROUNDING = 1e-3  # of a log-ratio
 
 
 def reweight(
@@ -27,6 +29,7 @@ def reweight(
     *,
     train_weight: EventsLike | None = None,
     data_weight: EventsLike | None = None,
+    kinds: Kinds | None = None,
     seed: int = 0,
     device: str | torch.device = "auto",
 ) -> Reweighting:
@@ -37,21 +40,21 @@ def reweight(
     Args:
         train_weight, data_weight: One for each row, and they may be negative. The new weights include `train_weight`,
             and have the same sum.
+        kinds: As in `validate`.
         seed: It orders the events, and chooses those that the closure test holds out.
 
-    >>> from uqgof import datasets
-    >>> train = datasets.normal(5000, seed=0)
-    >>> reweighter = reweight(train, datasets.normal(5000, seed=1) + 0.3)
-    >>> (reweighter.weights @ train / 5000).round(1)
-    array([-0.2])
+    >>> import numpy as np
+    >>> train, data = np.random.default_rng(0).normal([[0], [0.5]], size=(2, 5000))
+    >>> print(np.average(train, weights=reweight(train, data).weights).round(1))
+    0.5
     """
     seed, device = whole_number("seed", seed, least=0), choose_device(device)
-    given = as_sample(train, "the training sample", train_weight, "train_weight").to(device)
+    given = as_sample(train, "the training sample", train_weight, "train_weight").with_kinds(kinds).to(device)
     if (dimension := given.values.shape[1]) > MOST_COLUMNS:
         raise InputError(f"reweight takes at most {MOST_COLUMNS} columns, not {dimension:,}; choose those that matter")
     training = TrainingSample.of(replace(given.counted(), weights=None))
     target = training.aligned(as_sample(data, "the data", data_weight, "data_weight")).counted().to(device)
-    counted = given.counted(), target
+    counted = training.aligned(given.counted()), target
     train, data = (each.counted() for each in with_copies_merged(*counted))
     for each in (train, data):
         if (size := effective_size(each) if len(each) else 0) < FEWEST_EFFECTIVE_EVENTS:
@@ -59,7 +62,8 @@ def reweight(
                 f"reweighting needs {FEWEST_EFFECTIVE_EVENTS} effective events in {each.role}, not {size:.3g}"
             )
 
-    log_ratio = fit_log_ratio(train, data, seed)
+    coverage = Coverage(train, data)
+    log_ratio = fit_log_ratio(train, coverage.data_to_fit(), seed)
     log_ratios, weights = log_ratio(given.values), given.weights_or_ones
     scale = Scale.of(log_ratios[weights != 0], weights[weights != 0])
     steps = grid_steps(target.values, weights * scale(log_ratios))
@@ -68,7 +72,7 @@ def reweight(
         **vars(function),
         weights=function._weights(given, log_ratios),
         warnings=[
-            *outside(train, data, training.names, log_ratio, scale),
+            *coverage.warnings(training.names, log_ratio(data.values) > scale.high + ROUNDING),
             *overlap(training, target),
             *([] if log_ratio.converged else ["The fit did not converge."]),
         ],

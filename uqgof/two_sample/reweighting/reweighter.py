@@ -86,7 +86,7 @@ class Reweighter:
         """Write a model file, which holds no events and no code."""
         axes, terms, amplitudes, converged = self.log_ratio
         arguments = {"terms": terms, "scale": vars(self.scale)}
-        buffers = {f"{name}.{n}": part for n, axis in enumerate(axes) for name, part in axis._asdict().items()}
+        buffers = {f"knots.{number}": axis.knots for number, axis in enumerate(axes)}
         tensors = {"amplitudes": amplitudes}, buffers | {"grid_steps": self.grid_steps}
         file = ModelFile("Reweighter", arguments, converged, self.training_sample.stored(), *tensors, __name__)
         file.write(Path(path).expanduser())
@@ -94,7 +94,7 @@ class Reweighter:
     @classmethod
     def from_file(cls, file: ModelFile, device: str | torch.device) -> "Reweighter":
         training = TrainingSample.restored(file.training)
-        axes = [Axis(*(file.buffers[f"{name}.{n}"] for name in Axis._fields)) for n in range(training.dimension)]
+        axes = [Axis(kind, file.buffers[f"knots.{number}"]) for number, kind in enumerate(training.kinds)]
         arguments = file.arguments
         log_ratio = LogRatio(axes, [*map(restored, arguments["terms"])], file.parameters["amplitudes"], file.converged)
         return cls(training, log_ratio, Scale(**arguments["scale"]), file.buffers["grid_steps"], choose_device(device))
