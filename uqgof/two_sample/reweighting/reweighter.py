@@ -82,7 +82,7 @@ class Reweighter:
     def __repr__(self) -> str:
         return f"Reweighter of {terminal.listed_briefly(self.columns)}"
 
-    def save(self, path: Location) -> None:
+    def save(self, path: Location, /) -> None:
         """Write a model file, which holds no events and no code."""
         axes, terms, amplitudes, converged = self.log_ratio
         arguments = {"terms": terms, "scale": vars(self.scale)}

@@ -102,7 +102,7 @@ def _in_cells(factor: Factor) -> Array:
 
 
 @cache
-def _singles() -> list[tuple[list[Factor], Array, Array]]:
+def _singles() -> list[tuple[list[Factor], np.ndarray, np.ndarray]]:
     """For each shape, the functions that are scanned, with their values in the cells and those squared."""
     kinds = [
         [Factor(0, shape, tuple(np.arange(-REACH, REACH, min(width / 2, 0.1)).tolist()), width) for width in widths]
