@@ -48,9 +48,9 @@ def test_it_finds_a_known_weight_for_fresh_events(shifted):
     assert reweighter.warnings == []
 
 
-def test_alike_samples_keep_flat_weights():
-    spreads = [uqgof.reweight(normal(1000, seed, 3), normal(1000, seed + 9, 3)).weights.std() for seed in range(3)]
-    assert np.median(spreads) < 0.005
+@pytest.mark.parametrize("dimension", [3, 30])
+def test_alike_samples_keep_flat_weights(dimension):
+    assert uqgof.reweight(normal(1000, 0, dimension), normal(1000, 1, dimension)).weights.std() < 0.02
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ WIDTHS: dict[Shape, tuple[float, ...]] = {
 }
 SHARP = 1e-4  # the width of a cut
 SCAN_LUCK = 1.0  # standard deviations that the best of a scan owes to chance
-MOST_PAIR_EVENTS = 2**19
+MOST_PAIR_EVENTS = 2**18
 
 
 class Residuals(NamedTuple):
@@ -74,7 +74,7 @@ class Residuals(NamedTuple):
         views, slopes, curvatures = (each[..., :MOST_PAIR_EVENTS] for each in self)
         sums = views.new_zeros(2, len(means), len(means))
         for rows, table in features([Product((), (each,)) for each in factors], views):
-            table = transform @ (table - means)
+            table = transform @ table.sub_(means)
             sums[0].addmm_(table * slopes[rows], table.T)
             sums[1].addmm_(table.square_() * curvatures[rows], table.T)
         (scores, variances), starts = sums.cpu().numpy(), np.cumsum([0, *map(len, tables[:-1])])

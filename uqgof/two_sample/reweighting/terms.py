@@ -12,7 +12,7 @@ from uqgof.engine.kernel_basis import KernelBasis
 from uqgof.numerics.blocks import blocks
 
 Shape = Literal["line", "bump", "step", "kink", "level"]
-EVENTS_AT_ONCE = 8192
+EVENTS_AT_ONCE = 4096
 
 
 class Factor(NamedTuple):
@@ -113,7 +113,7 @@ def features(terms: Sequence[Term], views: Tensor) -> Iterator[tuple[slice, Tens
     for rows in blocks(views.T, sum(sizes), least=EVENTS_AT_ONCE):
         block = views[:, rows]
         if table is None or table.shape[1] != block.shape[1]:
-            table = block.new_ones(sum(sizes), block.shape[1])
+            table = block.new_empty(sum(sizes), block.shape[1])
         evaluated = cache(partial(Factor.__call__, views=block))
         for term, part in zip(terms, table.split(sizes), strict=True):
             if isinstance(term, JointKernels):
@@ -122,7 +122,9 @@ def features(terms: Sequence[Term], views: Tensor) -> Iterator[tuple[slice, Tens
                 part.copy_(term.of_lines(torch.cat([*map(evaluated, term.lines)])))
             elif len(term.factors) == 1:
                 part.copy_(evaluated(term.factors[0]))
-            elif term.factors:
+            elif not term.factors:
+                part.fill_(1)
+            else:
                 first, second = map(evaluated, term.factors)
                 torch.mul(first[:, None], second, out=part.view(len(first), len(second), -1))
         yield rows, table

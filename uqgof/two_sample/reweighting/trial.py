@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.special import softmax
 from torch import Tensor
 
@@ -13,7 +14,7 @@ from uqgof.two_sample.reweighting.evidence import Evidence, Group, Likelihood
 from uqgof.two_sample.reweighting.scans import Residuals
 from uqgof.two_sample.reweighting.terms import CONSTANT, Bend, JointKernels, Product, Term, features
 
-PANEL = 64
+PANEL, CURVATURE_EVENTS = 64, 2**17
 FREE = 100.0  # the constant's variance
 LEAST_FREEDOM = 0.03  # the share of its fitted slope that a line keeps in any case
 COST, PAIR_COST = 1.0, 1.0  # in nats: of any term, and more if it has several columns
@@ -44,18 +45,21 @@ class Trial:
         return {term: amplitudes[span] for term, span in self.spans.items() if amplitudes[span].any()}
 
     def likelihood(self, start: Array, residuals: Residuals, noises: Tensor) -> Likelihood:
-        """To second order around the amplitudes `start`."""
+        """To second order around the amplitudes `start`. Of a large sample, a part is enough for the curvature."""
         views, slopes, curvatures = residuals
-        upper, sums = views.new_zeros(self.size, self.size).double(), views.new_zeros(2, self.size).double()
-        roots, squares = curvatures.sqrt(), noises / curvatures
+        upper, sums = views.new_zeros(self.size, self.size).double(), views.new_zeros(3, self.size).double()
+        roots = curvatures.sqrt()
+        by_square = torch.stack([noises / curvatures, torch.ones_like(noises)])
         for rows, table in features(self.terms, views):
             sums[0] += table @ slopes[rows]
-            scaled = table * roots[rows]
-            for first in range(0, self.size, PANEL):
-                upper[first : first + PANEL, first:] += scaled[first : first + PANEL] @ scaled[first:].T
-            sums[1] += scaled.square_() @ squares[rows]
-        upper.diagonal().mul_(1 + 4e-6)  # outweighs rounding, so it stays positive
-        curvature, (slope, noise) = (upper.triu() + upper.triu(1).T).cpu().numpy(), sums.cpu().numpy()
+            table *= roots[rows]
+            for first in range(0, self.size, PANEL) if rows.start < CURVATURE_EVENTS else ():
+                upper[first : first + PANEL, first:] += table[first : first + PANEL] @ table[first:].T
+            sums[1:] += by_square[:, rows] @ table.square_().T
+        curvature, (slope, noise, diagonal) = (upper.triu() + upper.triu(1).T).cpu().numpy(), sums.cpu().numpy()
+        curvature *= diagonal[0] / curvature[0, 0]
+        # The first outweighs rounding, so it stays positive. The second is for rare features, which the part can miss.
+        np.fill_diagonal(curvature, np.maximum(curvature.diagonal() * (1 + 4e-6), 0.8 * diagonal))
         return Likelihood(curvature, slope + curvature @ start, noise)
 
     def choice(self, likelihood: Likelihood) -> Choice:
@@ -97,6 +101,8 @@ class Trial:
                 yield term, Group(span, (), COST + PAIR_COST)
             if isinstance(term, JointKernels):
                 yield from ((term, Group(each, (), COST + PAIR_COST + math.log(term.size))) for each in span[:, None])
-        for family in (self.lines, self.products):
+        squares = [each for each in self.products if len(each.columns) == 1]
+        has_all = len(self.products) - len(squares) >= math.comb(len(self.lines), 2)  # the best few would pass by luck
+        for family in (self.lines, self.products if has_all else squares):
             if len(family) > 1:
                 yield CONSTANT, Group(self._features(family), (), COST + PAIR_COST)
