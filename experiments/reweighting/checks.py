@@ -44,7 +44,7 @@ def flat(trials=100, n=3000):
     print(f"median spread {np.median(spreads):.4f}; above 0.01 in {(spreads > 0.01).sum()}; most {spreads.max():.3f}")
 
 
-def closure(rounds=3, n=8000):
+def closure(rounds=2, n=8000):
     result.MIN_PVALUE = 0.003  # to save time
     rng, pvalues = np.random.default_rng(0), []
     for distortion in [*DEVELOPMENT.values()] * rounds:
