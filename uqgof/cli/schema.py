@@ -156,11 +156,13 @@ class Reweight(Selection, Task):
 
     function = "reweighting:reweight"
     groups = ()
-    train: File = setting(TRAIN)
+    train: Files = setting(TRAIN)
     train_weight: Name = setting("The column that holds its weights, which the new ones include.")
-    data: File = setting("The events that it is to match.")
+    data: Files = setting("The events that it is to match.")
+    data_select: Expression = setting("The cuts for `data`; by default `select`.")
     data_key: Name = setting("The tree, array or group in `data`; by default `key`.")
     data_weight: Name = setting("The column that holds the weights of the data.")
+    kinds: ByName = setting("The kinds of some columns, where they are in doubt, as in `kinds={id:category}`.")
     reweighter_file: File = setting("A reweighter saved by this task, to apply to `train` in place of a fit.")
 
 

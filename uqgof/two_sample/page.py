@@ -49,6 +49,8 @@ def write(path: Path, comparison: SampleComparison, facts: dict[str, Any]) -> No
 def _verdict(comparison: SampleComparison) -> tuple[str, str]:
     if comparison.is_inconclusive:
         return "The comparison is inconclusive", "More events where the weights are large would settle it."
+    if comparison.significance < NOTEWORTHY and comparison.is_circular:
+        return "The comparison is inconclusive", "Other data would settle it, as the weights were fitted to these."
     if comparison.significance < NOTEWORTHY:
         return "The data agree with the training sample", "At the 5% level, they differ no more than chance allows."
     return "The data differ from the training sample", "At the 5% level, they differ more than chance allows."

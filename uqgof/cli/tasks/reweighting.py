@@ -8,8 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from uqgof.cli.config import Config
-from uqgof.cli.tasks.run import Run, columns_of, refuse_wider, with_dropped_rows
+from uqgof.cli.tasks.run import Run, columns_of, refuse_wider
 from uqgof.cli.tasks.samples import train_and_data
+from uqgof.data.origin import Origin
 from uqgof.errors import InputError
 from uqgof.models.loading import load
 from uqgof.report import terminal
@@ -40,6 +41,7 @@ def reweight(config: Config, folder: Path) -> terminal.Rows:
             data.events,
             train_weight=train.aside.get(config["train_weight"]),
             data_weight=data.aside.get(config["data_weight"]),
+            kinds=config["kinds"],
             seed=config["seed"],
             device=config["device"],
         )
@@ -64,7 +66,5 @@ def _applied(config: Config, folder: Path) -> terminal.Rows:
 
 def _in_file_order(weights: NDArray[np.float64], table: pd.DataFrame) -> NDArray[np.float64]:
     """With NaN for the rows of the file that were left out."""
-    is_read = with_dropped_rows(np.ones(len(table), bool), table)
-    padded = np.full(len(is_read), np.nan)
-    padded[is_read] = weights
-    return padded
+    origin = Origin.of(table)
+    return origin.in_all_rows(weights, np.nan) if origin else weights
