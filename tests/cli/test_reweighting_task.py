@@ -34,3 +34,13 @@ def test_weights_are_fitted_applied_and_recognised_from_their_files(run):
 def test_missing_data_are_refused(run):
     code, _, error = run("reweight", "train=a.csv")
     assert (code != 0, "give both" in error) == (True, True)
+
+
+def test_processes_are_weighted_with_their_scales_in_the_order_of_their_files(run):
+    train, data = map(uqgof.read_events, ["a.csv", "b.csv"])
+    uqgof.reweight(train, data.assign(x=data["x"] + 0.5)).save("saved.safetensors")
+    processes = ("+processes.one.files=b.csv", "+processes.two.files=a.csv", "+processes.two.scale=3")
+    assert run("reweight", "reweighter_file=saved.safetensors", *processes, "select=x > -1", "output=out")[0] == 0
+    reweighter = uqgof.load("saved.safetensors")
+    expected = [np.where(each["x"] > -1, scale * reweighter(each), np.nan) for each, scale in ((data, 1), (train, 3))]
+    assert np.allclose(pd.read_csv("out/weights.csv")["weight"], np.concatenate(expected), equal_nan=True)

@@ -147,7 +147,7 @@ class Compare(TwoSamples, Training, Selection, Task):
 
 
 @dataclass(eq=False, repr=False)
-class Reweight(Selection, Task):
+class Reweight(Training, Selection, Task):
     """Fit weights that make the training sample match the data, or apply saved ones.
 
     uqgof reweight train=sim.parquet data=obs.root 'columns=[pt,eta]' output=out
@@ -162,7 +162,6 @@ class Reweight(Selection, Task):
     data_select: Expression = setting("The cuts for `data`; by default `select`.")
     data_key: Name = setting("The tree, array or group in `data`; by default `key`.")
     data_weight: Name = setting("The column that holds the weights of the data.")
-    kinds: ByName = setting("The kinds of some columns, where they are in doubt, as in `kinds={id:category}`.")
     reweighter_file: File = setting("A reweighter saved by this task, to apply to `train` in place of a fit.")
 
 

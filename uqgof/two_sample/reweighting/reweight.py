@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 
 from uqgof.data.events import EventsLike
+from uqgof.data.inputs import unpacked
 from uqgof.data.kinds import Kinds
 from uqgof.data.sample import as_sample
 from uqgof.data.training import TrainingSample
@@ -38,6 +39,7 @@ def reweight(
     The result has the `weights` of these events, and gives those of other events when it is called.
 
     Args:
+        train: Events, or `Process` objects by name, whose scale factors then count among the `train_weight`.
         train_weight, data_weight: One for each row, and they may be negative. The new weights include `train_weight`,
             and have the same sum.
         kinds: As in `validate`.
@@ -49,6 +51,7 @@ def reweight(
     0.5
     """
     seed, device = whole_number("seed", seed, least=0), choose_device(device)
+    train, train_weight, *_ = unpacked(train, data, train_weight, None, None)
     given = as_sample(train, "the training sample", train_weight, "train_weight").with_kinds(kinds).to(device)
     if (dimension := given.values.shape[1]) > MOST_COLUMNS:
         raise InputError(f"reweight takes at most {MOST_COLUMNS} columns, not {dimension:,}; choose those that matter")
