@@ -21,6 +21,7 @@ RESULTS = (  # what the public functions return
     "two_sample.comparison:SampleComparison",
     "two_sample.reweighting.result:Reweighting",
     "two_sample.reweighting.reweighter:Reweighter",
+    "generators.ranking:GeneratorRanking",
     "studies.study:Study",
     "report.estimate:Estimate",
     "global_fit.tension:TensionReport",

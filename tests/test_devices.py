@@ -237,6 +237,15 @@ def test_the_sample_comparison(on_both):
     assert found.statistic == pytest.approx(expected.statistic, rel=1e-3)
 
 
+def test_the_ranking_of_generators(on_both):
+    entries = {"copy": TRAIN[:150]}
+    found, expected = on_both(
+        lambda device: uqgof.compare_generators(entries, TRAIN[:150], DATA[:150], min_pvalue=0.01, device=device).table
+    )
+    assert found.copied_share["copy"] == expected.copied_share["copy"] == 1
+    assert found.distance["copy"] == pytest.approx(expected.distance["copy"], rel=1e-3)
+
+
 def test_validate_with_weights_a_systematic_and_a_yield(on_both):
     def job(device):
         shift = Systematic(TRAIN[:, 1] + 1, TRAIN[:, 1] - 1)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from uqgof.engine.kernels import Kernels as Kernels
     from uqgof.engine.null_distribution import NullDistribution as NullDistribution
     from uqgof.errors import InputError as InputError
+    from uqgof.generators.compare import compare_generators as compare_generators
     from uqgof.global_fit import theories as theories
     from uqgof.global_fit.average import average as average
     from uqgof.global_fit.formats.lhapdf import write_lhapdf as write_lhapdf
@@ -57,6 +58,7 @@ _HOMES = {
     "Tilted": "models.tilted.model",
     "average": "global_fit.average",
     "closure": "studies.closure",
+    "compare_generators": "generators.compare",
     "compare_samples": "two_sample.compare",
     "gather": "cli.sweep",
     "goodness_of_fit": "engine.goodness_of_fit",

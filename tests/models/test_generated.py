@@ -122,7 +122,10 @@ def test_validate_gives_a_verdict_and_the_worth(has_train):
 def test_the_page_runs(tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs/generators.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1].replace("quick = {", 'quick = {"n_jobs": 1, '), {})
+    monkeypatch.setattr("uqgof.generators.page.write", lambda *_: None)
+    code = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)).replace("quick = {", 'quick = {"n_jobs": 1, ')
+    exec(code.replace("train, data)", "train, data, n_events=500, min_pvalue=0.01)"), names := {})
+    assert [*names["ranking"].table.index] == ["true", "fit", "copy"]
     assert uqgof.load("generated.safetensors").n_generated == 2000
 
 

@@ -50,7 +50,8 @@ def values_of(schema: type, config: Config) -> Config:
 def kind_of(key: str) -> Kind:
     """The kind of a dotted key in whichever task has it, since a file of the user's may serve several."""
     key = re.sub(r"^model(\.base)+\.", "model.", key)
-    key = re.sub(r"(?<=^systematics\.)[^.]+|(?<=^processes\.)[^.]+|(?<=^classes\.).+|(?<=^define\.).+", "*", key)
+    key = re.sub(r"^(systematics|processes)\.[^.]+", r"\1.*", key)
+    key = re.sub(r"^(classes|define|generators)\..+", r"\1.*", key)
     kind = Kind(0)
     for declared, annotation in _DECLARED:
         if declared == key:

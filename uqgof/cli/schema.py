@@ -38,6 +38,7 @@ INNER_KEYS: dict[str, Any] = {
     **dict.fromkeys(("model.bounds", "systematics.*", "systematics.*.scale", "systematics.*.shift"), ByName),
     **dict.fromkeys(("model.checkpoint", "hydra.run.dir", "hydra.sweep.dir"), Folder),
     "model.members": Files,
+    "generators.*": File,
 }
 
 TRAIN = "The training sample: an NPY, NPZ, CSV, Parquet, HDF5 or ROOT file, a folder, a pattern or a list."
@@ -164,6 +165,24 @@ class Reweight(Selection, Task):
     data_weight: Name = setting("The column that holds the weights of the data.")
     kinds: ByName = setting("The kinds of some columns, where they are in doubt, as in `kinds={id:category}`.")
     reweighter_file: File = setting("A reweighter saved by this task, to apply to `train` in place of a fit.")
+
+
+@dataclass(eq=False, repr=False)
+class Generators(Selection, Task):
+    """Rank generators by their distance from held-out data, and flag those that copy.
+
+    uqgof generators train=train.parquet data=test.parquet 'generators=[gan.parquet,flow.npy]' output=out
+    """
+
+    function = "generators:generators"
+    groups = ()
+    generators: Files | ByName = setting("A list of files of events or saved models; or `+generators.NAME=FILE`.")
+    train: Files = setting("The real events on which they were trained.")
+    data: Files = setting("Real events that none of them has seen.")
+    data_key: Name = setting("The tree, array or group in `data`; by default `key`.")
+    kinds: ByName = setting("The kinds of some columns, where they are in doubt, as in `kinds={id:category}`.")
+    n_events: int | None = setting("How many events a saved model draws; by default up to four times the data.")
+    min_pvalue: float = setting("How far a small p-value is followed. A smaller value takes longer.", 1e-4)
 
 
 @dataclass(eq=False, repr=False)
@@ -339,5 +358,19 @@ class Gather(Task):
 
 TASKS: dict[str, type[Task]] = {
     task.__name__.lower(): task
-    for task in (Validate, Compare, Reweight, Fit, Sample, Marginals, Closure, Power, Embed, Tension, Toys, Gather)
+    for task in (
+        Validate,
+        Compare,
+        Reweight,
+        Generators,
+        Fit,
+        Sample,
+        Marginals,
+        Closure,
+        Power,
+        Embed,
+        Tension,
+        Toys,
+        Gather,
+    )
 }

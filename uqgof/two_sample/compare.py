@@ -92,11 +92,12 @@ def compare(
     min_pvalue: float,
     n_draws: int = PERMUTATIONS,
     notes: Sequence[str] = (),
+    merges_copies: bool = True,
 ) -> SampleComparison:
     """Only the relabellings depend on the seed."""
     # Pool the events, and choose the features without a look at the labels
     given = train, data
-    train, data = (each.counted() for each in with_copies_merged(train, data))
+    train, data = (each.counted() for each in (with_copies_merged(train, data) if merges_copies else given))
     notes = [*notes, *notes_on_copies(given, (train, data))]
     pool = Pool(train, data)
     families = all_families(pool)

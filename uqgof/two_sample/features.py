@@ -136,7 +136,7 @@ def all_families(pool: Pool) -> list[Family]:
     if pool.dimension > 1:
         families += [_tails(pool, pool.isolation, 0.03, least=1), *joint_kernels(pool, pool.whitening)]
     if pool.dimension > 2:
-        families.append(_pair_kernels(pool, _pairs_by_correlation(pool.covariance)[:MOST_KERNEL_PAIRS]))
+        families.append(_pair_kernels(pool, pairs_by_correlation(pool.covariance)[:MOST_KERNEL_PAIRS]))
     return [each for each in families if len(each)]
 
 
@@ -166,7 +166,7 @@ def _rows(table: Tensor, indices: Tensor) -> Tensor:
     return table.index_select(0, indices.to(table.device))
 
 
-def _pairs_by_correlation(covariance: Tensor) -> Tensor:
+def pairs_by_correlation(covariance: Tensor) -> Tensor:
     """All pairs of columns, shape (P, 2), with the most correlated first."""
     first, second = pairs = torch.triu_indices(len(covariance), len(covariance), 1, device="cpu")
     variances = covariance.diagonal() + 1e-12
@@ -177,7 +177,7 @@ def _pairs_by_correlation(covariance: Tensor) -> Tensor:
 def _pairs_of_quantities(pool: Pool) -> Tensor:
     """The views of those of two different columns, with the most correlated first."""
     views, columns = torch.tensor([(view, each.column) for view, each in pool.quantities.items()], device="cpu").T
-    pairs = _pairs_by_correlation(pool.points[views, :PROBE_EVENTS].double().cov().reshape(len(views), -1))
+    pairs = pairs_by_correlation(pool.points[views, :PROBE_EVENTS].double().cov().reshape(len(views), -1))
     return views[pairs[columns[pairs[:, 0]] != columns[pairs[:, 1]]][: PRODUCTS_PER_COLUMN * len(views)]]
 
 

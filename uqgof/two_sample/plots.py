@@ -29,13 +29,19 @@ def column(comparison: SampleComparison, name: str) -> Figure:
 
 
 def draw_difference(cell: SubplotSpec, comparison: SampleComparison, labels: tuple[str, str]) -> Axes:
-    """The first row of the ranking: its column, or the projection of its pair. `labels` name the two samples."""
+    """The first row of the ranking: its column, that given the others, or its pair. `labels` name the two samples."""
     events, (shown, *others) = (
         Events.of(comparison),
         (Shown.of(comparison, n) for n in comparison.ranking["columns"][0]),
     )
     if others:
         events, _, shown, _ = _without_trend(events, shown, others[0])
+    elif "the other columns" in comparison.ranking.description[0]:
+        rest = np.stack([Shown.of(comparison, each).values for each in comparison.names if each != shown.name], 1)
+        is_train = ~events.is_data
+        rest = (rest - rest[is_train].mean(0)) / (rest[is_train].std(0) + 1e-300)
+        trend = rest @ np.linalg.lstsq(rest[is_train], shown.values[is_train])[0]
+        shown = Shown(f"{shown.name}, given the others", shown.values - trend, None)
     return _draw_histogram(cell, events, shown, _bins(events, shown), labels)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from uqgof.cli.config import Config, as_list, keys_of
 from uqgof.cli.schema import EmbeddingArguments
 from uqgof.cli.tasks.objects import saved_embedding
-from uqgof.cli.tasks.run import Run, columns_of, label_in, names_in
+from uqgof.cli.tasks.run import Run, columns_of, files_by_name, label_in, names_in
 from uqgof.data import jets
 from uqgof.data.files import check_writable, write_events
 from uqgof.data.formats.binary import write_npy
@@ -84,7 +84,7 @@ def _classes(run: Run, saved: Embedding | None) -> dict[str, pd.DataFrame]:
         table = run.read("train", columns, label=config["label"]).events
         return by_class(table.iloc[:, :-1], table.iloc[:, -1])
     if config["classes"] is not None:
-        files = _class_files(config["classes"])
+        files = files_by_name(config["classes"], "classes")
         return {name: run.read(name, columns, path=file).events for name, file in files.items()}
     if saved:
         return {}
@@ -98,20 +98,6 @@ def _built_in(name: str, columns: Any) -> pd.DataFrame:
     if unknown := [str(each) for each in as_list(columns) if each not in jets.FEATURES]:
         raise InputError(f"the built-in jets have no column {listed(unknown)}; they have {listed(jets.FEATURES)}")
     return jets.jets(name)[as_list(columns) or list(jets.FEATURES)]
-
-
-def _class_files(given: Any) -> dict[str, str]:
-    """By class. A list's files give their names."""
-    if isinstance(given, dict):
-        files = given
-    else:
-        paths = [str(file) for file in as_list(given)]
-        files = {Path(Path(path).name.removesuffix(".gz")).stem: path for path in paths}
-        if len(files) < len(paths):
-            raise InputError("the files of two classes have the same name; name them as in +classes.top=FILE")
-    if not files:
-        raise InputError("classes= names no file")
-    return files
 
 
 def _data(run: Run, columns: Any) -> tuple[pd.DataFrame | None, list[pd.Series]]:

@@ -161,6 +161,20 @@ def refuse_weights(role: str, names: Sequence[str | None]) -> None:
         raise InputError(f"the weight column {name!r} needs {role}=FILE")
 
 
+def files_by_name(given: Any, key: str) -> dict[str, str]:
+    """A list's files give their names."""
+    if isinstance(given, dict):
+        files = given
+    else:
+        paths = [str(file) for file in as_list(given)]
+        files = {Path(Path(path).name.removesuffix(".gz")).stem: path for path in paths}
+        if len(files) < len(paths):
+            raise InputError(f"the files of two {key} have the same name; name them as in +{key}.NAME=FILE")
+    if not files:
+        raise InputError(f"{key}= names no file")
+    return files
+
+
 def columns_of(fitted: Model | Embedding | Reweighter) -> Any:
     """The columns to read for it: their names, or else their positions, unless those were simply the first ones."""
     training = fitted.training_sample

@@ -26,10 +26,10 @@ def train_and_data(run: Run, columns: Any, allows_toy: bool) -> tuple[File, File
         return File(None, {})
 
     train = read_processes(run, columns) if config.get("processes") else read("train", _weight_columns(config))
-    data = read("data", [config["data_weight"]])
+    data = read("data", [config.get("data_weight")])
     if data.events is None:
         return train, data
-    if config["data_weight"] is None and (name := config["train_weight"]) is not None:
+    if config.get("data_weight") is None and (name := config.get("train_weight")) is not None:
         label = label_in(data.events, name)
         if label in data.events and label not in train.events and data.events[label].nunique() > 1:
             raise InputError(f"{config['data']} has the weights {name!r} too; add data_weight={name}, or give columns=")
@@ -81,7 +81,7 @@ def _systematics(config: Config) -> dict[str, Config]:
 
 def _weight_columns(config: Config) -> list[str]:
     """Those of the training file."""
-    return [*filter(None, [config["train_weight"]]), *_varied_weight_columns(config)]
+    return [*filter(None, [config.get("train_weight")]), *_varied_weight_columns(config)]
 
 
 def _varied_weight_columns(config: Config) -> list[str]:

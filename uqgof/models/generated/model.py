@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from uqgof.data.events import Columns, EventsLike
-from uqgof.data.sample import as_sample
+from uqgof.data.sample import Sample, as_sample
 from uqgof.data.systematic import Systematic
 from uqgof.data.training import TrainingSample
 from uqgof.engine.goodness_of_fit import goodness_of_fit
@@ -99,6 +99,10 @@ class GeneratedSample(NullModel):
         return self.training_sample.columns
 
     @property
+    def events(self) -> Sample:
+        return self.training_sample.labelled(self._empirical.values)
+
+    @property
     def device(self) -> torch.device:
         return self._empirical.values.device
 
@@ -121,7 +125,7 @@ class GeneratedSample(NullModel):
 
     def with_n_train(self, n_train: int) -> Self:
         """The same events under another claim."""
-        return type(self)(self.training_sample.labelled(self._empirical.values), n_train, device=self.device)
+        return type(self)(self.events, n_train, device=self.device)
 
     def worth(
         self,

@@ -44,8 +44,8 @@ def find_worth(test: Callable[[int], Result], n_train: int, n_generated: int, al
             break
     if size == math.inf:  # a generator worth less than this would have failed in all but a few cases
         resolution = _quantile(result, 1 - min(alpha, MISSED)) / _quantile(result, MISSED)
-        return Worth(_two_digits(result.n_test / (floor * (resolution - 1))), True)
-    return Worth(_two_digits(size) if size >= LEAST_EVENTS else 0, False)
+        return Worth(two_digits(result.n_test / (floor * (resolution - 1))), True)
+    return Worth(two_digits(size) if size >= LEAST_EVENTS else 0, False)
 
 
 def _quantile(result: Result, level: float) -> float:
@@ -54,5 +54,5 @@ def _quantile(result: Result, level: float) -> float:
     return float(max(roots.mean() + ndtri(level) * roots.std(ddof=1), roots.mean() / 10)) ** 3
 
 
-def _two_digits(size: float) -> int:
+def two_digits(size: float) -> int:
     return max(1, round(float(f"{size:.2g}")))

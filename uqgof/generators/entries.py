@@ -1,0 +1,49 @@
+"""From what a user hands in as a generator to its events, in the training sample's columns."""
+
+from os import PathLike, fspath
+from typing import Any
+
+from uqgof.data.files import read_events
+from uqgof.data.sample import Sample, as_sample
+from uqgof.data.training import TrainingSample
+from uqgof.engine.workers import first_line
+from uqgof.errors import InputError
+from uqgof.models.generated.model import GeneratedSample
+from uqgof.models.generated.worth import LEAST_EVENTS
+from uqgof.models.loading import load
+from uqgof.null_model import NullModel
+
+ROLE = "the generated events"
+MODEL_SUFFIX = ".safetensors"
+
+
+def events_of(entry: Any, train: Sample, training: TrainingSample, n_events: int, seed: int) -> Sample:
+    """A model gives `n_events`. An error stands for a file that the command could not read."""
+    if isinstance(entry, InputError):
+        raise entry
+    if isinstance(entry, str | PathLike):
+        is_model = fspath(entry).endswith(MODEL_SUFFIX)
+        entry = load(entry, train.values.device) if is_model else read_events(entry, training.columns)
+    if isinstance(entry, GeneratedSample):
+        entry = entry.events
+    elif not (isinstance(entry, Sample | list | tuple) or hasattr(entry, "__array__")):
+        entry = _drawn(entry, train, n_events, seed)
+    try:
+        generated = training.aligned(as_sample(entry, ROLE))
+    except InputError as error:
+        raise InputError(str(error).replace("but the data have", f"but {ROLE} have")) from None
+    if len(generated) < LEAST_EVENTS:
+        raise InputError(f"a generator needs at least {LEAST_EVENTS} events, not {len(generated)}")
+    return generated
+
+
+def _drawn(trained: Any, train: Sample, n_events: int, seed: int) -> Sample:
+    try:
+        if not isinstance(trained, NullModel):
+            raise InputError(f"a generator is a model, events or a file, not {type(trained).__name__}")
+        model = trained
+        return model.training_sample.labelled(model.sample(n_events, seed))
+    except InputError:
+        raise
+    except Exception as error:  # the user's own code, whose failure must not cost the other entries
+        raise InputError(f"drawing events failed with {first_line(error)}") from error
