@@ -94,3 +94,20 @@ def test_a_stated_kind_and_text_go_through_fit_sample_and_compare(run):
     assert set(pd.read_csv("drawn/events.csv").lepton) == {"e", "mu"}
     _, out, _ = run("compare", "train=mixed.csv", "data=drawn/events.csv", "kinds={id:category}", *FEW)
     assert "id: category of 0, 1, 2 and 3" in out
+
+
+def test_processes_that_the_cut_empties_or_whose_weights_cancel_are_kept(run):
+    table = pd.read_csv("a.csv").assign(w=1.0)
+    table.to_csv("main.csv", index=False)
+    table[:50].assign(x=-5 - table.x[:50].abs()).to_csv("gone.csv", index=False)
+    table[:3].assign(x=[0.1, 0.2, 0.3], w=[1, -1, -1]).to_csv("minor.csv", index=False)
+    words = [f"+processes.{name}.files={name}.csv" for name in ("gone", "main", "minor")]
+    given = ("+processes.gone.error=0.1", "train_weight=w", "data=b.csv", "select=x > -4", "output=out")
+    assert run("compare", *words, *given, *FEW, draws=True)[0] == 0
+    assert [each["yield"] for each in result("out")["processes"]][::2] == [0, -1]
+
+
+def test_categories_that_look_like_numbers_are_read_from_text(run):
+    eras = np.random.default_rng(0).choice(["2016APV", "2016", "2+"], 200)
+    pd.DataFrame({"era": eras, "x": np.linspace(0, 1, 200)}).to_csv("eras.csv", index=False)
+    assert len(uqgof.read_events("eras.csv", select="era == '2016'")) == (eras == "2016").sum()

@@ -27,6 +27,8 @@ COLUMNS = [
     (lambda rng: rng.choice([-1, 1], N), "flag of -1 and 1"),
     (lambda rng: rng.random(N) < 0.01, "flag of 0 and 1"),
     (lambda rng: rng.choice([-13, -11, 11, 13, 211], N), "category of -13, -11, 11 and 2 more"),
+    (lambda rng: rng.choice([-13, -11, 11, 13], N), "category of -13, -11, 11 and 13"),
+    (lambda rng: np.r_[[-999] * 6, 20 + rng.exponential(100, N)], "continuous, with a spike at -999"),
     (lambda rng: rng.choice(["mu", "e ", "e"], N), "category of e and mu"),
     (lambda rng: rng.normal(size=N).round(1).astype(np.float32), "rounded to 0.1"),
     (lambda rng: 1e6 + rng.normal(size=N).round(2), "rounded to 0.01"),
@@ -135,7 +137,7 @@ def test_text_that_is_no_category_is_refused(column, message):
 
 
 def test_text_in_one_sample_and_numbers_in_the_other_are_refused():
-    text, numbers = (as_sample(pd.DataFrame({"t": each})) for each in ([*"abab"], [0.5, 1, 2, 3]))
+    text, numbers = (as_sample(pd.DataFrame({"t": each})) for each in ([*"1212"], [1, 2, 1, 1]))
     for train, data in ((text, numbers), (numbers, text)):
         with pytest.raises(InputError, match="'t' holds text in only one"):
             TrainingSample.of(train).aligned(data)

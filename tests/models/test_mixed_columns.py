@@ -127,3 +127,9 @@ def test_a_spike_amid_rounded_values_keeps_its_share():
     assert float((fit.sample(200_000, seed=0) == 0).double().mean()) == pytest.approx((events == 0).mean(), abs=0.004)
     cells = np.arange(-70, 71) / 10
     assert fit.log_prob(cells).exp().cpu().numpy() @ np.where(cells == 0, 1, 0.1) == pytest.approx(1, abs=1e-3)
+
+
+def test_a_sum_over_a_column_with_a_spike_is_refused():
+    events = TRAIN[["pt1", "isolation"]].assign(total=TRAIN.pt1 + TRAIN.isolation)
+    with pytest.raises(uqgof.InputError, match="'pt1', 'isolation', 'total' are identical or linearly dependent"):
+        GaussianMixture(1).fit(events)

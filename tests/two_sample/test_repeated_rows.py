@@ -61,3 +61,15 @@ def test_values_on_an_uneven_lattice_are_not_taken_for_copies(form):
 
 def test_many_stuck_values_are_a_difference():
     assert counted(normal(1500, 0), np.r_[normal(1050, 1), normal(15, 2).repeat(30)]).pvalue == 1 / 400
+
+
+def test_ties_among_codes_and_spikes_are_no_copies():
+    """A real difference leaves many such rows in one sample alone."""
+    rng = np.random.default_rng(0)
+
+    def events(mean):
+        spiked = np.where(rng.random(3000) < 0.9, 0, rng.exponential(size=3000))
+        return np.c_[rng.poisson(mean, 3000), rng.poisson(mean / 3, 3000), rng.choice([11, 13, 22], 3000), spiked]
+
+    comparison = compare_samples(events(1), events(6), n_permutations=19, min_pvalue=0.5)
+    assert (comparison.notes, len(comparison.data)) == ([], 3000)

@@ -5,9 +5,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sample_test.cases import ntuple
 
 import uqgof
+from uqgof.two_sample.regions import Box
 
 pytestmark = pytest.mark.usefixtures("coarse")
 
@@ -83,3 +85,9 @@ def test_values_that_the_training_sample_never_shows_are_evidence():
 def test_a_stated_kind_that_only_the_data_contradict_is_a_difference():
     train, data = (pd.DataFrame({"n": each.n_jets}) for each in (TRAIN, DATA))
     assert compared(train, data.assign(n=data.n + 0.5 * chosen(0.1)), kinds={"n": "count"}).pvalue < 0.01
+
+
+def test_a_bound_in_single_precision_holds_the_same_value_in_double():
+    low, high = float(np.float32(5.3)), float(np.float32(5.7))
+    events = torch.tensor([[5.2], [5.3], [low], [high], [5.7], [5.8]], dtype=torch.float64)
+    assert Box((low,), (high,), 1.0).holds(events).tolist() == [False, True, True, True, True, False]

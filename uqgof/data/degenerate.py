@@ -25,6 +25,11 @@ def refuse_degenerate_columns(standard: Tensor, columns: Columns, model: str, am
         repeats = int(column.unique(return_counts=True)[1].max())
         if repeats >= max(LEAST_REPEATS, MAX_REPEATED_SHARE * len(probe)):
             raise _not_continuous(columns, index, repeats / len(probe), model)
+    refuse_dependent_columns(standard, columns, among)
+
+
+def refuse_dependent_columns(standard: Tensor, columns: Columns, among: list[int]) -> None:
+    probe = standard[:: max(1, len(standard) // PROBE_EVENTS), among]
     bulk = probe[(probe.abs() < 100).all(1)]  # one wild row would make all columns look alike
     if 1 < len(among) < len(bulk):
         # In whole spreads, any two far clusters would look like a line.

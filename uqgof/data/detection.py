@@ -19,6 +19,8 @@ EVENTS_PER_LEVEL, EVENTS_PER_CATEGORY = 2, 20  # on average: for few values, and
 MARKER_GAP = 10.0  # times the range of the middle 90% of the other events
 NEIGHBOURS = 5  # on either side, over whose median count a spike towers
 SPIKE_HEIGHT, SPIKE_MARGIN = 4, 6  # times that count, and events more
+UNTIED = 0.8  # distinct values for each event
+MOST_STATED_LEVELS = 200
 OFF_GRID = 0.02  # steps
 PERIODS = ((-math.pi, math.pi), (0.0, 2 * math.pi), (-180.0, 180.0), (0.0, 360.0))
 FEWEST_FOR_A_PERIOD, EVENTS_FROM_AN_END = 200, 20
@@ -100,7 +102,7 @@ def _kind_of(tally: Tally, stated: Kind) -> Kind:
     if not _has_levels(rest, stated) and not (spikes and len(rest.values) <= 2):
         return replace(kind, name=kind.name or on_grid or "continuous")
 
-    if len(rest.values) > (most := 2 if name == "flag" else MOST_CATEGORIES) and not stated.labels:
+    if len(rest.values) > (most := 2 if name == "flag" else MOST_STATED_LEVELS) and not stated.labels:
         raise InputError(f"has {len(rest.values):,} values, and a {name} at most {most}")
     name = name or ("flag" if len(rest.values) <= 2 else on_grid or "category")
     lone = int((rest.counts == 1).sum())
@@ -128,7 +130,8 @@ def _markers(tally: Tally) -> tuple[float, ...]:
             continue
         gaps = [values[place] - values[place - 1] for place in (n_low, end) if 0 < place < len(values)]
         rest = Tally(values[n_low:end], counts[n_low:end])
-        if min(gaps) > max(MARKER_GAP * rest.bulk_range, np.ptp(rest.values)):
+        ties_are_rare = len(rest.values) > UNTIED * rest.counts.sum()  # so that these are no chance
+        if min(gaps) > (rest.bulk_range if ties_are_rare else max(MARKER_GAP * rest.bulk_range, np.ptp(rest.values))):
             return (*values[:n_low].tolist(), *values[end:].tolist())
     return ()
 
@@ -147,12 +150,12 @@ def _towers(tally: Tally) -> tuple[float, ...]:
 def _grid(tally: Tally, step: float) -> tuple[float, float]:
     """The step and origin of an even grid that holds all values, or else zeros. A step that is not given must show."""
     values, gaps = tally.values, np.diff(tally.values)
-    if not step and (len(values) < 3 or len(values) > 0.8 * tally.counts.sum()):
+    if not step and (len(values) < 3 or len(values) > UNTIED * tally.counts.sum()):
         return 0.0, 0.0
     if not step:
         typical = np.quantile(gaps, 0.5, method="lower")
-        is_sparse = np.mean(gaps < 1.1 * typical) <= 0.5 and np.ptp(values) > 3 * typical * len(values)
-        if is_sparse or gaps.min() < 0.9 * typical:
+        has_tails = len(values) > FEW_LEVELS and np.mean(gaps < 1.1 * typical) > 0.5
+        if (np.ptp(values) > 3 * typical * len(values) and not has_tails) or gaps.min() < 0.9 * typical:
             return 0.0, 0.0
         step = float(gaps[gaps < 1.1 * typical].mean())
     # The fewest digits that fit are those that were meant, whatever the precision of the file

@@ -31,6 +31,7 @@ def read_events(
     weight: Label | None = None,
     key: str | int | None = None,
     drop_invalid: bool = False,
+    allow_empty: bool = False,
     label: Label | None = None,
     encoding: str = "utf-8",
 ) -> pd.DataFrame:
@@ -47,6 +48,7 @@ def read_events(
         weight: The column of weights. It is read too, and the cut flow gives its sums.
         key: The tree, array, dataset or group to read from a file that holds several.
         drop_invalid: Drop rows with NaN, infinity or an empty cell, and count them in ``attrs["dropped_rows"]``.
+        allow_empty: Give a frame without rows if no event passes the cuts, as for a minor process, and no error.
         label: A column that names each event's class. It comes last in the frame, as text.
         encoding: The encoding of a text file, such as "utf-16" or "cp1252" (Windows-1252).
 
@@ -77,7 +79,7 @@ def read_events(
     if len(files) > 1:
         _refuse_copies(everything, dict(zip(files, parts, strict=True)), open_file, request)
     with blaming(everything, UNREADABLE):
-        return _joined(files, parts, request)
+        return _joined(files, parts, request, allow_empty)
 
 
 def _refuse_mismatch(everything: str, files: list[EventFile], open_file: Opener, request: Request) -> None:
@@ -166,11 +168,11 @@ def _refuse_invalid(part: Selected, label: Label | None, may_drop: bool) -> None
     raise InputError(f"column {column!r} is NaN, infinite or empty in row {row + 1}{line}; {advice}")
 
 
-def _joined(files: list[EventFile], parts: list[Selected], request: Request) -> pd.DataFrame:
+def _joined(files: list[EventFile], parts: list[Selected], request: Request, allow_empty: bool) -> pd.DataFrame:
     frame = pd.concat(_alike([each.events for each in parts]), ignore_index=True) if parts[1:] else parts[0].events
     kept, flow = np.concatenate([each.passed for each in parts]), np.sum([each.flow for each in parts], axis=0)
     steps = [*zip(["all", *(" ".join(each.split()) for each in request.cuts())], flow, strict=True)]
-    if frame.empty:
+    if frame.empty and not (allow_empty and len(kept)):
         left = ", ".join(f"{cut}: {counts[0]:,.0f}" for cut, counts in steps)
         raise InputError(f"no event passes `select` ({left})" if len(kept) else "it holds no events")
     if not (valid := _is_valid(frame).all(axis=0)).any():

@@ -78,9 +78,8 @@ class Kind:
         """Each value's place among the spikes; their number for any other value."""
         places = torch.full_like(values, len(self.spikes), dtype=torch.long)
         for place, spike in enumerate(self.spikes):
-            with np.errstate(over="ignore"):
-                single = np.float32(spike)  # another file may hold it in the other precision
-            places.masked_fill_((values == spike) | (values == float(single)) | (values == float(str(single))), place)
+            for twin in in_both_precisions(spike):
+                places.masked_fill_(values == twin, place)
         return places
 
     def beside_spikes(self, values: Tensor) -> Tensor:
@@ -122,6 +121,14 @@ class Kind:
             what = f"rounded to {self.step:g}" if self.name == "rounded" else self.name
         spikes = "spikes" if len(self.spikes) > 1 else "a spike"
         return f"{what}, with {spikes} at {self.listed(self.spikes)}" if self.spikes else what
+
+
+def in_both_precisions(value: float) -> set[float]:
+    """As files of single and of double precision would hold it: 5.3 and 5.30000019."""
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    decimal = float(str(single))
+    return {float(single), decimal} if value in (float(single), decimal) else {value}
 
 
 def _numbers(key: str, given: Any) -> tuple[float, ...]:

@@ -55,10 +55,10 @@ class Process:
         if isinstance(weight, str):
             label = events.columns[position(weight, [*map(str, events.columns)])]
             events, weight = events.drop(columns=label), events[label]
-        if events.empty:
-            raise InputError(f"{role} has no events")
         weight = np.ones(len(events)) if weight is None else by_row(weight, self.events, f"the weight of {role}")
-        return events, self.scale * as_weights(weight, len(events), f"the weight of {role}").cpu().numpy()
+        return events, self.scale * as_weights(
+            weight, len(events), f"the weight of {role}", is_a_part=True
+        ).cpu().numpy()
 
     def _cut_flow(self) -> CutFlow:
         """With the yields, where the weights before the cuts are known."""
@@ -89,7 +89,9 @@ class ProcessMix:
         frames, weights = zip(*(each._unpacked(name) for name, each in processes.items()), strict=True)
         matched = {name: _matched(name, each, frames[0]) for name, each in zip(processes, frames, strict=True)}
         _refuse_shared_events(processes, matched)
-        events = pd.concat(matched.values(), ignore_index=True)
+        if not (filled := [each for each in matched.values() if len(each)]):
+            raise InputError("none of the processes has any events")
+        events = pd.concat(filled, ignore_index=True)
         events.attrs = {"encoder": frames[0].attrs.get("encoder")}
         return cls(processes, events, np.concatenate(weights), np.arange(len(frames)).repeat([*map(len, frames)]))
 
@@ -97,7 +99,7 @@ class ProcessMix:
         """The user's, with the scale factors applied, and then the normalisations, which are log-normal."""
         found = {name: self._scaled(each) if isinstance(each, Systematic) else each for name, each in given.items()}
         for place, (name, process) in enumerate(self.processes.items()):
-            if process.error:
+            if process.error and (self.places == place).any():
                 if (own := f"{name} normalisation") in found:
                     raise InputError(f"the systematic {own!r} comes from that process's error; rename yours")
                 factors = np.where(self.places == place, 1 + process.error, 1)
@@ -111,12 +113,19 @@ class ProcessMix:
             events, weight = getattr(systematic, side), getattr(systematic, role)
             if varied := self.of(events):
                 changes |= {side: varied.events, role: varied.weights}
+            elif events is not None and any(each.scale != 1 for each in self.processes.values()):
+                raise InputError(
+                    f"a varied sample as {side}= would lack the processes' scale factors; "
+                    "vary their weights, or in Python give it as processes too"
+                )
             elif events is None and weight is not None:
                 changes[role] = scales * as_weights(by_row(weight, self.events, role), len(scales), role).cpu().numpy()
         return replace(systematic, **changes)
 
     def describe(self) -> list[dict[str, Any]]:
-        sizes, yields, variances = (np.bincount(self.places, self.weights**power) for power in (0, 1, 2))
+        sizes, yields, variances = (
+            np.bincount(self.places, self.weights**power, len(self.processes)) for power in (0, 1, 2)
+        )
         return [
             {
                 "name": name,
@@ -152,7 +161,7 @@ def _matched(name: str, events: pd.DataFrame, first: pd.DataFrame) -> pd.DataFra
 
 def _refuse_shared_events(processes: dict[str, Process], frames: dict[str, pd.DataFrame]) -> None:
     """One file may feed two processes, if their cuts share no row."""
-    names, rows = [*processes], {}
+    rows = {}
     for name, process in processes.items():
         if origin := Origin.of(process.events):
             masks = np.split(origin.kept, np.cumsum(origin.sizes)[:-1])
@@ -162,5 +171,6 @@ def _refuse_shared_events(processes: dict[str, Process], frames: dict[str, pd.Da
     for a, b in combinations(rows, 2):
         if shared := [file for file in rows[a].keys() & rows[b].keys() if (rows[a][file] & rows[b][file]).any()]:
             raise InputError(f"the processes {a!r} and {b!r} both take events from {min(shared)[0]}; give it once")
-    for i, j in find_copies([*frames.values()]):
+    names = [name for name in processes if len(frames[name])]
+    for i, j in find_copies([frames[name] for name in names]):
         raise InputError(f"the processes {names[i]!r} and {names[j]!r} hold the same events, or one a part of them")

@@ -129,8 +129,9 @@ class TrainingSample:
         stated, special = dict(self.stated), dict(self.special)
         for index in {*self.stated, *map(order.index, sample.stated)}:
             known, own = stated.get(index, Kind()).labels, sample.stated.get(order[index], Kind()).labels
-            codes = values[:, index]  # as which a model's sample has its text
-            if (own and not known) or (known and not own and (codes != codes.round().clamp(0, 2 * MOST_TEXTS)).any()):
+            codes = values[:, index]  # a bare array, such as a model's sample, has its text so
+            are_codes = not sample.columns and codes.equal(codes.round().clamp(0, 2 * MOST_TEXTS))
+            if (own and not known) or (known and not own and not are_codes):
                 label = column_label(self.columns, index)
                 raise InputError(f"column {label} holds text in only one of {sample.role} and the training sample")
             if own and own != known:

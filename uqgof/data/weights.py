@@ -37,13 +37,14 @@ class WeightVariance:
         return torch.from_numpy(logs).exp().to(events.device)
 
 
-def as_weights(weights: EventsLike, n: int, role: str) -> Tensor:
+def as_weights(weights: EventsLike, n: int, role: str, is_a_part: bool = False) -> Tensor:
+    """Only those of a whole sample need a positive sum."""
     values = as_numbers(weights, role)
     if values.shape != (n,):
         raise InputError(f"{role} must hold one value for each of the {n:,} events, not {tuple(values.shape)}")
     if len(invalid := (~values.isfinite()).nonzero()):
         raise InputError(f"{role} must be finite, but is {values[int(invalid[0])]} at index {int(invalid[0])}")
-    if not values.sum() > 0:
+    if not (is_a_part or values.sum() > 0):
         raise InputError(f"{role} must have a positive sum, not {float(values.sum()):g}")
     return values
 

@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
+from uqgof.data.detection import kinds_of
 from uqgof.data.sample import Sample
 
 Array = NDArray[np.float64]
@@ -56,7 +57,7 @@ def _merged(sample: Sample, rows: NDArray[np.intp], pooled: NDArray[np.intp]) ->
     if (factor := _common_factor(rows)) > 1:
         owners, groups = np.empty_like(rows), np.lexsort((weights, rows)).reshape(-1, factor)
         owners[groups] = groups[:, :1]
-    elif _keeps_to_itself(counts, pooled[distinct], pooled) and not _is_discrete(sample.values.cpu().numpy()[first]):
+    elif _keeps_to_itself(counts, pooled[distinct], pooled, _can_only_be_copied(sample, first)):
         owners = np.where(
             _is_stuck(counts, np.bincount(place, weights).astype(float))[place], np.arange(len(rows)), first[place]
         )
@@ -71,19 +72,28 @@ def _common_factor(rows: NDArray[np.intp]) -> int:
     return int(np.gcd.reduce(counts)) if len(counts) >= 2 * LEAST_COPIED_ROWS else 1
 
 
-def _keeps_to_itself(counts: NDArray[np.intp], in_both: NDArray[np.intp], pooled: NDArray[np.intp]) -> bool:
+def _keeps_to_itself(
+    counts: NDArray[np.intp], in_both: NDArray[np.intp], pooled: NDArray[np.intp], is_telling: NDArray[np.bool_]
+) -> bool:
     """Honest ties are as common between the samples as within each, whereas copies lie within one."""
     chances = (counts.sum() / pooled.sum()) ** pooled[pooled > 1]  # that all of a row's ties fall into this sample
-    excess, noise = ((counts > 1) & (counts == in_both)).sum() - chances.sum(), np.sqrt(chances @ (1 - chances))
+    excess = ((counts > 1) & (counts == in_both) & is_telling).sum() - chances.sum()
+    noise = np.sqrt(chances @ (1 - chances))
     return bool(excess >= max(LEAST_COPIED_ROWS, LEAST_COPIED_SHARE * len(counts), CLEAR_EXCESS * noise))
 
 
-def _is_discrete(rows: Array) -> bool:
-    """Whether distinct rows crowd a lattice, as counts and rounded values do. Its neighbouring gaps are alike."""
-    values = [np.unique(column) for column in rows.T]
-    unevenness = (np.median(np.abs(np.diff(np.log(np.diff(each))))) for each in values if len(each) > 2)
-    is_crowded = np.log([*map(len, values)]).sum() < np.log(SPARSE_LATTICE * len(rows))
-    return bool(is_crowded) and all(each < UNEVEN for each in unevenness)
+def _can_only_be_copied(sample: Sample, first: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Which distinct rows would not repeat by nature, as those do that lie on spikes, levels and a crowded lattice."""
+    rows = sample.values.cpu()[first]
+    is_telling, log_sites = np.zeros(len(rows), bool), 0.0
+    for column, kind in zip(rows.T, kinds_of(sample.values, {}), strict=True):
+        is_regular = kind.beside_spikes(column).numpy()
+        values = np.unique(column.numpy()[is_regular])
+        if kind.levels or len(values) < 3 or np.median(np.abs(np.diff(np.log(np.diff(values))))) < UNEVEN:
+            log_sites += np.log(max(len(values), 1))
+        else:
+            is_telling |= is_regular
+    return is_telling | (log_sites >= np.log(SPARSE_LATTICE * len(rows)))
 
 
 def _is_stuck(counts: NDArray[np.intp], weights: Array) -> NDArray[np.bool_]:

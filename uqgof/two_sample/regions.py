@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from uqgof.data.kinds import in_both_precisions
 from uqgof.data.sample import Sample
 from uqgof.engine.nuisances import Nuisances
 from uqgof.numerics.devices import full_precision
@@ -27,7 +28,8 @@ class Box(NamedTuple):
     significance: float  # of the kernel that it is drawn around; negative for a deficit
 
     def holds(self, events: Tensor) -> Tensor:
-        low, high = events.new_tensor(self.low), events.new_tensor(self.high)
+        low = events.new_tensor([min(in_both_precisions(each)) for each in self.low])
+        high = events.new_tensor([max(in_both_precisions(each)) for each in self.high])
         return (((events >= low).int() + (events <= high) + (low > high)) >= 2).all(1)
 
     def echoes(self, other: "Box") -> bool:

@@ -71,6 +71,7 @@ class Reader:
             options = {"drop_invalid": config.get("drop_invalid", False), "encoding": config["encoding"]}
             weight = weight or (config.get(f"{role}_weight") if config.get(f"{role}_weight") in names else None)
             options |= {"select": select, "define": config.get("define"), "weight": weight if select else None}
+            options["allow_empty"] = role in (config.get("processes") or ())
             table = read_events(path, columns, key=key, label=label, **options)
         if "cut_flow" in table.attrs:
             self.cut_flows[role] = table.attrs["cut_flow"]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from uqgof.data.bounds import edges_of
-from uqgof.data.degenerate import local_spreads, refuse_collapse, refuse_degenerate_columns
+from uqgof.data.degenerate import local_spreads, refuse_collapse, refuse_degenerate_columns, refuse_dependent_columns
 from uqgof.errors import InputError
 from uqgof.models.mixture.ascent import Ascent, climb_together
 from uqgof.models.mixture.components import Components
@@ -33,8 +33,7 @@ class Fitting:
         self._n_events = 1 / (self._weights @ self._weights)
         self._rounding, self._layout = Rounding(self._training), model.layout
         smeared = self._rounding.smeared(events)
-        standard = self._training.standardize(smeared)
-        refuse_degenerate_columns(standard, model.columns, "a Gaussian mixture", self._layout.free)
+        self._refuse_degenerate(smeared)
         self._refuse_too_few(smeared)
         if model.warp_table is None:
             model.warp_table = self._warp_table(smeared)
@@ -42,6 +41,15 @@ class Fitting:
         self._seen = self._layout.see(smeared)
         self._features = self._layout.features(self._seen)
         self._floor = (model.covariance_floor or 0.0) / self._layout.spread**2
+
+    def _refuse_degenerate(self, events: Tensor) -> None:
+        """In all events; and for each column with spikes, in those that have none there."""
+        standard, layout = self._training.standardize(events), self._layout
+        refuse_degenerate_columns(standard, self._model.columns, "a Gaussian mixture", layout.free)
+        is_regular = {index: layout.kinds[index].beside_spikes(events[:, index]) for index in layout.spiked}
+        for rows in is_regular.values():
+            among = sorted(layout.free + [index for index, each in is_regular.items() if each[rows].all()])
+            refuse_dependent_columns(standard[rows], self._model.columns, among)
 
     def _warp_table(self, smeared: Tensor) -> Tensor | None:
         model, training = self._model, self._training

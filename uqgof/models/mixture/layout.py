@@ -31,7 +31,7 @@ class Layout:
         self.training, self.warp, self.kinds = training, Warp(warp_table), training.kinds
         self.discrete = [index for index, kind in enumerate(self.kinds) if kind.levels]
         self.free = [index for index, kind in enumerate(self.kinds) if not kind.atoms]
-        spiked = [index for index, kind in enumerate(self.kinds) if kind.spikes and not kind.levels]
+        self.spiked = spiked = [index for index, kind in enumerate(self.kinds) if kind.spikes and not kind.levels]
         self._leaders = {index: index if (other := self.kinds[index].follows) is None else other for index in spiked}
         self._tabled = self.discrete + sorted(set(self._leaders.values()))
         self.order = self.discrete + self.free + spiked  # that of the rows of a component's frame

@@ -29,6 +29,7 @@ from uqgof.data.formats.text.header import (
 )
 from uqgof.errors import InputError
 
+_MOST_LABELS, _CELLS_PER_LABEL = 50, 4
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")  # 1,234: a thousand, or just over one?
 
 
@@ -112,5 +113,12 @@ def _columns(names: list[str], sample: list[list[str]]) -> Iterator[Column]:
             NUMBER.fullmatch(cell) or (NUMBER.match(cell.lstrip("(")) and not any(map(str.isalpha, cell)))
             for cell in cells
         ) or all(is_missing(cell) or cell.lower() in TRUTH for cell in cells)
+        numeric = numeric and not _are_labels(cells)
         is_whole = all(map(WHOLE.fullmatch, cells))
         yield Column(unmarked(name) or f"Unnamed: {position}", numeric, position, is_whole, text=not numeric)
+
+
+def _are_labels(cells: tuple[str, ...]) -> bool:
+    """A few values, of which a good share is no number, as in 2016APV beside 2017, or 2+ beside 1."""
+    odd = sum(any(map(str.isalnum, cell)) and not (is_value(cell) or cell.lower() in TRUTH) for cell in cells)
+    return len(set(cells)) <= min(_MOST_LABELS, len(cells) / _CELLS_PER_LABEL) and odd > max(1, len(cells) / 20)
