@@ -146,3 +146,11 @@ def test_repeated_real_events_count_once_but_a_generator_s_repeats_are_a_fault()
 def test_what_leaves_nothing_to_rank_is_refused(entries, data, message):
     with pytest.raises(uqgof.InputError, match=message):
         uqgof.compare_generators(entries, TRAIN, data, **QUICK)
+
+
+def test_a_file_without_names_is_matched_by_position_and_a_rejected_winner_is_called_so(tmp_path):
+    rng = np.random.default_rng(0)
+    train, data, soft = (each.assign(pt=rng.poisson(2, len(each))) for each in (TRAIN, DATA, draw(2)))
+    np.save(tmp_path / "soft.npy", soft.assign(pt=soft.pt + rng.normal(0, 0.05, len(soft))))
+    ranking = uqgof.compare_generators({"soft": tmp_path / "soft.npy"}, train, data, **QUICK)
+    assert "The sample test rejects it, in pt" in " ".join(str(ranking).split())

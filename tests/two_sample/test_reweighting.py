@@ -200,3 +200,13 @@ def test_a_gpu_gives_the_same_weights(shifted):
 def test_bad_input_is_refused(train, data, message):
     with pytest.raises(uqgof.InputError, match=message):
         uqgof.reweight(train, data)
+
+
+def test_data_are_taken_on_the_grid_of_a_rounded_simulation():
+    train, data = np.random.default_rng(0).normal([[0], [0.3]], size=(2, 4000))
+    weights = np.ones(4000)
+    result = uqgof.reweight(train.round(1), data, train_weight=weights)
+    assert result.warnings == []
+    assert np.std(np.log(result.weights) - 0.3 * train.round(1)) < 0.08
+    weights[:] = result.weights
+    assert (result.train.weights_or_ones == 1).all()  # its closure test must not follow the user's array

@@ -74,7 +74,7 @@ class Sample:
         return replace(self, values=self.values[chosen], weights=None if self.weights is None else self.weights[chosen])
 
     def to(self, device: torch.device | str, copy: bool = False) -> Self:
-        weights = None if self.weights is None else self.weights.to(device)
+        weights = None if self.weights is None else self.weights.to(device, copy=copy)
         return replace(self, values=self.values.to(device, copy=copy), weights=weights)
 
     def counted(self) -> Self:

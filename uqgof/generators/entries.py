@@ -1,7 +1,12 @@
 """From what a user hands in as a generator to its events, in the training sample's columns."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from os import PathLike, fspath
 from typing import Any
+
+import pandas as pd
 
 from uqgof.data.files import read_events
 from uqgof.data.sample import Sample, as_sample
@@ -23,7 +28,11 @@ def events_of(entry: Any, train: Sample, training: TrainingSample, n_events: int
         raise entry
     if isinstance(entry, str | PathLike):
         is_model = fspath(entry).endswith(MODEL_SUFFIX)
-        entry = load(entry, train.values.device) if is_model else read_events(entry, training.columns)
+        entry = (
+            load(entry, train.values.device)
+            if is_model
+            else by_name_or_place(partial(read_events, entry), training.columns)
+        )
     if isinstance(entry, GeneratedSample):
         entry = entry.events
     elif not (isinstance(entry, Sample | list | tuple) or hasattr(entry, "__array__")):
@@ -35,6 +44,17 @@ def events_of(entry: Any, train: Sample, training: TrainingSample, n_events: int
     if len(generated) < LEAST_EVENTS:
         raise InputError(f"a generator needs at least {LEAST_EVENTS} events, not {len(generated)}")
     return generated
+
+
+def by_name_or_place(read: Callable[[Any], pd.DataFrame], names: Any) -> pd.DataFrame:
+    """These columns of a file; or all of them, if it has no names."""
+    try:
+        return read(names)
+    except InputError:
+        with suppress(InputError):
+            if (events := read(None)).columns.inferred_type == "integer":
+                return events
+        raise
 
 
 def _drawn(trained: Any, train: Sample, n_events: int, seed: int) -> Sample:

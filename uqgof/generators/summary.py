@@ -19,7 +19,8 @@ def result(table: pd.DataFrame) -> str:
         return "No generator is ranked, since each copies its training events or cannot be used."
     name, first = ranked.index[0], ranked.iloc[0]
     ties = f", but cannot be told apart from {listed(first.tied_with)}" if first.tied_with else ""
-    return f"{name} is closest to the data{ties}. It is worth {_worth(first)} real events."
+    rejected = f" The sample test rejects it, in {listed(first.worst_columns)}." if first.worst_columns else ""
+    return f"{name} is closest to the data{ties}. It is worth {_worth(first)} real events.{rejected}"
 
 
 def overview(table: pd.DataFrame) -> pd.DataFrame:

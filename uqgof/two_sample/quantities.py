@@ -56,8 +56,8 @@ class Quantity(NamedTuple):
             return f"the share of {value}" + (subject and f" in {subject}")
         return ("the mean" if self.role == "value" else f"the mean {self.role}") + (subject and f" of {subject}")
 
-    @property
-    def aside(self) -> str:
-        """What a sentence must add, if it is not the value."""
-        what = f"whether it is {self.kind.text(self.atom)}" if self.role == "share" else f"its {self.role}"
-        return "" if self.role == "value" else f" ({what})"
+    def in_words(self, name: str) -> str:
+        """As in "cos phi", for a column of that name."""
+        if self.role == "share":
+            return f"[{name} = {self.kind.text(self.atom)}]"
+        return name if self.role == "value" else f"{self.role[:3]} {name}"

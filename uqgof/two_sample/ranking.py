@@ -124,9 +124,11 @@ def _effect(pool: Pool, family: Family, place: int, z: float, names: Sequence[st
     if family.kind == "shift":
         what = quantity.mean_in_words(name) + given
     elif family.kind == "width":
-        what = "the standard deviation" + (name and f" of {name}") + quantity.aside + given
+        is_named = residual or quantity.role != "value"
+        what = "the standard deviation" + f" of {quantity.in_words(names[quantity.column])}{given}" * bool(is_named)
     else:
-        what = "the correlation" + "".join(each.aside for each in quantities)
+        sides = " with ".join(each.in_words(names[each.column]) for each in quantities)
+        what = "the correlation" + f" of {sides}" * any(each.role != "value" for each in quantities)
     return family.kind, size, f"{what} is {'higher' if size > 0 else 'lower'} by {abs(size):.2g}"
 
 

@@ -10,7 +10,7 @@ from uqgof.cli.tasks.run import Run, files_by_name, names_in
 from uqgof.cli.tasks.samples import train_and_data
 from uqgof.errors import InputError
 from uqgof.generators.compare import compare_generators
-from uqgof.generators.entries import MODEL_SUFFIX
+from uqgof.generators.entries import MODEL_SUFFIX, by_name_or_place
 from uqgof.generators.ranking import RANKING_FILES
 from uqgof.report import terminal
 from uqgof.report.folder import PAGE_FILE
@@ -42,8 +42,10 @@ def _entry(run: Run, name: str, file: str | None, train: pd.DataFrame) -> Any:
     """A file that cannot be read gets a row that says why."""
     if file is None:
         return InputError("it has no file")
+    if file.endswith(MODEL_SUFFIX):
+        return file
     try:
-        return file if file.endswith(MODEL_SUFFIX) else run.read(f"generator {name}", names_in(train), path=file).events
+        return by_name_or_place(lambda names: run.read(f"generator {name}", names, path=file).events, names_in(train))
     except InputError as error:
         return error
 

@@ -7,7 +7,7 @@ import torch
 from uqgof.data.events import EventsLike
 from uqgof.data.inputs import unpacked
 from uqgof.data.kinds import Kinds
-from uqgof.data.sample import as_sample
+from uqgof.data.sample import Sample, as_sample
 from uqgof.data.training import TrainingSample
 from uqgof.errors import InputError, whole_number
 from uqgof.numerics.devices import choose_device
@@ -57,7 +57,7 @@ def reweight(
         raise InputError(f"reweight takes at most {MOST_COLUMNS} columns, not {dimension:,}; choose those that matter")
     training = TrainingSample.of(replace(given.counted(), weights=None))
     target = training.aligned(as_sample(data, "the data", data_weight, "data_weight")).counted().to(device)
-    counted = training.aligned(given.counted()), target
+    counted = training.aligned(given.counted()), _on_the_grids(target)
     train, data = (each.counted() for each in with_copies_merged(*counted))
     for each in (train, data):
         if (size := effective_size(each) if len(each) else 0) < FEWEST_EFFECTIVE_EVENTS:
@@ -84,3 +84,11 @@ def reweight(
         data=data.to(device, copy=True),
         seed=seed,
     )
+
+
+def _on_the_grids(data: Sample) -> Sample:
+    """Rounded as the simulation is, since no weights can make events between its values."""
+    values = data.values.clone()
+    for column, kind in zip(values.T, data.kinds, strict=True):
+        column.copy_(kind.on_grid(column).where(kind.beside_spikes(column), column))
+    return replace(data, values=values)

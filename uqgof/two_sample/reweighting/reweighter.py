@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -69,6 +70,8 @@ class Reweighter:
         return marked(sample.weights_or_ones.cpu() * self.scale(log_ratios.cpu()), self.grid_steps).numpy()
 
     def _own_columns(self, events: EventsLike) -> EventsLike:
+        if getattr(getattr(events, "dtype", None), "names", None):
+            events = pd.DataFrame(events)
         if not (columns := self.training_sample.columns) or not hasattr(events, "columns"):
             return events
         places = [find_column(name, [str(each).strip() for each in events.columns]) for name in columns]
