@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from uqgof.models.loading import load as load
     from uqgof.models.mixture.model import GaussianMixture as GaussianMixture
     from uqgof.models.tilted.model import Tilted as Tilted
+    from uqgof.models.wrapped.model import wrap as wrap
     from uqgof.studies.closure import closure as closure
     from uqgof.studies.closure import power as power
     from uqgof.studies.marginal_plots import plot_marginals as plot_marginals
@@ -72,6 +73,7 @@ _HOMES = {
     "reweight": "two_sample.reweighting.reweight",
     "tension": "global_fit.tension",
     "validate": "validation.validate",
+    "wrap": "models.wrapped.model",
     "write_lhapdf": "global_fit.formats.lhapdf",
 }
 __all__ = sorted([*_HOMES, "datasets", "testing", "theories"])

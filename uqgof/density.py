@@ -72,6 +72,11 @@ class DensityModel(Estimator):
         """Whether it only stands in for an unknown shape, so that bands and tests must allow for what it misses."""
         return False
 
+    @property
+    def can_refit(self) -> bool:
+        """Whether refits are worth their time."""
+        return self.default_calibration == "bootstrap"
+
     def check_savable(self) -> None:
         """Raise `InputError` if you know why no file could hold the model."""
 

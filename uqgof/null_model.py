@@ -132,6 +132,11 @@ class NullModel(ABC):
         """How many seeds to give to `cold_refits`."""
         return 1
 
+    assumed_excess: float = 1.0  # the fit's error beyond first order, where no refits measure it. 1 is the ceiling.
+
+    def check_calibration(self, calibration: str) -> None:  # noqa: B027
+        """Raise `InputError` for one that the model cannot serve."""
+
     # Not for the engine: what a report says and saves
 
     @property

@@ -52,8 +52,12 @@ class Experiment:
 
 
 def can_refit(model: NullModel) -> bool:
-    """Whether refits are worth their time. If not, the computed calibration allows the model the ceiling."""
-    return isinstance(model, DensityModel) and model.default_calibration == "bootstrap"
+    """Whether refits are worth their time. If not, the computed calibration allows the model its `assumed_excess`."""
+    return isinstance(model, DensityModel) and model.can_refit
+
+
+def gets_the_ceiling(model: NullModel) -> bool:
+    return not can_refit(model) and model.assumed_excess == 1
 
 
 def capacity_for(n_test: int) -> int:

@@ -64,7 +64,10 @@ class GoodnessOfFit(ModelTest):
     ) -> None:
         options = Options.among(locals())
         if not isinstance(model, NullModel):
-            raise InputError(f"the model must be a fitted uqgof.DensityModel, not {type(model).__name__}")
+            raise InputError(
+                f"the model must be a fitted uqgof.DensityModel, not {type(model).__name__}; use uqgof.wrap for "
+                "another library's density, or fit=True to fit a family to the data"
+            )
         if isinstance(model, Predictor):
             raise InputError("the test depends on the new points and errors; build it on fit.at(measurements)")
         super().__init__(model, options, Nuisances.of_model(model, options.systematics, options.expected))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from uqgof.data.sample import Sample
 from uqgof.engine.bias import Bias, bias_of
-from uqgof.engine.calibrations import CALIBRATIONS, Experiment, can_refit, capacity_for
+from uqgof.engine.calibrations import CALIBRATIONS, Experiment, can_refit, capacity_for, gets_the_ceiling
 from uqgof.engine.computed.allowance import Allowance, RefitToy, refits_needed
 from uqgof.engine.computed.statistic import ComputedStatistic, Outcome
 from uqgof.engine.nuisances import Nuisances
@@ -47,6 +47,7 @@ class ModelTest:
             statistic=observed.t,
             **tail._asdict(),
             calibration=self.calibration,
+            allowance=self._allowance_name,
             n_train=self.model.training_sample.size,
             n_test=len(data),
             n_toys=len(null),
@@ -74,8 +75,7 @@ class ModelTest:
     def training_bias(self, train: Sample, result: Result | None = None) -> Bias:
         """With the allowance of a computed `result`; else with the fit's uncertainty at first order."""
         if result and self.settings.computed:
-            allowance = Allowance.of([*result.null.toys.values()])
-            return bias_of(self._computed_for(round(result.n_effective_test)), train, allowance)
+            return bias_of(self._computed_for(round(result.n_effective_test)), train, self._allowance(result.null))
         return bias_of(self._computed_for(round(train.effective_size)), train, Allowance())
 
     def _computed(self, data: Sample, progress: Progress) -> tuple[Outcome, NullDistribution]:
@@ -83,7 +83,17 @@ class ModelTest:
         if can_refit(self.model):
             stream = self._stream_for(data)
             null = stream.take(stream.keys, progress)
-        return self._computed_for(round(data.effective_size))(data, Allowance.of([*null.toys.values()])), null
+        return self._computed_for(round(data.effective_size))(data, self._allowance(null)), null
+
+    def _allowance(self, null: NullDistribution) -> Allowance:
+        return Allowance.of([*null.toys.values()], self.model.assumed_excess)
+
+    @property
+    def _allowance_name(self) -> str:
+        if not self.settings.profiled:
+            return "none"
+        is_assumed = self.settings.computed and gets_the_ceiling(self.model)
+        return "ceiling" if is_assumed or not self.model.n_parameters else "scores"
 
     def _computed_for(self, n_test: int) -> ComputedStatistic:
         if self._last_computed is None or not self._last_computed.prediction.serves(n_test):

@@ -93,6 +93,7 @@ class Options:
     def settings(self, model: NullModel, nuisances: Nuisances) -> Settings:
         """The statistic for this fit. The widths are frozen here: a toy must not choose its own."""
         toy, profiled, linear_only = CALIBRATIONS[calibration := self.calibration_for(model)]
+        model.check_calibration(calibration)
         scan = bool(self.with_default_scan(model).scan if calibration == COMPUTED else self.scan)
         if self.scan and (calibration == "asymptotic" or isinstance(model, AtFixedPoints)):
             raise InputError("scan needs independent events, and a calibration other than the asymptotic one")
@@ -103,7 +104,7 @@ class Options:
         if math.isfinite(model.mean_sample_size):  # its uncertainty lies in the kernel means, not in parameters
             if linear_only or not profiled:
                 raise InputError(f"the {calibration} calibration needs a density; use bootstrap or asymptotic")
-        elif profiled:
+        elif profiled and (model.n_parameters or model.default_calibration != COMPUTED):  # else it gets the ceiling
             fisher.check_uncertainty(model)
         kernels, linear_only = replace(self.kernels, width=widths.tolist()), linear_only and not self.lambda_max
         sizes = self.lambda_max, self.reference_size

@@ -21,6 +21,7 @@ class Result:
     pvalue_error: float  # from the finite number of toys
     significance_error: float  # likewise
     calibration: str
+    allowance: str  # for the fit's error: "scores", "ceiling" or "none"
     n_train: int
     n_test: int
     n_toys: int  # 0 where none are needed

@@ -12,14 +12,15 @@ LogProb = Callable[[Tensor], Tensor]
 
 
 @torch.enable_grad()
-def scores(log_prob: LogProb, events: Tensor, parameters: Sequence[Tensor]) -> Tensor:
-    """∂ log p(xᵢ) / ∂θ, shape (N, P).
+def scores(log_prob: LogProb, events: Tensor, parameters: Sequence[Tensor], entries: list[int] | None = None) -> Tensor:
+    """∂ log p(xᵢ) / ∂θ, shape (N, P), or by those `entries` of θ alone.
 
     The gradient of Σ uᵢ log p(xᵢ) is linear in u, so differentiating it by u gives one column of scores at a time.
     Unlike `vmap`, this copes with the argument checks of `torch.distributions` and with boolean masks.
     """
     probe = events.new_ones(len(events), requires_grad=True)
     total = _gradient(probe @ log_prob(events).flatten(), parameters, create_graph=True)
+    total = total if entries is None else total[entries]
     return torch.stack([grad(entry, probe, retain_graph=True, materialize_grads=True)[0] for entry in total], dim=1)
 
 

@@ -19,6 +19,10 @@ INDENT = 13
 PROSE_WIDTH = 86
 MOST_LISTED = 20
 PROSE_ROWS = ("Meaning", "Result")
+ALLOWANCES = {
+    "scores": "scores: the uncertainty of its parameters is profiled",
+    "ceiling": "ceiling: it may err as much as its training sample does",
+}
 
 
 def as_text(rows: Rows) -> str:
@@ -42,6 +46,7 @@ def model_rows(model: NullModel) -> Rows:
         *kind_rows(training.names, training.kinds),
         *(("Warped", _warp(name, **each)) for name, each in model.describe().get("warped_columns", {}).items()),
         ("Training", events(training.size, training.effective_size)),
+        *([("Allowance", ALLOWANCES[allowance])] if (allowance := model.describe().get("allowance")) else []),
     ]
     return rows if model.converged else [*rows, ("Warning", "The fit did not converge.")]
 

@@ -21,7 +21,8 @@ def training_bias(test: ModelTest, train: Sample | None, result: Result) -> Bias
     if train is None or len(train) != test.model.training_sample.size:
         return None
     bias = test.training_bias(train, result)
-    return None if bias.horizon == math.inf and isinstance(test.model, FOLLOW_THEIR_SAMPLE) else bias
+    can_hide = isinstance(test.model, FOLLOW_THEIR_SAMPLE) or result.allowance == "ceiling"
+    return None if bias.horizon == math.inf and can_hide else bias
 
 
 def worth_of(model: NullModel, data: Sample, alpha: float, options: Options) -> dict[str, tuple[Any, str]]:

@@ -7,6 +7,7 @@ from hydra.utils import instantiate
 
 from uqgof.cli.config import Config
 from uqgof.cli.tasks.run import Reader
+from uqgof.cli.tasks.samples import _weight_columns
 from uqgof.cli.tasks.user_code import users_object
 from uqgof.density import DensityModel
 from uqgof.embedding.model import Embedding
@@ -15,6 +16,7 @@ from uqgof.errors import InputError
 from uqgof.models.generated.model import GeneratedSample
 from uqgof.models.loading import Model, load
 from uqgof.models.mixture.model import GaussianMixture
+from uqgof.models.wrapped.model import wrap
 from uqgof.report.folder import CHECKPOINT_FOLDER
 
 
@@ -63,9 +65,14 @@ def model_to_test(config: Config) -> Model:
 def _configured_model(config: Config) -> Model:
     if _model_target(config) is GeneratedSample:
         return _generated_sample(config)
+    if _model_target(config) is wrap:
+        return _wrapped(config)
     model = instantiate(config["model"], _convert_="all")
     if not isinstance(model, DensityModel | GeneratedSample):
-        raise InputError(f"the model config must build a uqgof.DensityModel, not {type(model).__name__}")
+        raise InputError(
+            f"the model config must build a uqgof.DensityModel, not {type(model).__name__}; "
+            "for another library's density, use model=wrapped"
+        )
     return model
 
 
@@ -81,6 +88,24 @@ def _generated_sample(config: Config) -> GeneratedSample:
     arguments = {name: value for name, value in config["model"].items() if name not in ("_target_", "events")}
     events = Reader(config, saved_embedding(config)).read("generated", path=config["model"]["events"]).events
     return instantiate({"_target_": GeneratedSample, "_partial_": True, **arguments})(events)
+
+
+def _wrapped(config: Config) -> DensityModel:
+    arguments = {name: value for name, value in config["model"].items() if not name.startswith("_")}
+    described, train = arguments.pop("trained", None), arguments.pop("n_train", None)
+    if not isinstance(described, dict) or described.get("_target_") is None:
+        raise InputError(
+            "model=wrapped needs model.trained._target_=MODULE.FUNCTION, which returns the trained density; "
+            "the command unpickles no file"
+        )
+    users_object(str(described["_target_"]), "trained model")
+    if train is None and config.get("train") is None:
+        raise InputError("model=wrapped needs the training events as train=FILE, or their number as model.n_train=N")
+    if train is None:
+        weights = _weight_columns(config) if "systematics" in config else []
+        train, aside = Reader(config, saved_embedding(config)).read("train", aside=weights)
+        arguments["sample_weight"] = aside.get(config.get("train_weight"))
+    return wrap(instantiate(described, _convert_="all"), train, **arguments)
 
 
 def _density(model: Model, config: Config) -> DensityModel:

@@ -34,10 +34,10 @@ class Allowance(NamedTuple):
     excess_error: float = 0.0
 
     @classmethod
-    def of(cls, toys: Sequence[Toy]) -> Self:
+    def of(cls, toys: Sequence[Toy], assumed_excess: float = 1.0) -> Self:
         """A toy that failed counts as one at the ceiling, so that failures can only raise a p-value."""
-        if all(toy.error for toy in toys):  # or there are none
-            return cls(excess=1.0)
+        if all(toy.error for toy in toys):
+            return cls(excess=1.0 if toys else assumed_excess)
         excesses, inflations = np.array([(toy.t, toy.inflation) for toy in toys if not toy.error]).T
         inflations = inflations.clip(max=OUTLYING * np.median(inflations))
         mean, error = _mean_and_error(inflations, float(inflations.mean()))

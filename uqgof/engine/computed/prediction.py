@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from uqgof.density import DensityModel
-from uqgof.engine.calibrations import can_refit, capacity_for
+from uqgof.engine.calibrations import can_refit, capacity_for, gets_the_ceiling
 from uqgof.engine.computed.covariances import N_BUNDLES, Covariances, events_seen
 from uqgof.engine.computed.families import Families
 from uqgof.engine.settings import Settings
@@ -62,7 +62,7 @@ class Prediction:
     def _sizes_for(self, n_test: float) -> _Sizes:
         model, n = self.model, capacity_for(math.ceil(n_test))
         is_exact = can_refit(model) and not cast(DensityModel, model).is_approximation
-        enough = math.inf if is_exact else self.n_seen * (SHARPEST_FIT if can_refit(model) else 1)
+        enough = math.inf if is_exact else self.n_seen * (1 if gets_the_ceiling(model) else SHARPEST_FIT)
         compared = min(n_test, enough)  # beside the fit's own error, fewer will do
         doubt = min(1, self.n_seen / n) if is_exact else 1
         return _Sizes(math.ceil(MEAN_EVENTS_PER_EVENT * compared / MEAN_CHUNK), doubt)

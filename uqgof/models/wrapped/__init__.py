@@ -1,0 +1,1 @@
+"""Densities that another library has trained, behind one protocol."""
