@@ -18,6 +18,7 @@ RESULTS = (  # what the public functions return
     "validation.report:Report",
     "validation.localization:Region",
     "engine.result:Result",
+    "engine.result:FitResult",
     "two_sample.comparison:SampleComparison",
     "two_sample.reweighting.result:Reweighting",
     "two_sample.reweighting.reweighter:Reweighter",
@@ -44,6 +45,7 @@ PLUMBING = {
     "statistic_for",
     "changes_the_rate",
     "from_file",
+    "facts_of",
     "trials",
     "records",
 }

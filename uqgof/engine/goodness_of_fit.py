@@ -1,6 +1,7 @@
 """The model test as users call it."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 
@@ -19,6 +20,8 @@ from uqgof.engine.workers import Progress, silent
 from uqgof.errors import InputError, whole_number
 from uqgof.null_model import NullModel
 from uqgof.storage.checkpoint import Location
+
+FOR_A_FIT = ("model", "data", "fit", "known_params", "calibration", "n_toys", "max_toys", "seed", "n_jobs")
 
 
 class GoodnessOfFit(ModelTest):
@@ -110,9 +113,11 @@ class GoodnessOfFit(ModelTest):
 
 
 def goodness_of_fit(
-    model: NullModel,
+    model: NullModel | Any,
     data: EventsLike,
     *,
+    fit: bool = False,
+    known_params: Mapping[str, Any] | None = None,
     data_weight: EventsLike | None = None,
     systematics: Mapping[str, Systematic] | None = None,
     expected: Expected | None = None,
@@ -130,12 +135,36 @@ def goodness_of_fit(
 ) -> Result:
     """Do the data agree with the fitted model, within the fit's uncertainty? `GoodnessOfFit` explains the arguments.
 
+    Args:
+        fit: Fit the model to these very data, and refit it in every toy. It may then be a continuous family of SciPy,
+            such as `scipy.stats.gamma`, or any `DensityModel`. `n_toys` is 999 for the first and 199 for the second.
+        known_params: For that fit, the values of parameters that are fixed, by name.
+
     >>> import numpy as np, uqgof
     >>> train, data = np.random.default_rng(0).normal(size=(2, 5000))
     >>> model = uqgof.GaussianMixture(1).fit(train)
     >>> uqgof.goodness_of_fit(model, data + 0.2, calibration="asymptotic").pvalue < 0.001
     True
     """
-    options = Options.among(locals())
+    arguments = dict(locals())
+    options = Options.among(arguments)
+    if not isinstance(fit, bool):
+        raise InputError(f"fit must be true or false, not {fit!r}")
+    if fit:
+        return _on_the_fitted_events(model, data, known_params or {}, options, arguments)
+    if known_params:
+        raise InputError("known_params needs fit=True")
     test = GoodnessOfFit(model.at(data) if isinstance(model, Predictor) else model, **vars(options))
     return test(data, data_weight=data_weight)
+
+
+def _on_the_fitted_events(
+    model: Any, data: EventsLike, known: Mapping[str, Any], options: Options, arguments: dict[str, Any]
+) -> Result:
+    from uqgof.engine.refitted.bootstrap import refitted_test  # late: scipy.stats is slow to import
+
+    if options.calibration not in (None, "bootstrap"):
+        raise InputError(f"fit=True refits every toy, so its calibration is the bootstrap, not {options.calibration}")
+    if others := [name for name, value in arguments.items() if value is not None and name not in FOR_A_FIT]:
+        raise InputError(f"{others[0]} needs a model that was fitted to other events; leave it out with fit=True")
+    return refitted_test(model, as_sample(data, "the data"), known, options)

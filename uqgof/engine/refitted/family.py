@@ -1,0 +1,36 @@
+"""What the test needs of a family that has been fitted to the data."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from uqgof.engine.result import FitResult
+
+
+class Toys(NamedTuple):
+    measures: Tensor  # (B, M); NaN for one that failed
+    converged: list[bool]
+    error: str = "its measures are not finite"
+
+
+class Family(ABC):
+    fit_result: FitResult
+    n_parameters: int  # the free ones
+    shares: list[tuple[str, float]]  # each measure's kind, and its share of the false alarms
+    default_toys: int
+    toys_at_once = 1
+    device = torch.device("cpu")
+
+    @abstractmethod
+    def log_prob(self, events: Tensor) -> Tensor:
+        """Under the fit."""
+
+    @abstractmethod
+    def observed(self) -> Tensor:
+        """The measures of the data against their fit, shape (M,)."""
+
+    @abstractmethod
+    def toys(self, count: int, seed: int) -> Toys:
+        """The same for samples of the fit, each against its own refit."""
