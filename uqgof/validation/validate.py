@@ -1,6 +1,7 @@
 """The main job: fit a model to the training sample, test it against the data, and say what follows."""
 
 import math
+import reprlib
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
@@ -133,7 +134,10 @@ def _checked_model(model: NullModel | None, bounds: Any, seed: int) -> NullModel
     if bounds is not None:
         raise InputError("bounds= is for the default model; give them to yours, as in GaussianMixture(8, bounds=...)")
     if not isinstance(model, NullModel) or isinstance(model, AtFixedPoints | Predictor):
-        raise InputError(f"the model must be an instance of uqgof.DensityModel for events, not {model!r}")
+        raise InputError(
+            f"the model must be an instance of uqgof.DensityModel for events, not {reprlib.repr(model)}; "
+            "use uqgof.wrap for another library's density"
+        )
     return model
 
 

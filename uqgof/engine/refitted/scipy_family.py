@@ -51,9 +51,6 @@ class ScipyFamily(Family):
         params = namedtuple("FitParams", names)(*fit.fitted.tolist())  # type: ignore[misc]
         self.fit_result = FitResult(params, fit.converged, family(*params))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"fit_result": None}  # workers need none, and its tuple's class has no importable name
-
     def log_prob(self, events: Tensor) -> Tensor:
         with _quietly():
             return torch.from_numpy(self._family.logpdf(events[:, 0].cpu().numpy(), *self._fit.fitted)).to(events)
@@ -65,7 +62,10 @@ class ScipyFamily(Family):
     def toys(self, count: int, seed: int) -> Toys:
         with _quietly():
             size, rng = (count, len(self._x)), np.random.default_rng(seed)
-            samples = self._family.rvs(*self._fit.fitted, size=size, random_state=rng)
+            return self.refitted(self._family.rvs(*self._fit.fitted, size=size, random_state=rng))
+
+    def refitted(self, samples: Array) -> Toys:
+        with _quietly():
             parameters, converged = self._fit.refits(samples)
             return Toys(self._measures(samples, parameters), converged.tolist(), "SciPy's fit failed")
 

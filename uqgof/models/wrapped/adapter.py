@@ -20,6 +20,7 @@ class Adapter(ABC):
     most_parameters = 300  # for which scores are worth their time
     has_exact_scores = False  # their mean is 0, and they are of order one
     can_refit = False
+    can_be_sent = True  # to a worker
     converged = True
     is_kernel_density = False
 

@@ -23,6 +23,10 @@ def adapter_for(trained: Any) -> Adapter | None:
         )
     if descends_from(trained, "scipy", "rv_frozen") and not _is_table(trained.dist):
         return Frozen(trained)
+    if descends_from(trained, "scipy", "Normal"):
+        from scipy import stats  # late: it is slow to import
+
+        return Frozen(stats.norm(trained.mu, trained.sigma))
     if descends_from(trained, "scipy", "multivariate_normal_frozen") and trained.cov_object.rank == trained.dim:
         return Gaussians("SciPy multivariate_normal", [1.0], trained.mean[None], trained.cov)
     if descends_from(trained, "scipy", "multivariate_t_frozen"):
@@ -45,7 +49,9 @@ class Distribution(Adapter):
         kind = type(getattr(trained, "dist", trained))
         name = kind.__name__.removesuffix("_frozen").removesuffix("_gen")
         self.name = f"SciPy {name}" if kind.__module__.startswith("scipy.") else name
-        self._density = copy.deepcopy(trained)
+        # The newer classes never change, and a copy would turn each Normal in them into a standard one.
+        self.can_be_sent = not descends_from(trained, "scipy", "_ProbabilityDistribution")
+        self._density = copy.deepcopy(trained) if self.can_be_sent else trained
         is_discrete = descends_from(trained, "scipy", "DiscreteDistribution") or not has_methods(trained, "logpdf")
         self._method = "logpmf" if is_discrete else "logpdf"
 

@@ -16,19 +16,27 @@ from uqgof.errors import InputError
 from uqgof.models.wrapped.adapter import Adapter, blamed_on, descends_from, has_methods
 from uqgof.numerics import autograd
 from uqgof.numerics.devices import full_precision
-from uqgof.numerics.seeds import seeded
+from uqgof.numerics.seeds import derive_seed, seeded
 
 PROBE_EVENTS = 256
-AT_ONCE = 4096  # events, so that a wide network's activations stay small
+AT_ONCE = 1024  # events, so that a network's activations stay in the cache
+RARELY = 0.002  # the share of a sample that may be lost to rounding, and is drawn again
 MOST_PROBED = 10_000  # numbers, among which those that the density depends on are looked for
 
 
 def adapter_for(trained: Any) -> Adapter | None:
     if not (_is_lazy(trained) or has_methods(trained, "log_prob", "sample")):
         return None
-    with suppress(InputError):  # in single precision, a spline's inverse can fail next to a knot
-        return TorchDensity(trained, torch.float64)
-    return TorchDensity(trained, None)  # it insists on its own precision
+    # A network keeps its precision, for speed. In single precision, nflows' inverse can fail next to a knot.
+    is_network = isinstance(trained, nn.Module) and sum(each.numel() for each in trained.parameters()) > MOST_PROBED
+    first, second = (None, torch.float64) if is_network and not _is_nflows(trained) else (torch.float64, None)
+    with suppress(InputError):
+        return TorchDensity(trained, first)
+    return TorchDensity(trained, second)
+
+
+def _is_nflows(trained: Any) -> bool:
+    return any(descends_from(each, "nflows", "Distribution") for each in trained.modules())
 
 
 def _is_lazy(trained: Any) -> bool:
@@ -47,6 +55,8 @@ class TorchDensity(Adapter):
         self._tensors = [each for each in parts if isinstance(each, Tensor) and each.is_floating_point()]
         self._generators = [each for each in parts if isinstance(each, torch.Generator)]
         self._device = next((each.device for each in self._tensors if each.is_cuda), torch.device("cpu"))
+        is_small = sum(each.numel() for each in self._tensors) <= self.most_parameters
+        self._at_once = AT_ONCE * (16 if is_small or self._device.type != "cpu" else 1)
         self._takes_shape = _is_lazy(trained) or isinstance(trained, Distribution)
         self._like = self._first_sample()
         probe = as_numbers(self._like, f"a sample of {self.name}").reshape(len(self._like), -1)
@@ -79,7 +89,7 @@ class TorchDensity(Adapter):
                 self.n_parameters = len(self._entries)
 
     def log_prob(self, events: Tensor) -> Tensor:
-        return torch.cat([*map(self._where_accepted, events.split(AT_ONCE))])
+        return torch.cat([*map(self._where_accepted, events.split(self._at_once))])
 
     @torch.no_grad()
     def _where_accepted(self, events: Tensor) -> Tensor:
@@ -106,9 +116,14 @@ class TorchDensity(Adapter):
         return autograd.scores(self._log_prob, events, self._tensors, self._entries.tolist()).nan_to_num(0, 0, 0)
 
     def sample(self, n: int, seed: int) -> Tensor:
-        sizes = [min(AT_ONCE, n - start) for start in range(0, n, AT_ONCE)]
-        parts = (self._draw(size, (seed + index) % 2**32) for index, size in enumerate(sizes))
-        return torch.cat([as_numbers(each, f"a sample of {self.name}") for each in parts])
+        starts = range(0, n, self._at_once)
+        parts = (self._draw(min(self._at_once, n - each), derive_seed(seed, "batch", each)) for each in starts)
+        events = torch.cat([as_numbers(each, f"a sample of {self.name}") for each in parts]).reshape(n, -1)
+        is_lost = ~events.isfinite().all(1)
+        if 0 < (n_lost := int(is_lost.sum())) <= 1 + RARELY * n:
+            again = self._draw(n_lost + 1, derive_seed(seed, "again"))[:n_lost]
+            events[is_lost] = as_numbers(again, f"a sample of {self.name}").reshape(n_lost, -1)
+        return events
 
     def _draw(self, n: int, seed: int) -> Any:
         with seeded(seed, self._device), torch.no_grad(), self._calling() as density:

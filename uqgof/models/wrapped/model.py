@@ -21,14 +21,15 @@ from uqgof.models.generated.empirical import EmpiricalDistribution
 from uqgof.models.generated.worth import MOST_EVENTS
 from uqgof.models.wrapped import from_scipy, from_sklearn, from_torch
 from uqgof.models.wrapped.adapter import Adapter, blamed_on
-from uqgof.null_model import NullModel
+from uqgof.null_model import NullModel, Reference, thinned
 from uqgof.numerics.seeds import derive_seed, seeded
 from uqgof.storage.digests import digest
 
 PROBE_EVENTS = 4096
+OVERSAMPLING = 4  # of a reference set without scores, which need no far tails. A network's events are slow to draw.
 EVENTS_PER_PARAMETER = 10  # with fewer, a fit's error is not of first order
 MOST_REFITTED = 10**6  # training events
-LARGEST_EXCESS = 0.5  # assumed without refits, from P = √N on. A mixture on jets has 0.3 at P = 4√N.
+LARGEST_EXCESS = 0.5  # assumed without refits. A regular fit has one of order P² / N, and a mixture on jets 0.3.
 
 
 def wrap(
@@ -142,7 +143,7 @@ class WrappedModel(DensityModel):
         most = min(adapter.most_parameters, training.effective_size / EVENTS_PER_PARAMETER)
         self._kept, self._mean_scores = self._informative_scores(may_profile and 0 < adapter.n_parameters <= most)
         if self.n_parameters:
-            self.assumed_excess = LARGEST_EXCESS * min(1, self.n_parameters / math.sqrt(training.effective_size))
+            self.assumed_excess = LARGEST_EXCESS * min(1, self.n_parameters**2 / training.effective_size)
 
     def _informative_scores(self, is_profiled: bool) -> tuple[list[int], Tensor]:
         """Which to keep, and their means. Less its mean, a score is that of a density that stays normalised."""
@@ -205,6 +206,12 @@ class WrappedModel(DensityModel):
     def parameter_units(self) -> Tensor | None:
         return self._anchor.new_ones(self.n_parameters).double() if self._adapter.has_exact_scores else None
 
+    def reference(self, n: int, seed: int) -> Reference:
+        if self.n_parameters:
+            return super().reference(n, seed)
+        events = self.sample(OVERSAMPLING * n, seed)
+        return thinned(events, self.plausibility(events), n)
+
     def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor | None:
         return self._adapter.kernel_means(centers, widths)
 
@@ -235,6 +242,7 @@ class WrappedModel(DensityModel):
             "bootstrap": not self.can_refit and "refits",
             "gaussian": "parameters that can be moved",
             "asymptotic": not self.n_parameters and "scores",
+            "point": not self._adapter.can_be_sent and "copies for its workers",
         }
         if lacking := lacks.get(calibration):
             raise InputError(
