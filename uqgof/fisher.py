@@ -28,6 +28,8 @@ def check_uncertainty(model: NullModel) -> None:
         raise InputError(
             "this model's file does not hold the variance of its weights; fit it again, or use calibration='point'"
         )
+    if model.n_parameters == 0 and model.default_calibration == "computed":
+        raise InputError(f"this {model.label} gets the ceiling and has no scores, which bands and errors need")
     if model.n_parameters == 0:
         raise InputError(f"{name} has no uncertain nn.Parameter; give it some, or use calibration='point'")
     if model.n_parameters > MAX_PARAMETERS:

@@ -54,7 +54,7 @@ def false_alarms():
         print(f"{case.__name__}, at 5 N and N: {counts} of {N_FITS}, median p {medians}; {time.process_time():.0f} s")
 
 
-def power(n_fits=20, n_draws=3):
+def power(n_fits=20, n_draws=2):
     """All three get the computed test, and the same data."""
     found = []
     for seed in range(1000, 1000 + n_fits):

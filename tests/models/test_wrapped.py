@@ -131,7 +131,7 @@ def test_the_allowance_for_a_mean_is_its_standard_error():
     test = uqgof.GoodnessOfFit(wrap(distributions.Normal(0.0, 1.0), 400), **options)
     assert test(data + 2 / 20).pvalue > 0.01
     assert test(data + 7 / 20).pvalue < 1e-4
-    data[:120] = np.random.default_rng(1).normal(1, 0.05, 120)
+    data[:170] = np.random.default_rng(1).normal(1, 0.05, 170)
     ceiling = uqgof.goodness_of_fit(wrap(stats.norm(), 400, allowance="ceiling"), data, **options)
     assert test(data).significance > 4 > 2 > ceiling.significance
 
@@ -142,6 +142,12 @@ def test_data_outside_the_support_are_evidence(trained):
     result = uqgof.goodness_of_fit(wrap(trained, 1000), data, **QUICK)
     assert result.n_strays >= 5
     assert result.pvalue < 1e-3
+
+
+def test_events_just_beyond_a_fitted_edge_are_no_strays():
+    data = np.random.default_rng(0).uniform(size=3000)
+    result = uqgof.goodness_of_fit(wrap(stats.uniform(0.02, 0.96), 100), data, **QUICK)
+    assert (result.n_strays, result.pvalue > 0.05) == (0, True)
 
 
 def test_the_users_objects_and_generators_stay_as_they_are():

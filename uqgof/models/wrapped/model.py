@@ -28,6 +28,7 @@ from uqgof.storage.digests import digest
 PROBE_EVENTS = 4096
 OVERSAMPLING = 4  # of a reference set without scores, which need no far tails. A network's events are slow to draw.
 EVENTS_PER_PARAMETER = 10  # with fewer, a fit's error is not of first order
+EDGE_EVENTS = 6
 MOST_REFITTED = 10**6  # training events
 LARGEST_EXCESS = 0.5  # assumed without refits. A regular fit has one of order P² / N, and a mixture on jets 0.3.
 
@@ -218,8 +219,12 @@ class WrappedModel(DensityModel):
     def plausibility(self, events: Tensor) -> Tensor:
         if self._adapter.is_kernel_density:  # its density is slow, and has holes between its training events
             return -self._typical.remoteness(events.cpu()).to(events)
+        levels = self.log_prob(events)
+        if (is_outside := levels == -math.inf).any():  # an edge that was fitted lies a few events inside the true one
+            inward = min(EDGE_EVENTS / self.training_sample.effective_size, 0.5)
+            levels[is_outside] = self.log_prob(events[is_outside].lerp(self.training_sample.center.to(events), inward))
         # Beyond its support a formula can go on rising, as that of an exponential does.
-        levels, (low, high) = self.log_prob(events), self._probe.to(events).aminmax(dim=0)
+        low, high = self._probe.to(events).aminmax(dim=0)
         is_remote = ((2 * events - low - high).abs() > 1.5 * (high - low)).any(1)
         return levels.masked_fill(is_remote & (levels > self._usual_level), -math.inf)
 
