@@ -95,6 +95,13 @@ def test_the_page_on_the_computed_test_runs(monkeypatch):
     assert run("docs/computed.md")["result"].significance_error > 0
 
 
+@pytest.mark.usefixtures("small_constants")
+def test_the_pages_on_other_libraries_run(monkeypatch):
+    assert run("docs/families.md")["result"].pvalue < 0.05
+    set_defaults(monkeypatch, ["goodness_of_fit"], kernels=uqgof.Kernels(30), n_toys=2, n_jobs=1)
+    assert run("docs/trained.md")["result"].allowance == "scores"
+
+
 def test_the_page_on_files_reads_its_columns():
     assert run("docs/files.md")["events"].to_dict("list") == {"pt": [20.5, 31.0], "eta": [0.3, -1.2]}
 

@@ -11,7 +11,7 @@ from sklearn.mixture import GaussianMixture
 import uqgof
 
 N_TRAIN, N_FITS, ALPHA = 2000, 60, 0.05
-SIGNALS = (15, 25, 35)  # events among 5 N_TRAIN
+SIGNALS = (25, 40)  # events among 5 N_TRAIN
 
 
 def blobs(n, rng):
@@ -54,7 +54,7 @@ def false_alarms():
         print(f"{case.__name__}, at 5 N and N: {counts} of {N_FITS}, median p {medians}; {time.process_time():.0f} s")
 
 
-def power(n_fits=20, n_draws=2):
+def power(n_fits=15, n_draws=3):
     """All three get the computed test, and the same data."""
     found = []
     for seed in range(1000, 1000 + n_fits):

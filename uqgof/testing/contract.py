@@ -61,7 +61,8 @@ def check_density_model(model: DensityModel, events: EventsLike, *, n_draws: int
         _check_rows_are_separate(model, sample[:64])
         bridge.check_sampler()
         bridge.check_normalisation()
-        check_parameters(model, sample)
+        if model.uncertain_parameters():  # a wrapped model's stay with its own library
+            check_parameters(model, sample)
         check_shortcuts(model, sample)
         check_covariance(model, sample)
         _check_calibrations(model, sample[:TESTED_EVENTS])

@@ -103,6 +103,12 @@ def test_a_density_models_other_parameters_are_fitted_beside_the_known_ones():
     assert (result.n_directions, result.pvalue) == (1, 0.1)
 
 
+def test_counts_that_a_model_describes_are_not_taken_for_rounding():
+    rng = np.random.default_rng(0)
+    result = fit_and_test(uqgof.GaussianMixture(1), np.column_stack([rng.normal(size=200), rng.random(200) < 0.3]), 9)
+    assert (result.settings["ties_spread"], result.n_failed_toys, result.pvalue > 0.1) == (False, 0, True)
+
+
 def test_a_toy_that_fails_can_only_raise_the_pvalue():
     class Fragile(uqgof.GaussianMixture):
         def _fit(self, events):

@@ -32,6 +32,8 @@ FARTHEST = 700.0
 
 
 def refitted_test(model: Any, data: Sample, known: Mapping[str, Any], options: Options) -> Result:
+    if isinstance(model, DensityModel) and model.is_fitted:
+        data = model.training_sample.aligned(data)
     family = fitted = _fitted(model, data, known)
     if (spread_out := _with_ties_spread(data, family, options.seed)) is not None:
         family = _fitted(model, spread_out, known)
@@ -92,11 +94,11 @@ def _with_ties_spread(data: Sample, family: Family, seed: int) -> Sample | None:
     The step is the gap to the nearest other value, so a value that is stuck among unrounded ones stays a spike.
     """
     rng, steps = np.random.default_rng(derive_seed(seed, "ties")), np.zeros(data.values.shape)
-    for step, column in zip(steps.T, data.values.cpu().numpy().T, strict=True):
+    for index, column in enumerate(data.values.cpu().numpy().T):
         distinct, places = np.unique(column, return_inverse=True)
-        if 1 < len(distinct) < len(column):
+        if 1 < len(distinct) < len(column) and index not in family.discrete_columns:
             gaps = np.diff(distinct, prepend=-math.inf, append=math.inf)
-            step[:] = np.minimum(gaps[1:], gaps[:-1]).clip(max=_widest_step(distinct, places))[places]
+            steps[:, index] = np.minimum(gaps[1:], gaps[:-1]).clip(max=_widest_step(distinct, places))[places]
     if not steps.any():
         return None
     moves = data.values.new_tensor(steps * rng.uniform(-0.5, 0.5, steps.shape))

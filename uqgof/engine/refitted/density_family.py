@@ -38,12 +38,12 @@ class DensityFamily(Family):
 
         n, dimension = self._events.shape
         self._size = max(LEAST_REFERENCE_SIZE, min(REFERENCE_PER_EVENT * n, AMPLE_REFERENCE_SIZE), 2 * n)
-        self.shares = measures.SHARES
+        self.shares, reference = measures.SHARES, self._reference(self._model).T
+        self.discrete_columns = [index for index, each in enumerate(reference) if len(each.unique()) < 0.99 * len(each)]
         if dimension > 1:
             views = [OF_COLUMNS / dimension] * dimension + [OF_THE_LOG_DENSITY]
             self.shares = [(kind, view * share) for view in views for kind, share in measures.SHARES]
             self.shares += [(kind, OF_JOINT_KERNELS * share) for kind, share in measures.JOINT_SHARES]
-            reference = self._reference(self._model).T
             uniforms = _ranks(reference, reference)
             self._kernels = measures.JointKernels(_whitened(uniforms, uniforms)[0])
 
@@ -112,10 +112,11 @@ def _checked(model: DensityModel, known: Mapping[str, Any]) -> dict[str, Tensor]
 
 
 def _ranks(values: Tensor, reference: Tensor) -> Tensor:
-    """Row by row, the share of the reference values that lie below each value. Ties count as halves."""
+    """Row by row, the share of the reference values that lie below each value. Ties are broken at random."""
     ranked, values = reference.sort().values.contiguous(), values.contiguous()
-    twice = torch.searchsorted(ranked, values) + torch.searchsorted(ranked, values, right=True)
-    return (twice + 1).double() / (2 * ranked.shape[1] + 2)
+    below, up_to = (torch.searchsorted(ranked, values, side=side) for side in ("left", "right"))
+    within = torch.from_numpy(np.random.default_rng(derive_seed(0, "ranks")).random(values.shape)).to(values)
+    return (below + 0.5 + within * (up_to - below)) / (ranked.shape[1] + 1)
 
 
 def _whitened(uniforms: Tensor, of_the_reference: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """What the test needs of a family that has been fitted to the data."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from typing import NamedTuple
 
 import torch
@@ -20,6 +21,7 @@ class Family(ABC):
     n_parameters: int  # the free ones
     shares: list[tuple[str, float]]  # each measure's kind, and its share of the false alarms
     default_toys: int
+    discrete_columns: Collection[int] = ()  # in which its own events have ties
     toys_at_once = 1
     device = torch.device("cpu")
 

@@ -31,7 +31,7 @@ class ScipyFamily(Family):
     def __init__(self, family: Any, data: Sample, known: Mapping[str, Any]) -> None:
         names = parameter_names(family)
         _check(family.name, names, data, known)
-        self._family, self._x = family, data.values[:, 0].cpu().numpy()
+        self._family, self._x = family, data.in_order(None, 1)[:, 0].cpu().numpy()
         self.toys_at_once = min(math.ceil(EVENTS_AT_ONCE / len(data)), MOST_AT_ONCE)
         self.n_parameters = len(names) - len(known)
         with _quietly():
