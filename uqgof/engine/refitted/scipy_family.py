@@ -48,7 +48,7 @@ class ScipyFamily(Family):
                 bool((abs(each - at) > 0).any()) for each, at in zip(family.support(*nudged.T), edges, strict=True)
             ]
         self._margins = AT_A_FITTED_EDGE / len(data) * np.array(moves)
-        params = namedtuple("FitParams", names)(*fit.fitted.tolist())  # type: ignore[misc]
+        params = namedtuple("FitParams", names)(*fit.fitted.tolist())
         self.fit_result = FitResult(params, fit.converged, family(*params))
 
     def log_prob(self, events: Tensor) -> Tensor:
