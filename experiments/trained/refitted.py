@@ -98,7 +98,7 @@ def bumps(n_trials=100):
         print(f"n = {n}, width {width} at {place}: {own:.1f} against {peer:.1f} events, {own / peer:.2f}")
 
 
-def speed(n_toys=199):
+def speed(n_toys=99):
     for name, (truth, known) in NULLS.items():
         for n in (100, 1000):
             x, start = truth.rvs(n, random_state=SEED), time.process_time()
@@ -108,7 +108,7 @@ def speed(n_toys=199):
             print(f"{name}, n = {n}: {middle - start:.3f} s against {time.process_time() - middle:.3f} s")
 
 
-def columns(n=300, n_trials=40, n_toys=39):
+def columns(n=300, n_trials=40, n_toys=19):
     """A Gaussian in three columns, on its own events, on Student's with 8 degrees of freedom, and with a bump."""
     rng, options = np.random.default_rng(SEED), {"fit": True, "n_toys": n_toys, "n_jobs": 1}
     cases = {

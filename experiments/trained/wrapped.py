@@ -39,22 +39,22 @@ def normal(rng):
     def draw(n):
         return rng.multivariate_normal([1, 5], [[1, 1.2], [1.2, 4]], n)
 
-    events = torch.tensor(train := draw(N_TRAIN), dtype=torch.float32)
+    events = torch.tensor(train := draw(800), dtype=torch.float32)
     return torch.distributions.MultivariateNormal(events.mean(0), events.T.cov()), train, draw
 
 
-def false_alarms():
-    for case in (mixture, gamma, normal):
+def false_alarms(cases=(mixture, gamma, normal)):
+    for case in cases:
         pvalues = []
         for seed in range(N_FITS):
             trained, train, draw = case(np.random.default_rng(seed))
             test = uqgof.GoodnessOfFit(uqgof.wrap(trained, train), n_jobs=1, seed=seed)
-            pvalues.append([test(draw(ratio * N_TRAIN)).pvalue for ratio in (5, 1)])
+            pvalues.append([test(draw(ratio * len(train))).pvalue for ratio in (5, 1)])
         counts, medians = (np.array(pvalues) <= ALPHA).sum(0), np.median(pvalues, 0).round(2)
         print(f"{case.__name__}, at 5 N and N: {counts} of {N_FITS}, median p {medians}; {time.process_time():.0f} s")
 
 
-def power(n_fits=15, n_draws=3):
+def power(n_fits=12, n_draws=3):
     """All three get the computed test, and the same data."""
     found = []
     for seed in range(1000, 1000 + n_fits):
