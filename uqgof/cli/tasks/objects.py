@@ -102,7 +102,7 @@ def _wrapped(config: Config) -> DensityModel:
     if train is None and config.get("train") is None:
         raise InputError("model=wrapped needs the training events as train=FILE, or their number as model.n_train=N")
     if train is None:
-        weights = _weight_columns(config) if "systematics" in config else []
+        weights = _weight_columns(config) if "train_weight" in config else []
         train, aside = Reader(config, saved_embedding(config)).read("train", aside=weights)
         arguments["sample_weight"] = aside.get(config.get("train_weight"))
     return wrap(instantiate(described, _convert_="all"), train, **arguments)
