@@ -11,7 +11,7 @@ from sklearn.mixture import GaussianMixture
 import uqgof
 
 N_TRAIN, N_FITS, ALPHA = 2000, 60, 0.05
-SIGNALS = (25, 40)  # events among 5 N_TRAIN
+SIGNAL, AT_ONE_PLACE = 100, 40  # events among 5 N_TRAIN
 
 
 def blobs(n, rng):
@@ -21,8 +21,8 @@ def blobs(n, rng):
     return rng.normal(means[which], scales[which]) @ np.array([[1, 0.4], [0, 1]])
 
 
-def with_bump(events, count, rng):
-    return np.vstack([events[count:], rng.normal([-1.5, 0.5], 0.1, (count, 2))])
+def with_bump(events, count, place, rng):
+    return np.vstack([events[count:], rng.normal(place, 0.1, (count, 2))])
 
 
 def mixture(rng):
@@ -54,7 +54,7 @@ def false_alarms(cases=(mixture, gamma, normal)):
         print(f"{case.__name__}, at 5 N and N: {counts} of {N_FITS}, median p {medians}; {time.process_time():.0f} s")
 
 
-def power(n_fits=12, n_draws=3):
+def power(n_fits=12, n_draws=5):
     """All three get the computed test, and the same data."""
     found = []
     for seed in range(1000, 1000 + n_fits):
@@ -64,10 +64,11 @@ def power(n_fits=12, n_draws=3):
         models = wrapped, uqgof.GaussianMixture(3).fit(train), generated
         tests = [uqgof.GoodnessOfFit(each, calibration="computed", n_jobs=1) for each in models]
         for _ in range(n_draws):
-            sets = [with_bump(draw(5 * N_TRAIN), count, rng) for count in SIGNALS]
+            bumps = (SIGNAL, draw(1)[0]), (AT_ONE_PLACE, [-1.5, 0.5])
+            sets = [with_bump(draw(5 * N_TRAIN), *each, rng) for each in bumps]
             found.append([[test(data).pvalue <= ALPHA for data in sets] for test in tests])
     for name, counts in zip(("wrapped", "GaussianMixture", "GeneratedSample"), np.sum(found, 0), strict=True):
-        print(f"{name}, for {SIGNALS} events: {counts} of {len(found)}; {time.process_time():.0f} s")
+        print(f"{name}, anywhere and at one place: {counts} of {len(found)}; {time.process_time():.0f} s")
 
 
 if __name__ == "__main__":
