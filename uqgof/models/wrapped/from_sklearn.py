@@ -12,6 +12,8 @@ from uqgof.errors import InputError
 from uqgof.models.wrapped.adapter import Adapter, descends_from
 from uqgof.models.wrapped.gaussians import Gaussians
 
+MOST_STARTS = 3
+
 
 def adapter_for(trained: Any) -> Adapter | None:
     is_mixture = descends_from(trained, "sklearn", "GaussianMixture", "BayesianGaussianMixture")
@@ -39,9 +41,15 @@ class Mixture(Gaussians):
         self.converged = bool(getattr(trained, "converged_", True))
 
     def refitted(self, events: Tensor, seed: int) -> Self:
-        with warnings.catch_warnings(action="ignore"):  # `converged` tells
-            estimator = copy.deepcopy(self._unfitted).set_params(random_state=seed, verbose=0)
-            return type(self)(estimator.fit(events.cpu().numpy()))
+        """A start that ends far below the truth is made again: a poor optimum is a fault, and earns no allowance."""
+        least = self.log_prob(events).sum() - self.n_parameters  # a sound fit lies P / 2 above the truth
+        for start in range(MOST_STARTS):
+            estimator = copy.deepcopy(self._unfitted).set_params(random_state=seed ^ start, verbose=0)
+            with warnings.catch_warnings(action="ignore"):  # `converged` tells
+                refit = type(self)(estimator.fit(events.cpu().numpy()))
+            if refit.log_prob(events).sum() > least:
+                break
+        return refit
 
 
 class KernelDensity(Adapter):
