@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 from matplotlib.figure import Figure
 
 import uqgof
@@ -106,6 +107,12 @@ def test_other_entries_change_nothing_and_a_lone_copy_is_not_the_best(ranking):
     assert alone.table.loc["copy"].equals(ranking.table.loc["copy"])
     assert alone.best is None
     assert "No generator is ranked" in str(alone)
+
+
+def test_a_model_from_another_library_is_wrapped():
+    fit = scipy.stats.multivariate_normal(TRAIN.mean(), TRAIN.cov())
+    row = uqgof.compare_generators({"scipy": fit}, TRAIN, DATA, n_events=300, **QUICK).table.loc["scipy"]
+    assert (row.n_events, row.pvalue > 0.01, row.worth_is_lower_bound) == (300, True, True)
 
 
 def test_text_is_matched_by_its_labels_and_a_marker_hides_nothing():

@@ -210,3 +210,9 @@ def test_a_mistake_is_named(trained, options, message):
 def test_a_calibration_that_it_cannot_serve_is_refused(calibration):
     with pytest.raises(InputError, match=f"the {calibration} calibration needs .* use 'computed'"):
         uqgof.goodness_of_fit(wrap(stats.norm(), 100, allowance="ceiling"), EVENTS[:, 0], calibration=calibration)
+
+
+def test_angles_are_drawn_in_the_range_of_the_training_events():
+    angles = np.random.default_rng(0).vonmises(3, 4, 500) % (2 * np.pi)
+    drawn = uqgof.wrap(stats.vonmises(4, loc=3), angles).sample(2000, seed=0)[:, 0].cpu()
+    assert stats.ks_2samp(drawn, angles).pvalue > 0.01

@@ -16,6 +16,7 @@ from uqgof.errors import InputError
 from uqgof.models.generated.model import GeneratedSample
 from uqgof.models.generated.worth import LEAST_EVENTS
 from uqgof.models.loading import load
+from uqgof.models.wrapped.model import wrap
 from uqgof.null_model import NullModel
 
 ROLE = "the generated events"
@@ -59,9 +60,7 @@ def by_name_or_place(read: Callable[[Any], pd.DataFrame], names: Any) -> pd.Data
 
 def _drawn(trained: Any, train: Sample, n_events: int, seed: int) -> Sample:
     try:
-        if not isinstance(trained, NullModel):
-            raise InputError(f"a generator is a model, events or a file, not {type(trained).__name__}")
-        model = trained
+        model = trained if isinstance(trained, NullModel) else wrap(trained, train, device=train.values.device)
         return model.training_sample.labelled(model.sample(n_events, seed))
     except InputError:
         raise

@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -144,3 +145,36 @@ def test_a_mistake_is_named(family, x, options, message):
 def test_a_family_without_fit_is_told_the_two_ways():
     with pytest.raises(InputError, match=r"uqgof.wrap .* fit=True"):
         uqgof.goodness_of_fit(stats.gamma, X)
+
+
+def in_three_digits(x):
+    return np.array([float(f"{each:.3g}") for each in x])
+
+
+@pytest.mark.parametrize(
+    ("family", "draw", "known"),
+    [
+        (stats.expon, lambda rng: np.round(1.45 + rng.exponential(0.43, 1500), 1), {}),  # the first cell is whole
+        (stats.expon, lambda rng: np.round(1.5 + rng.exponential(0.43, 1500), 1), {}),  # it is half full
+        (stats.uniform, lambda rng: np.round(rng.uniform(0.5, 20.5, 1000)), {}),
+        (stats.norm, lambda rng: in_three_digits(rng.normal(100, 5, 1000)), {}),
+        (stats.lognorm, lambda rng: np.round(rng.lognormal(1.5, 0.8, 1000)), AT_ZERO),
+        (stats.norm, lambda rng: np.round(rng.normal(0, 1, 300)), {"loc": 0, "scale": 1}),
+        (stats.lognorm, lambda rng: 1e-6 * rng.lognormal(0, 0.5, 300), {}),
+        (stats.pareto, lambda rng: 1e-6 * (1 + rng.pareto(3, 300)), {}),
+        (stats.vonmises, lambda rng: rng.vonmises(3, 4, 200) % (2 * np.pi), {"scale": 1}),
+    ],
+)
+def test_the_true_family_passes_however_its_values_are_written(family, draw, known):
+    results = [fit_and_test(family, draw(np.random.default_rng(seed)), 19, known_params=known) for seed in range(3)]
+    assert np.median([each.pvalue for each in results]) > 0.1
+
+
+def test_a_wrong_family_is_rejected_on_rounded_values_too():
+    x = np.round(np.random.default_rng(0).gamma(2, 2, 1000))
+    assert fit_and_test(stats.expon, x, 39).pvalue == fit_and_test(stats.norm, x, 39).pvalue == 1 / 40
+
+
+def test_a_result_can_be_pickled():
+    result = fit_and_test(stats.norm, X, 9)
+    assert pickle.loads(pickle.dumps(result)).fit_result.params.loc == result.fit_result.params.loc

@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from scipy import special, stats
-from torch import Tensor
 
 from uqgof.data.sample import Sample
 from uqgof.density import DensityModel
@@ -20,6 +18,7 @@ from uqgof.engine.refitted.density_family import DensityFamily
 from uqgof.engine.refitted.family import Family, Toys
 from uqgof.engine.refitted.scipy_family import ScipyFamily
 from uqgof.engine.refitted.simplex import Array
+from uqgof.engine.refitted.ties import Cells
 from uqgof.engine.result import Result
 from uqgof.engine.tails import toy_tail
 from uqgof.engine.toys import refuse_mostly_failed, repeat
@@ -35,8 +34,11 @@ def refitted_test(model: Any, data: Sample, known: Mapping[str, Any], options: O
     if isinstance(model, DensityModel) and model.is_fitted:
         data = model.training_sample.aligned(data)
     family = fitted = _fitted(model, data, known)
-    if (spread_out := _with_ties_spread(data, family, options.seed)) is not None:
-        family = _fitted(model, spread_out, known)
+    if cells := Cells.of(data, family):
+        rng = np.random.default_rng(derive_seed(options.seed, "ties"))
+        family = _fitted(model, cells.evenly(data, family, rng), known)
+        if (placed := cells.as_fitted(data, family, rng)) is not None:
+            family = _fitted(model, placed, known)
     if (observed := family.observed()).isnan().any():
         raise InputError("the fit gives no probability to some of the data")
 
@@ -67,7 +69,7 @@ def refitted_test(model: Any, data: Sample, known: Mapping[str, Any], options: O
         n_effective_test=len(data),
         fit_converged=fitted.fit_result.success,
         seed=options.seed,
-        settings={"fit": True, "known_params": [*known], "n_toys": n_toys, "ties_spread": spread_out is not None},
+        settings={"fit": True, "known_params": [*known], "n_toys": n_toys, "ties_spread": bool(cells)},
         null=null,
         fit_result=fitted.fit_result,
         **Result.facts_of(null),
@@ -86,29 +88,6 @@ def _fitted(model: Any, data: Sample, known: Mapping[str, Any]) -> Family:
     raise InputError(
         f"fit=True takes a continuous family of SciPy or an instance of uqgof.DensityModel, not {type(model).__name__}"
     )
-
-
-def _with_ties_spread(data: Sample, family: Family, seed: int) -> Sample | None:
-    """Rounded values, which no toy has, each moved at random within its step. None if there are no ties.
-
-    The step is the gap to the nearest other value, so a value that is stuck among unrounded ones stays a spike.
-    """
-    rng, steps = np.random.default_rng(derive_seed(seed, "ties")), np.zeros(data.values.shape)
-    for index, column in enumerate(data.values.cpu().numpy().T):
-        distinct, places = np.unique(column, return_inverse=True)
-        if 1 < len(distinct) < len(column) and index not in family.discrete_columns:
-            gaps = np.diff(distinct, prepend=-math.inf, append=math.inf)
-            steps[:, index] = np.minimum(gaps[1:], gaps[:-1]).clip(max=_widest_step(distinct, places))[places]
-    if not steps.any():
-        return None
-    moves = data.values.new_tensor(steps * rng.uniform(-0.5, 0.5, steps.shape))
-    is_inside: Tensor = family.log_prob(data.values + moves).isfinite()
-    return replace(data, values=data.values + moves.where(is_inside[:, None], -moves))
-
-
-def _widest_step(distinct: Array, places: Any) -> float:
-    """That of the usual event, times 10 for rounding to significant digits: a gap in a tail is no step."""
-    return 10 * float(np.median(np.diff(distinct, prepend=2 * distinct[0] - distinct[1])[places]))
 
 
 def _batch(family: Family, n_toys: int, seed: int, first: int) -> Toys:

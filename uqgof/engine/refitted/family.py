@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from uqgof.engine.refitted.simplex import Array
 from uqgof.engine.result import FitResult
 
 
@@ -28,6 +30,10 @@ class Family(ABC):
     @abstractmethod
     def log_prob(self, events: Tensor) -> Tensor:
         """Under the fit."""
+
+    def within_cells(self, low: Array, high: Array, rng: np.random.Generator) -> Array | None:
+        """An event between each pair of limits, drawn from the member that best explains those cells."""
+        return None
 
     @abstractmethod
     def observed(self) -> Tensor:

@@ -15,13 +15,15 @@ from torch import Tensor
 from uqgof.data.sample import Sample
 from uqgof.engine.refitted import measures
 from uqgof.engine.refitted.family import Family, Toys
-from uqgof.engine.refitted.scipy_fit import MaximumLikelihood, parameter_names
-from uqgof.engine.refitted.simplex import Array
+from uqgof.engine.refitted.scipy_fit import TOY_TOLERANCE, MaximumLikelihood, parameter_names
+from uqgof.engine.refitted.simplex import Array, Rows, minimize
 from uqgof.engine.result import FitResult
 from uqgof.engine.workers import first_line
 from uqgof.errors import InputError
 
 EVENTS_AT_ONCE, MOST_AT_ONCE = 2**16, 256
+LEAST_MASS = 1e-13  # of a cell, that a difference of two values of F resolves
+FIRST_STEP = 0.03  # of a search, in parts of each parameter
 AT_A_FITTED_EDGE = 0.3  # events. The outermost event can lie on such an edge, which says nothing.
 
 
@@ -48,12 +50,28 @@ class ScipyFamily(Family):
                 bool((abs(each - at) > 0).any()) for each, at in zip(family.support(*nudged.T), edges, strict=True)
             ]
         self._margins = AT_A_FITTED_EDGE / len(data) * np.array(moves)
-        params = namedtuple("FitParams", names)(*fit.fitted.tolist())
+        params = _named(tuple(names), tuple(fit.fitted.tolist()))
         self.fit_result = FitResult(params, fit.converged, family(*params))
 
     def log_prob(self, events: Tensor) -> Tensor:
         with _quietly():
             return torch.from_numpy(self._family.logpdf(events[:, 0].cpu().numpy(), *self._fit.fitted)).to(events)
+
+    def within_cells(self, low: Array, high: Array, rng: np.random.Generator) -> Array:
+        cells, counts = np.unique(np.hstack([low, high]), axis=0, return_counts=True)
+        start = self._fit.fitted
+        units = np.diag([*np.abs(start[:-2]), start[-1], start[-1]] * self._fit.is_free)
+
+        def loss(steps: Array, rows: Rows) -> Array:
+            masses = np.diff(self._family.cdf(cells, *(start + steps[0] @ units)))[:, 0]
+            return -(np.log(np.nan_to_num(masses).clip(min=LEAST_MASS)) @ counts)[None]
+
+        with _quietly():
+            steps, _ = minimize(loss, np.zeros((1, len(units))), FIRST_STEP * np.eye(len(units)), TOY_TOLERANCE)
+            best = self._family(*(start + steps[0] @ units))
+            fractions, below, above = rng.random(low.shape), best.cdf(low), best.cdf(high)
+            placed = best.ppf(below + fractions * (above - below))
+        return np.where((above - below > LEAST_MASS) & np.isfinite(placed), placed, low + fractions * (high - low))
 
     def observed(self) -> Tensor:
         with _quietly():
@@ -71,7 +89,15 @@ class ScipyFamily(Family):
 
     def _measures(self, samples: Array, parameters: Array) -> Tensor:
         uniforms = self._family.cdf(samples, *parameters.T[:, :, None])
+        if self._family.name == "vonmises":  # its distribution function goes on round the circle
+            uniforms %= 1
         return measures.of_uniforms(torch.from_numpy(uniforms.clip(self._margins[0], 1 - self._margins[1])))
+
+
+def _named(names: tuple[str, ...], values: tuple[float, ...]) -> Any:
+    """A named tuple that can be pickled, though its class is made here."""
+    kind = namedtuple("FitParams", names)  # type: ignore[misc]
+    return type("FitParams", (kind,), {"__reduce__": lambda _: (_named, (names, values))})(*values)
 
 
 def _check(family: str, names: list[str], data: Sample, known: Mapping[str, Any]) -> None:

@@ -29,6 +29,8 @@ class MaximumLikelihood:
     def __init__(self, family: Any, known: Mapping[str, float], x: Array) -> None:
         self.family, self._known, self.converged = family, dict(known), True
         self.is_free = np.array([name not in known for name in parameter_names(family)])
+        # SciPy's solvers suit a spread of about 1, and a power of 2 rounds nothing. An angle keeps its unit.
+        self._unit = 1.0 if family.name == "vonmises" else 2.0 ** round(math.log2(_spread(x)))
         self._has_solver = not self.is_free.any()
         with suppress(_NeedsSearch, ValueError, RuntimeError):  # as for an event beyond a fixed edge
             self.fitted, self._has_solver = self._solved(x, optimizer=_refuse_search), True
@@ -56,9 +58,10 @@ class MaximumLikelihood:
     def _solved(self, x: Array, **options: Any) -> Array:
         if not self.is_free.any():
             return np.array([self._known[name] for name in parameter_names(self.family)], float)
-        return np.array(
-            self.family.fit(x, **{f"f{name}": each for name, each in self._known.items()}, **options), float
-        )
+        unit = self._unit
+        fixed = {f"f{name}": each / unit if name in ("loc", "scale") else each for name, each in self._known.items()}
+        *shapes, loc, scale = self.family.fit(x / unit, **fixed, **options)
+        return np.array([*shapes, loc * unit, scale * unit], float)
 
     def _rough_fit(self, x: Array, **options: Any) -> Array:
         """In units of the data's spread, since SciPy's starting values and tolerances suit those."""

@@ -69,6 +69,8 @@ class Distribution(Adapter):
 class Frozen(Distribution):
     """It does not tell which parameters were fitted. To take a fixed one for fitted only widens the allowance."""
 
+    _turn = 0.0
+
     def __init__(self, trained: Any) -> None:
         super().__init__(trained)
         shapes = (trained.dist.shapes or "").replace(",", " ").split()
@@ -80,6 +82,14 @@ class Frozen(Distribution):
         if np.isnan(trained.support()).any():
             raise InputError(f"{self.name} does not allow the parameters {self._values}")
         self.fix(())
+
+    def take_range_from(self, angles: Tensor) -> None:
+        """SciPy draws von Mises angles from −π to π, whereas the training events may run from 0 to 2π."""
+        if self._density.dist.name == "vonmises" and (angles >= 0).all() and (angles > math.pi).any():
+            self._turn = 2 * math.pi
+
+    def sample(self, n: int, seed: int) -> Any:
+        return super().sample(n, seed) % self._turn if self._turn else super().sample(n, seed)
 
     def fix(self, known: Collection[str]) -> None:
         if unknown := [name for name in known if name not in self._values]:

@@ -66,6 +66,8 @@ def wrap(
         if not isinstance(adapter, from_scipy.Frozen):
             raise InputError(f"known_params is for SciPy's frozen distributions of one column, not {adapter.name}")
         adapter.fix([known_params] if isinstance(known_params, str) else known_params)
+    if isinstance(adapter, from_scipy.Frozen) and not isinstance(train, Real | str | None):
+        adapter.take_range_from(as_sample(train, "the training sample").values)
     probe = _shuffled_sample(adapter, PROBE_EVENTS, derive_seed(0, "probe"))
     if torch.equal(*(_shuffled_sample(adapter, 256, seed).sort(0).values for seed in (0, 1))):
         raise InputError(f"{adapter.name} gives the same events each time; let it draw from the global generators")
