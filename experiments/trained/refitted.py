@@ -1,6 +1,6 @@
 """`fit=True` beside scipy.stats.goodness_of_fit with Anderson-Darling.
 
-python experiments/trained/refitted.py [rates] [smooth] [bumps] [speed] [columns]
+python experiments/trained/refitted.py [rates] [rounded] [smooth] [bumps] [speed] [columns]
 
 The rates come from whole runs of the test. For power, where many samples are needed, each test takes its critical
 value from one null distribution that all trials share, with as many toys for one test as for the other. That is
@@ -55,6 +55,25 @@ def rates(n=100, n_trials=200, n_toys=99):
         samples = truth.rvs((n_trials, n), random_state=SEED)
         options = {"fit": True, "known_params": known, "n_toys": n_toys, "n_jobs": 1}
         p = np.array([uqgof.goodness_of_fit(truth.dist, x, seed=i, **options).pvalue for i, x in enumerate(samples)])
+        print(f"{name}: {(p <= ALPHA).sum()} of {n_trials}, median p {np.median(p):.2f}; {time.process_time():.0f} s")
+
+
+def rounded(n=1000, n_trials=100, n_toys=39):
+    """Whole numbers, of which the last two cases do not come from the family."""
+    cases = {
+        "normal, sigma = 1": (stats.norm, stats.norm(), {}),
+        "normal, all known": (stats.norm, stats.norm(), {"loc": 0, "scale": 1}),
+        "exponential, a whole first cell": (stats.expon, stats.expon(0.5, 4), {}),
+        "exponential, half a first cell": (stats.expon, stats.expon(0, 4), {}),
+        "uniform": (stats.uniform, stats.uniform(0.5, 20), {}),
+        "log-normal": (stats.lognorm, stats.lognorm(0.8, scale=4.5), AT_ZERO),
+        "normal on Student": (stats.norm, stats.t(8, scale=2), {}),
+        "exponential on gamma": (stats.expon, stats.gamma(1.3, scale=4), {}),
+    }
+    for name, (family, truth, known) in cases.items():
+        options = {"fit": True, "known_params": known, "n_toys": n_toys, "n_jobs": 1}
+        samples = truth.rvs((n_trials, n), random_state=SEED).round()
+        p = np.array([uqgof.goodness_of_fit(family, x, seed=i, **options).pvalue for i, x in enumerate(samples)])
         print(f"{name}: {(p <= ALPHA).sum()} of {n_trials}, median p {np.median(p):.2f}; {time.process_time():.0f} s")
 
 
@@ -124,5 +143,5 @@ def columns(n=300, n_trials=40, n_toys=19):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", RuntimeWarning)  # from SciPy's fits
-    for study in sys.argv[1:] or ("rates", "smooth", "bumps", "speed", "columns"):
+    for study in sys.argv[1:] or ("rates", "rounded", "smooth", "bumps", "speed", "columns"):
         globals()[study]()

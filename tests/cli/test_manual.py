@@ -72,7 +72,9 @@ def test_the_reference_has_exactly_the_keys_and_choices_of_the_configs():
         if group not in ("preset", "experiment"):  # those only change the others' keys
             keys |= keys_in(yaml.safe_load(path.read_bytes()), f"{group}.")
     keys = {key for key in keys if not key.endswith(("._target_", ".seed", ".device", ".defaults"))}
-    assert documented == keys - {"model.base.n_members"}  # `model.base` stands for the keys below it
+    assert documented - {"model.trained._target_"} == keys - {
+        "model.base.n_members"
+    }  # `model.base` stands for the keys below it
 
 
 def test_the_reference_is_current():

@@ -49,9 +49,12 @@ def test_what_is_mistyped_is_answered_without_torch():
 def test_a_built_in_config_lists_all_of_its_models_options(path):
     """Any other is refused unseen."""
     config = yaml.safe_load(path.read_bytes())
-    assert set(config) >= set(inspect.signature(pkgutil.resolve_name(config["_target_"]).__init__).parameters) - {
-        "self"
-    }
+    target = pkgutil.resolve_name(config["_target_"])
+    from_files = {"self", "train", "sample_weight"}  # the command reads the last two for `wrap`
+    assert (
+        set(config)
+        >= set(inspect.signature(target.__init__ if inspect.isclass(target) else target).parameters) - from_files
+    )
 
 
 def test_a_folder_and_a_variable_of_the_users(run):
