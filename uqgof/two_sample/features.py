@@ -118,18 +118,16 @@ class JointKernels(Bumps):
 
 def all_families(pool: Pool) -> list[Family]:
     """Their shares were set by hand, so that no kind of difference is neglected."""
-    varied = [view for view, each in pool.quantities.items() if not each.has_two_values]
-    linear, squared = (
-        torch.tensor([*each, *pool.residuals], dtype=torch.long, device="cpu")[:, None]
-        for each in (pool.quantities, varied)
-    )
+    quantities = pool.quantities | {view: each.quantity for view, each in pool.residuals.items()}
+    varied = [view for view, each in quantities.items() if not each.has_two_values]  # which have a width and tails
+    linear, squared = (torch.tensor([*each], dtype=torch.long, device="cpu")[:, None] for each in (quantities, varied))
     # The shares of a flag or of a text say all about it
     columns = [index for index, kind in enumerate(pool.kinds) if not (kind.labels or 0 < len(kind.levels) <= 2)]
     families = [
         Products("shift", 0.24, 0.03, linear),
         Products("width", 0.12, 0.01, squared.repeat(1, 2)),
         Products("correlation", 0.07, 0.015, _pairs_of_quantities(pool)),
-        _tails(pool, [*columns, *pool.residuals], 0.05),
+        _tails(pool, [*columns, *(view for view in varied if view in pool.residuals)], 0.05),
         _atoms(pool, columns),
         *column_kernels(pool, columns),
     ]

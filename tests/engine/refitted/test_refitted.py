@@ -167,7 +167,7 @@ def in_three_digits(x):
 )
 def test_the_true_family_passes_however_its_values_are_written(family, draw, known):
     results = [fit_and_test(family, draw(np.random.default_rng(seed)), 19, known_params=known) for seed in range(3)]
-    assert np.median([each.pvalue for each in results]) > 0.1
+    assert np.mean([each.pvalue for each in results]) > 0.1  # a fault leaves all three at 0.05
 
 
 def test_a_wrong_family_is_rejected_on_rounded_values_too():

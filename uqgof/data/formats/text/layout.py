@@ -120,5 +120,7 @@ def _columns(names: list[str], sample: list[list[str]]) -> Iterator[Column]:
 
 def _are_labels(cells: tuple[str, ...]) -> bool:
     """A few values, of which a good share is no number, as in 2016APV beside 2017, or 2+ beside 1."""
+    if len(set(cells)) > min(_MOST_LABELS, len(cells) / _CELLS_PER_LABEL):
+        return False
     odd = sum(any(map(str.isalnum, cell)) and not (is_value(cell) or cell.lower() in TRUTH) for cell in cells)
-    return len(set(cells)) <= min(_MOST_LABELS, len(cells) / _CELLS_PER_LABEL) and odd > max(1, len(cells) / 20)
+    return odd > max(1, len(cells) / 20)

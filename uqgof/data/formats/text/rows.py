@@ -28,7 +28,7 @@ from uqgof.data.formats.text.layout import Layout
 from uqgof.errors import InputError
 from uqgof.storage.atomic import writing
 
-_BLOCK = 2**24  # bytes
+_BLOCK = 2**23  # bytes
 _ODD_START = re.compile(rb"[^-+.\w]")
 _SOURCE = """FROM read_csv($path, delim = $separator, columns = $columns, auto_detect = false,
              header = false, quote = '"', escape = '"', hive_partitioning = false)"""
@@ -96,7 +96,7 @@ def _plain_blocks(path: Path, layout: Layout) -> Iterator[bytes | None]:
         while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
             block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
             codes = np.frombuffer(block, np.uint8)
-            starts = block[:1] + codes[1:][codes[:-1] == ord("\n")].tobytes()
+            starts = block[:1] + codes[1 + np.flatnonzero(codes[:-1] == ord("\n"))].tobytes()
             is_plain = block.isascii() and b'"' not in block and b"\r" not in block and not _ODD_START.search(starts)
             yield block if is_plain else None
 
