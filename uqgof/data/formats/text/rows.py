@@ -28,7 +28,7 @@ from uqgof.data.formats.text.layout import Layout
 from uqgof.errors import InputError
 from uqgof.storage.atomic import writing
 
-_BLOCK = 2**23  # bytes
+_BLOCK = 2**24  # bytes
 _ODD_START = re.compile(rb"[^-+.\w]")
 _SOURCE = """FROM read_csv($path, delim = $separator, columns = $columns, auto_detect = false,
              header = false, quote = '"', escape = '"', hive_partitioning = false)"""
