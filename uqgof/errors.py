@@ -4,6 +4,7 @@ import math
 from numbers import Integral, Real
 
 MAX_COLUMNS = 10_000
+MOST_CATEGORIES = 50  # texts in a column
 MAX_NUMBERS = 10**9  # read or drawn at once: 8 GB
 
 

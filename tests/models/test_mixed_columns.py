@@ -76,7 +76,7 @@ def test_columns_that_are_missing_together_stay_so():
     rng = np.random.default_rng(0)
     x, pt, eta = rng.normal(size=(3, 3000))
     events = np.c_[x, np.where(x[:, None] + rng.normal(size=(3000, 1)) > 0, np.c_[pt, pt + 0.5 * eta], -999)]
-    drawn = GaussianMixture(2, n_starts=1, tol=1e-5).fit(events).sample(20_000, seed=0).cpu().numpy()
+    drawn = GaussianMixture(1).fit(events).sample(20_000, seed=0).cpu().numpy()  # two could learn it without the tie
     assert ((drawn[:, 1] == -999) == (drawn[:, 2] == -999)).all()
     assert np.corrcoef(drawn[drawn[:, 1] != -999, 1:].T)[0, 1] == pytest.approx(1.25**-0.5, abs=0.02)
 

@@ -210,3 +210,12 @@ def test_data_are_taken_on_the_grid_of_a_rounded_simulation():
     assert np.std(np.log(result.weights) - 0.3 * train.round(1)) < 0.08
     weights[:] = result.weights
     assert (result.train.weights_or_ones == 1).all()  # its closure test must not follow the user's array
+
+
+def test_weights_are_not_said_to_close_while_data_lie_outside_the_simulation():
+    train, data = normal(2000, 0, 1), normal(2000, 1, 1) + 0.5
+    data[:20] += 10  # too few for the held-out fifth to show
+    result = uqgof.reweight(train, data)
+    assert result.closure.pvalue > 0.01 > result.before.pvalue
+    assert "outside" in result.warnings[0]
+    assert "weights close" not in result.meaning

@@ -91,3 +91,10 @@ def test_a_bound_in_single_precision_holds_the_same_value_in_double():
     low, high = float(np.float32(5.3)), float(np.float32(5.7))
     events = torch.tensor([[5.2], [5.3], [low], [high], [5.7], [5.8]], dtype=torch.float64)
     assert Box((low,), (high,), 1.0).holds(events).tolist() == [False, True, True, True, True, False]
+
+
+def test_new_categories_are_expected_where_many_were_seen_only_once():
+    train, data = (pd.DataFrame({"t": ["a", "b"] * 200 + [f"{stem}{n}" for n in range(20)]}) for stem in ("old", "new"))
+    model = uqgof.GaussianMixture(1).fit(train)
+    result = uqgof.goodness_of_fit(model, data, scan=True, kernels=uqgof.Kernels(10), n_toys=3, n_jobs=1)
+    assert (result.n_strays, result.parts["log_pvalue_of_strays"] > -3) == (20, True)

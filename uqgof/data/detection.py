@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from uqgof.data.events import Columns, column_label
-from uqgof.data.kinds import MOST_CATEGORIES, MOST_SPIKES, Kind
-from uqgof.errors import InputError
+from uqgof.data.kinds import MOST_SPIKES, Kind
+from uqgof.errors import MOST_CATEGORIES, InputError
 
 FEW_LEVELS = 20  # a count or rounded column with more is described by a smooth density
 EVENTS_PER_LEVEL, EVENTS_PER_CATEGORY = 2, 20  # on average: for few values, and for many uneven ones

@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from uqgof.data.kinds import MOST_CATEGORIES, Kind
+from uqgof.data.kinds import Kind
 from uqgof.data.names import find_column
-from uqgof.errors import InputError
+from uqgof.errors import MOST_CATEGORIES, InputError
 
 EventsLike: TypeAlias = Any  # an array, tensor, list or data frame of shape (N, D) or (N,)
 Columns: TypeAlias = tuple[str, ...] | None

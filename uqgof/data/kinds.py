@@ -13,7 +13,6 @@ from torch import Tensor
 from uqgof.errors import InputError
 
 NAMES = ("continuous", "count", "flag", "category", "rounded", "periodic")
-MOST_CATEGORIES = 50
 MOST_SPIKES = 20
 MOST_LISTED = 4
 SAME_LEVEL = 1e-6  # relative: the same number in single and in double precision
@@ -99,6 +98,10 @@ class Kind:
             return values
         nearest = self.origin + self.step * ((values - self.origin) / self.step).round()
         return nearest.round(decimals=6 - math.floor(math.log10(self.step))) + 0.0  # −0 becomes 0
+
+    def rounded(self, values: Tensor) -> Tensor:
+        """On the grid, except for the spikes."""
+        return self.on_grid(values).where(self.beside_spikes(values), values)
 
     # In words
 

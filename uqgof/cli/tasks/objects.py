@@ -7,7 +7,7 @@ from hydra.utils import instantiate
 
 from uqgof.cli.config import Config
 from uqgof.cli.tasks.run import Reader
-from uqgof.cli.tasks.samples import _weight_columns
+from uqgof.cli.tasks.samples import weight_columns
 from uqgof.cli.tasks.user_code import users_object
 from uqgof.density import DensityModel
 from uqgof.embedding.model import Embedding
@@ -102,7 +102,7 @@ def _wrapped(config: Config) -> DensityModel:
     if train is None and config.get("train") is None:
         raise InputError("model=wrapped needs the training events as train=FILE, or their number as model.n_train=N")
     if train is None:
-        weights = _weight_columns(config) if "train_weight" in config else []
+        weights = weight_columns(config) if "train_weight" in config else []
         train, aside = Reader(config, saved_embedding(config)).read("train", aside=weights)
         arguments["sample_weight"] = aside.get(config.get("train_weight"))
     return wrap(instantiate(described, _convert_="all"), train, **arguments)

@@ -25,7 +25,7 @@ def train_and_data(run: Run, columns: Any, allows_toy: bool) -> tuple[File, File
         refuse_weights(role, weights)
         return File(None, {})
 
-    train = read_processes(run, columns) if config.get("processes") else read("train", _weight_columns(config))
+    train = read_processes(run, columns) if config.get("processes") else read("train", weight_columns(config))
     data = read("data", [config.get("data_weight")])
     if data.events is None:
         return train, data
@@ -79,7 +79,7 @@ def _systematics(config: Config) -> dict[str, Config]:
     return described
 
 
-def _weight_columns(config: Config) -> list[str]:
+def weight_columns(config: Config) -> list[str]:
     """Those of the training file."""
     return [*filter(None, [config.get("train_weight")]), *_varied_weight_columns(config)]
 
@@ -92,7 +92,7 @@ def _varied_weight_columns(config: Config) -> list[str]:
 
 def _without_weights(config: Config, file: File, train: File) -> pd.DataFrame:
     """Another file's events, less any columns that hold weights in the training file."""
-    return without(file.events, _weight_columns(config), () if train.events is None else train.events.columns)
+    return without(file.events, weight_columns(config), () if train.events is None else train.events.columns)
 
 
 def _systematic(config: Config, described: Config, train: File, columns: Any) -> Systematic:

@@ -26,8 +26,7 @@ class Rounding:
     def applied(self, events: Tensor) -> Tensor:
         """In place."""
         for index, kind in self.kinds.items():
-            column = events[:, index]
-            events[:, index] = kind.on_grid(column).where(kind.beside_spikes(column), column)
+            events[:, index] = kind.rounded(events[:, index])
         return events
 
     def nodes(self, events: Tensor) -> list[Tensor]:

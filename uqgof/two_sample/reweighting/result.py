@@ -69,6 +69,8 @@ class Reweighting(JobResult, Reweighter):
             return "The weights do not close: events that they were not fitted to still differ from the data."
         if self.before.pvalue > LEVEL:
             return "The held-out events agree with the data, but they do so without the new weights too."
+        if self.warnings:  # a fifth of the events may be too few to show what they name
+            return "The held-out events agree with the data within their errors, but heed the warning."
         return "The weights close: they make events that they were not fitted to agree with the data."
 
     def rows(self) -> terminal.Rows:

@@ -6,7 +6,7 @@ import torch
 
 from uqgof.data.events import EventsLike
 from uqgof.data.inputs import unpacked
-from uqgof.data.kinds import Kinds
+from uqgof.data.kinds import Kind, Kinds
 from uqgof.data.sample import Sample, as_sample
 from uqgof.data.training import TrainingSample
 from uqgof.errors import InputError, whole_number
@@ -88,7 +88,4 @@ def reweight(
 
 def _on_the_grids(data: Sample) -> Sample:
     """Rounded as the simulation is, since no weights can make events between its values."""
-    values = data.values.clone()
-    for column, kind in zip(values.T, data.kinds, strict=True):
-        column.copy_(kind.on_grid(column).where(kind.beside_spikes(column), column))
-    return replace(data, values=values)
+    return replace(data, values=torch.stack([*map(Kind.rounded, data.kinds, data.values.T)], 1))

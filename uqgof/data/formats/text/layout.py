@@ -27,9 +27,9 @@ from uqgof.data.formats.text.header import (
     is_title,
     refuse_doubtful_header,
 )
-from uqgof.errors import InputError
+from uqgof.errors import MOST_CATEGORIES, InputError
 
-_MOST_LABELS, _CELLS_PER_LABEL = 50, 4
+_CELLS_PER_LABEL = 4
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")  # 1,234: a thousand, or just over one?
 
 
@@ -120,7 +120,7 @@ def _columns(names: list[str], sample: list[list[str]]) -> Iterator[Column]:
 
 def _are_labels(cells: tuple[str, ...]) -> bool:
     """A few values, of which a good share is no number, as in 2016APV beside 2017, or 2+ beside 1."""
-    if len(set(cells)) > min(_MOST_LABELS, len(cells) / _CELLS_PER_LABEL):
+    if len(set(cells)) > min(MOST_CATEGORIES, len(cells) / _CELLS_PER_LABEL):
         return False
     odd = sum(any(map(str.isalnum, cell)) and not (is_value(cell) or cell.lower() in TRUTH) for cell in cells)
     return odd > max(1, len(cells) / 20)
