@@ -12,11 +12,12 @@ import pandas as pd
 from uqgof.data.formats import text
 from uqgof.data.formats.copies import find_copies
 from uqgof.data.formats.registry import FORMATS, UNREADABLE, WRITERS, blaming, opened, suffix_of
-from uqgof.data.formats.table import Array, Label, Table, is_unnamed, listed, numbered, position, refuse_too_large
+from uqgof.data.formats.table import Label, Table, is_unnamed, listed, numbered, position, refuse_too_large
 from uqgof.data.origin import Origin
 from uqgof.data.paths import EventFile, PathLike, event_files
 from uqgof.data.selection.rows import Request, Selected, Selection, refuse_free_text
 from uqgof.errors import MAX_NUMBERS, InputError
+from uqgof.numerics.arrays import Array
 from uqgof.storage.atomic import whole_file
 
 Opener = Callable[[EventFile], AbstractContextManager[Table]]

@@ -17,8 +17,9 @@ from torch import Tensor
 from uqgof.data.sample import Sample
 from uqgof.data.training import LEAST_TELLING_BINS, TrainingSample, center_and_spread
 from uqgof.generators.features import FARTHEST
+from uqgof.numerics.arrays import Array
 from uqgof.numerics.blocks import blocks
-from uqgof.two_sample.copies import Array, in_common_precision
+from uqgof.two_sample.copies import in_common_precision
 from uqgof.two_sample.pool import KNEE
 
 RATIOS = np.array([0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8])  # up to which an event counts as close

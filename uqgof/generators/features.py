@@ -10,8 +10,8 @@ from torch import Tensor
 
 from uqgof.data.kinds import SAME_LEVEL
 from uqgof.data.training import TrainingSample
+from uqgof.numerics.arrays import Array
 from uqgof.numerics.blocks import blocks
-from uqgof.two_sample.copies import Array
 from uqgof.two_sample.features import Bumps, Family, JointKernels, Products, Tails, pairs_by_correlation
 from uqgof.two_sample.pool import KNEE, OF_A_SHARE, PROBE_EVENTS, WHITENING_RIDGE, compressed
 from uqgof.two_sample.quantities import Quantity

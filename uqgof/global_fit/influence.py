@@ -8,8 +8,9 @@ from uqgof.global_fit import theories
 from uqgof.global_fit.likelihood.newton import minimize
 from uqgof.global_fit.likelihood.solution import Solution
 from uqgof.global_fit.recommended.leave_out import leave_out
-from uqgof.global_fit.recommended.linear_model import Array, linearized
+from uqgof.global_fit.recommended.linear_model import linearized
 from uqgof.global_fit.recommended.recommendation import Recommendation
+from uqgof.numerics.arrays import Array
 
 TOLERANCE = 1e-8  # in NLL
 

@@ -17,10 +17,9 @@ from uqgof.global_fit.likelihood import search
 from uqgof.global_fit.likelihood.fits_by_k import FitsByK
 from uqgof.global_fit.likelihood.model import LikelihoodMixture
 from uqgof.global_fit.likelihood.spread import Spread
+from uqgof.numerics.arrays import Array
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed, seeded
-
-Array = NDArray[np.float64]
 
 USUAL_TOLERANCE = 37.0  # the mixture-likelihood paper quotes it from the CT fits
 FARTHEST = 1e4  # standard deviations, at which a scan gives up

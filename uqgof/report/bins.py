@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from uqgof.data.detection import kinds_of
 from uqgof.data.kinds import Kind
+from uqgof.numerics.arrays import Array
 from uqgof.report.terminal import interval
 
 if TYPE_CHECKING:
     from matplotlib.axis import Axis
 
-Array = NDArray[Any]
 
 TAIL, COARSE_TAIL = 0.002, 0.02  # of a sample, beyond either end of an axis
 COARSE = 16  # bins, which are too few to spend on the tails

@@ -15,8 +15,9 @@ from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from uqgof.numerics.arrays import Array
 from uqgof.report.bins import AS_TEXT as AS_TEXT
-from uqgof.report.bins import Array, Bins
+from uqgof.report.bins import Bins
 from uqgof.storage.atomic import whole_file
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; the markers serve in black and white.

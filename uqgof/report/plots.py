@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from uqgof.report.bins import Array
+from uqgof.numerics.arrays import Array
 from uqgof.report.figures import AS_TEXT, GUIDE, LOOKS, panel
 
 

@@ -17,9 +17,10 @@ from uqgof.density import DensityModel
 from uqgof.engine.workers import Progress, silent
 from uqgof.errors import InputError, whole_number
 from uqgof.null_model import NullModel
+from uqgof.numerics.arrays import Array
 from uqgof.report.bins import Bins
 from uqgof.report.estimate import Estimate
-from uqgof.studies.propagation import CHUNK, MAX_VALUES, METHODS, Array, estimates, even_edges, in_bins
+from uqgof.studies.propagation import CHUNK, MAX_VALUES, METHODS, estimates, even_edges, in_bins
 
 Bands: TypeAlias = str | Sequence[str] | None
 Binning: TypeAlias = Array | Bins  # a plain column has even edges

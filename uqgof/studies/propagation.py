@@ -21,12 +21,11 @@ from uqgof.engine.toys import refuse_mostly_failed, repeat
 from uqgof.engine.workers import Progress, Workers, checked_jobs, first_line, silent
 from uqgof.errors import InputError, whole_number
 from uqgof.null_model import NullModel, Reference
+from uqgof.numerics.arrays import Array
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed
 from uqgof.report.estimate import Estimate
 from uqgof.studies.bands import MeanErrors
-
-Array = NDArray[np.float64]
 
 METHODS = ("gaussian", "bootstrap")
 MAX_VALUES = 2000

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uqgof.engine.tails import counted_pvalue
+from uqgof.numerics.arrays import Array
 from uqgof.storage.checkpoint import Record
-
-Array = NDArray[np.float64]
 
 RESAMPLINGS = 400
 ONE_SIGMA = (0.1587, 0.8413)

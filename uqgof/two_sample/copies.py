@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from uqgof.data.detection import kinds_of
 from uqgof.data.sample import Sample
-
-Array = NDArray[np.float64]
+from uqgof.numerics.arrays import Array
 
 LEAST_COPIED_ROWS = 10
 LEAST_COPIED_SHARE = 0.01  # of a sample's distinct rows

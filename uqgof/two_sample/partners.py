@@ -15,9 +15,8 @@ import torch
 from numpy.typing import NDArray
 
 from uqgof.engine.kernel_basis import KernelBasis
-from uqgof.two_sample.copies import Array
+from uqgof.numerics.arrays import Array, Indices
 from uqgof.two_sample.pool import PROBE_EVENTS, Pool
-from uqgof.two_sample.relabelling import Indices
 
 N_KERNELS = 48
 RIDGES = np.logspace(-8, 1, 19)  # relative to the largest eigenvalue

@@ -14,8 +14,9 @@ from torch import Tensor
 from uqgof.data.detection import kinds_of
 from uqgof.data.sample import Sample
 from uqgof.data.training import NORMAL_90_PERCENT_RANGE
+from uqgof.numerics.arrays import Array
 from uqgof.numerics.blocks import blocks
-from uqgof.two_sample.copies import Array, in_common_precision
+from uqgof.two_sample.copies import in_common_precision
 from uqgof.two_sample.quantities import Quantity
 
 LARGEST_RATIO = 128  # of the samples' sizes: all further events would lower the variance by under 1%

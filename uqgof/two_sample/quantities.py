@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from uqgof.data.kinds import Kind
-from uqgof.two_sample.copies import Array
+from uqgof.numerics.arrays import Array
 
 
 class Quantity(NamedTuple):

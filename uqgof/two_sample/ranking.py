@@ -7,11 +7,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from torch import Tensor
 
+from uqgof.numerics.arrays import Array, Indices
 from uqgof.report.terminal import values_between
-from uqgof.two_sample.copies import Array
 from uqgof.two_sample.features import Family
 from uqgof.two_sample.pool import Pool
-from uqgof.two_sample.relabelling import Indices
 from uqgof.two_sample.statistic import Statistic
 
 FIELDS = ["columns", "kind", "size", "significance", "local_significance", "description"]

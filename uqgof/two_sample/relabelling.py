@@ -14,13 +14,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from uqgof.numerics.arrays import Array, Indices
 from uqgof.numerics.blocks import blocks
-from uqgof.two_sample.copies import Array
 from uqgof.two_sample.features import Family
 from uqgof.two_sample.pool import Pool
 
 Multipliers = NDArray[np.float32]  # (B, K), for B relabellings
-Indices = NDArray[np.intp]
 
 MOST_NUMBERS = 2**24  # in the terms
 FEWEST_BUNDLES, MOST_BUNDLES = 2**10, 2**14

@@ -9,7 +9,8 @@ import torch
 
 from uqgof.data.kinds import Kind
 from uqgof.data.names import find_column
-from uqgof.report.bins import Array, Bins
+from uqgof.numerics.arrays import Array
+from uqgof.report.bins import Bins
 from uqgof.two_sample.comparison import SampleComparison
 
 MOST_PROCESSES = 8  # in a stack; the smallest of more are drawn as one

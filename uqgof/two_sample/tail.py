@@ -11,8 +11,8 @@ import torch
 from scipy.special import erfcx, ndtri
 
 from uqgof.engine.tails import ENOUGH_EXCEEDANCES, counted_pvalue
+from uqgof.numerics.arrays import Array
 from uqgof.numerics.seeds import derive_seed
-from uqgof.two_sample.copies import Array
 from uqgof.two_sample.relabelling import Relabelling
 from uqgof.two_sample.statistic import Statistic
 

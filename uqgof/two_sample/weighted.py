@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from uqgof.engine.nuisances import Nuisances
-from uqgof.two_sample.copies import Array
+from uqgof.numerics.arrays import Array, Indices
 from uqgof.two_sample.features import Family
 from uqgof.two_sample.partners import Side
 from uqgof.two_sample.pool import Pool
-from uqgof.two_sample.relabelling import Indices, Relabelling, bundle_sums, dealt, n_bundles
+from uqgof.two_sample.relabelling import Relabelling, bundle_sums, dealt, n_bundles
 
 FEWEST_TO_COMPARE = 2.0  # events that the other sample would be expected to have in a region
 STEEP = 10.0  # times the usual weight

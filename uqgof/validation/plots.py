@@ -12,7 +12,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from uqgof.report.bins import Array, Bins
+from uqgof.numerics.arrays import Array
+from uqgof.report.bins import Bins
 from uqgof.report.figures import AS_TEXT, panel
 from uqgof.validation.report import Report
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from uqgof.data.formats.table import Array, Batch, Batches, Column, Rows, Table, batch_size, connect
+from uqgof.data.formats.table import Batch, Batches, Column, Rows, Table, batch_size, connect
+from uqgof.numerics.arrays import Array
 
 _VECTOR = 2048  # rows, DuckDB's unit
 _SQL_INTEGER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER")

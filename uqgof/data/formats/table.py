@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from uqgof.data.names import find_column
 from uqgof.errors import MAX_COLUMNS, MAX_NUMBERS, InputError
+from uqgof.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 Label = str | int
-Array = NDArray[Any]
 Rows = slice | NDArray[np.intp]
 
 _BATCH_ROWS, _BATCH_CELLS = 2**20, 2**24

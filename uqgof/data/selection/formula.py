@@ -16,9 +16,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from uqgof.data.formats.table import Array, Column
+from uqgof.data.formats.table import Column
 from uqgof.data.selection.syntax import Syntax
 from uqgof.errors import InputError
+from uqgof.numerics.arrays import Array
 
 Source: TypeAlias = "Column | Formula"
 

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from uqgof.data.formats.row_numbers import refuse_row_numbers
-from uqgof.data.formats.table import Array, Batch, Column, Label, Rows, Table, position, refuse_too_large
+from uqgof.data.formats.table import Batch, Column, Label, Rows, Table, position, refuse_too_large
 from uqgof.data.selection.formula import Formula, Source
 from uqgof.data.selection.syntax import Syntax
 from uqgof.errors import MAX_NUMBERS, MOST_CATEGORIES, InputError
+from uqgof.numerics.arrays import Array
 
 MOST_DEFINITIONS = 1000
 DEEPEST = 50  # derived columns that build on one another

@@ -17,13 +17,13 @@ from uqgof.engine.options import Options
 from uqgof.engine.refitted.density_family import DensityFamily
 from uqgof.engine.refitted.family import Family, Toys
 from uqgof.engine.refitted.scipy_family import ScipyFamily
-from uqgof.engine.refitted.simplex import Array
 from uqgof.engine.refitted.ties import Cells
 from uqgof.engine.result import Result
 from uqgof.engine.tails import toy_tail
 from uqgof.engine.toys import refuse_mostly_failed, repeat
 from uqgof.engine.workers import WORKER_STARTUP_SECONDS, Workers, first_line, silent
 from uqgof.errors import InputError
+from uqgof.numerics.arrays import Array
 from uqgof.numerics.seeds import derive_seed
 
 FEWEST_COUNTED = 5  # values above which a measure's tail is taken as exponential

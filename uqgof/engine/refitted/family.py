@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqgof.engine.refitted.simplex import Array
 from uqgof.engine.result import FitResult
+from uqgof.numerics.arrays import Array
 
 
 class Toys(NamedTuple):

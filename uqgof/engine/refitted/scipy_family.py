@@ -16,10 +16,11 @@ from uqgof.data.sample import Sample
 from uqgof.engine.refitted import measures
 from uqgof.engine.refitted.family import Family, Toys
 from uqgof.engine.refitted.scipy_fit import TOY_TOLERANCE, MaximumLikelihood, parameter_names
-from uqgof.engine.refitted.simplex import Array, Rows, minimize
+from uqgof.engine.refitted.simplex import minimize
 from uqgof.engine.result import FitResult
 from uqgof.engine.workers import first_line
 from uqgof.errors import InputError
+from uqgof.numerics.arrays import Array, Indices
 
 EVENTS_AT_ONCE, MOST_AT_ONCE = 2**16, 256
 LEAST_MASS = 1e-13  # of a cell, that a difference of two values of F resolves
@@ -62,7 +63,7 @@ class ScipyFamily(Family):
         start = self._fit.fitted
         units = np.diag([*np.abs(start[:-2]), start[-1], start[-1]] * self._fit.is_free)
 
-        def loss(steps: Array, rows: Rows) -> Array:
+        def loss(steps: Array, rows: Indices) -> Array:
             masses = np.diff(self._family.cdf(cells, *(start + steps[0] @ units)))[:, 0]
             return -(np.log(np.nan_to_num(masses).clip(min=LEAST_MASS)) @ counts)[None]
 

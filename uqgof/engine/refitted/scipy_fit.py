@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from uqgof.engine.refitted.simplex import Array, Rows, minimize
+from uqgof.engine.refitted.simplex import minimize
+from uqgof.numerics.arrays import Array, Indices
 
 TOY_TOLERANCE, TOLERANCE = 1e-3, 1e-9  # in nats. The first leaves a fit within 0.05 of its errors.
 MOST_RESTARTS = 4
@@ -106,7 +107,7 @@ class MaximumLikelihood:
     def _searched(
         self, samples: Array, starts: Array, axes: Array, tolerance: float
     ) -> tuple[Array, NDArray[np.bool_]]:
-        def loss(points: Array, rows: Rows) -> Array:
+        def loss(points: Array, rows: Indices) -> Array:
             return self._loss(samples[rows], self._parameters(points))
 
         best, converged = minimize(loss, self._coordinates(starts), axes, tolerance)

@@ -5,14 +5,13 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
-Rows = NDArray[np.intp]
+from uqgof.numerics.arrays import Array, Indices
 
 STEPS_PER_PARAMETER = 150
 
 
 def minimize(
-    loss: Callable[[Array, Rows], Array], starts: Array, axes: Array, tolerance: float
+    loss: Callable[[Array, Indices], Array], starts: Array, axes: Array, tolerance: float
 ) -> tuple[Array, NDArray[np.bool_]]:
     """The minimum of each problem, and whether it was reached.
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from uqgof.data.sample import Sample
 from uqgof.engine.refitted.family import Family
-from uqgof.engine.refitted.simplex import Array
+from uqgof.numerics.arrays import Array
 
 DECADE = 10.5  # by which the step can grow, where values are rounded to significant digits
 WELL_FILLED = 5  # events, beside which a wider gap is a wider cell, and no chance

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import special
 
 from uqgof.global_fit.recommended.leave_out import disagreement
-from uqgof.global_fit.recommended.linear_model import Indices, LinearModel
+from uqgof.global_fit.recommended.linear_model import LinearModel
 from uqgof.global_fit.recommended.posterior import Normals, posterior
+from uqgof.numerics.arrays import Indices
 
 LEAST_SHARE = 0.25  # of the units, in the smaller camp; fewer are outliers
 BAYES_FACTOR = 10.0  # by which two camps must beat all the other explanations together

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from uqgof.global_fit.recommended.linear_model import Array, Indices, LinearModel
+from uqgof.global_fit.recommended.linear_model import LinearModel
+from uqgof.numerics.arrays import Array, Indices
 
 LEVEL = 0.05
 MOST_SET_ASIDE = 50

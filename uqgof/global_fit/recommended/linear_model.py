@@ -11,9 +11,7 @@ from torch import Tensor
 
 from uqgof.global_fit.likelihood.nll import Likelihood
 from uqgof.global_fit.pdg import interpolated_errors
-
-Array = NDArray[np.float64]
-Indices = NDArray[np.intp]
+from uqgof.numerics.arrays import Array, Indices
 
 MOST_CORRELATED_UNITS = 200
 INSENSITIVE = 1e-7  # a row that the parameters move less than this fraction of the most sensitive one says nothing

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from scipy import optimize, special
 
 from uqgof.global_fit.recommended.leave_out import Disagreement
-from uqgof.global_fit.recommended.linear_model import Array, LinearModel
+from uqgof.global_fit.recommended.linear_model import LinearModel
+from uqgof.numerics.arrays import Array
 
 ONE_SIGMA = math.erf(0.5**0.5)
 LEAST_FOR_AN_OUTLIER = 5  # units

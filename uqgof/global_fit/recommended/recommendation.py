@@ -13,8 +13,9 @@ from uqgof.global_fit.likelihood.solution import Solution
 from uqgof.global_fit.likelihood.spread import Spread
 from uqgof.global_fit.recommended.camps import two_camps
 from uqgof.global_fit.recommended.leave_out import Disagreement, disagreement
-from uqgof.global_fit.recommended.linear_model import Array, LinearModel, linearized
+from uqgof.global_fit.recommended.linear_model import LinearModel, linearized
 from uqgof.global_fit.recommended.posterior import Normals, Posterior, most_outliers, posterior
+from uqgof.numerics.arrays import Array
 
 MOST_PASSES = 8
 SETTLED = 0.02  # a step of this many standard deviations needs no further pass

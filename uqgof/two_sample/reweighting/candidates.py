@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from uqgof.numerics import kmeans
-from uqgof.two_sample.copies import Array
+from uqgof.numerics.arrays import Array
 from uqgof.two_sample.pool import WHITENING_RIDGE
 from uqgof.two_sample.reweighting.scans import SHARP, Residuals, whitening
 from uqgof.two_sample.reweighting.terms import Bend, Factor, JointKernels, Product, Term

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from uqgof.two_sample.copies import Array
+from uqgof.numerics.arrays import Array
 
 VARIANCES = np.geomspace(1e-7, 30, 40)
 FIRST_COST, COLUMN_COST = 1.0, 0.5  # in nats: of any weights at all; of each column in use, besides log D

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from uqgof.data.sample import Sample
+from uqgof.numerics.arrays import Array
 from uqgof.numerics.devices import full_precision
-from uqgof.two_sample.copies import Array
 from uqgof.two_sample.pool import effective_size
 from uqgof.two_sample.reweighting.candidates import Candidates
 from uqgof.two_sample.reweighting.events import Events

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqgof.two_sample.copies import Array
+from uqgof.numerics.arrays import Array
 from uqgof.two_sample.reweighting.terms import Factor, Product, Shape, features
 from uqgof.two_sample.reweighting.views import REACH
 

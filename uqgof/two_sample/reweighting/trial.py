@@ -9,7 +9,7 @@ import torch
 from scipy.special import softmax
 from torch import Tensor
 
-from uqgof.two_sample.copies import Array
+from uqgof.numerics.arrays import Array
 from uqgof.two_sample.reweighting.evidence import Evidence, Group, Likelihood
 from uqgof.two_sample.reweighting.scans import Residuals
 from uqgof.two_sample.reweighting.terms import CONSTANT, Bend, JointKernels, Product, Term, features

@@ -12,8 +12,8 @@ from torch import Tensor
 from uqgof.data.kinds import Kind
 from uqgof.data.sample import Sample
 from uqgof.data.training import NORMAL_90_PERCENT_RANGE
+from uqgof.numerics.arrays import Array
 from uqgof.numerics.seeds import derive_seed
-from uqgof.two_sample.copies import Array
 from uqgof.two_sample.pool import compressed
 
 AXIS_EVENTS = 2**15  # of each sample

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqgof.data.formats.table import Array, Batch, Batches, Column, Rows, connect
+from uqgof.data.formats.table import Batch, Batches, Column, Rows, connect
 from uqgof.data.formats.text.cells import (
     ERROR,
     MISSING,
@@ -26,6 +26,7 @@ from uqgof.data.formats.text.cells import (
 )
 from uqgof.data.formats.text.layout import Layout
 from uqgof.errors import InputError
+from uqgof.numerics.arrays import Array
 from uqgof.storage.atomic import writing
 
 _BLOCK = 2**24  # bytes
