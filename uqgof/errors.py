@@ -4,7 +4,8 @@ import math
 from numbers import Integral, Real
 
 MAX_COLUMNS = 10_000
-MOST_CATEGORIES = 50  # texts in a column
+MOST_CATEGORIES = 50  # texts in a column of a training sample
+MOST_TEXTS = 2 * MOST_CATEGORIES  # in any column: the data may show values that the training sample does not
 MAX_NUMBERS = 10**9  # read or drawn at once: 8 GB
 
 

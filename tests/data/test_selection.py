@@ -224,7 +224,7 @@ def test_lists_and_patterns_keep_each_files_rows(tmp_path):
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet", ".h5", ".root", ".npz"])
 def test_text_is_a_category_unless_it_is_free(tmp_path, suffix):
-    frame = pd.DataFrame({"kind": ["=1+1", "η, b", "NA"] * 20, "note": [f"n{i}" for i in range(60)], "x": 0.5})
+    frame = pd.DataFrame({"kind": ["=1+1", "η, b", "NA"] * 40, "note": [f"n{i}" for i in range(120)], "x": 0.5})
     write_events(path := tmp_path / f"a{suffix}", frame)
     assert read_events(path, "kind").kind.tolist() == frame.kind.tolist()
     refused(path, "'note' is free text")

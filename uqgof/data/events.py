@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -10,15 +11,13 @@ import torch
 from torch import Tensor
 
 from uqgof.data.kinds import Kind
-from uqgof.data.names import find_column
-from uqgof.errors import MOST_CATEGORIES, InputError
+from uqgof.data.names import find_column, tidied
+from uqgof.errors import MOST_CATEGORIES, MOST_TEXTS, InputError
 
 EventsLike: TypeAlias = Any  # an array, tensor, list or data frame of shape (N, D) or (N,)
 Columns: TypeAlias = tuple[str, ...] | None
 Positions: TypeAlias = tuple[int, ...] | None  # the numbers of columns that have no names, as in their file
 T = TypeVar("T")
-
-MOST_TEXTS = 2 * MOST_CATEGORIES  # the data may show values that the training sample does not
 
 
 def by_column(given: Mapping[Any, T], columns: Columns, dimension: int, positions: Positions) -> dict[int, T]:
@@ -85,7 +84,7 @@ def with_text_coded(events: EventsLike, role: str) -> tuple[EventsLike, dict[int
     for index, (name, column) in enumerate(events.items()):
         plain = column.astype(object).infer_objects() if column.dtype.kind == "O" else column
         if pd.api.types.infer_dtype(plain) == "string":
-            codes, labels = pd.factorize(plain.str.strip(), sort=True)
+            codes, labels = pd.factorize(plain.map(cache(tidied), na_action="ignore"), sort=True)
             if len(labels) > MOST_TEXTS:
                 raise InputError(
                     f"column {name!r} of {role} is free text: a category has at most {MOST_CATEGORIES} values, "

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,7 +36,7 @@ def read_events(
     label: Label | None = None,
     encoding: str = "utf-8",
 ) -> pd.DataFrame:
-    """Read events into a frame of finite float64 columns. Text with at most 50 values becomes a column of categories.
+    """Read events into a frame of finite float64 columns. Text with up to 100 values becomes a column of categories.
 
     Args:
         path: A local NPY, NPZ, CSV, TSV, TXT, DAT, Parquet, HDF5 or ROOT file. Text may be gzipped.
@@ -67,6 +67,7 @@ def read_events(
         return opened(*file, encoding, asked)
 
     if len(files) > 1:
+        files = _without_lone_headers(files, open_file, encoding)
         _refuse_mismatch(everything, files, open_file, request)
     parts: list[Selected] = []
     room = MAX_NUMBERS
@@ -81,6 +82,20 @@ def read_events(
         _refuse_copies(everything, dict(zip(files, parts, strict=True)), open_file, request)
     with blaming(everything, UNREADABLE):
         return _joined(files, parts, request, allow_empty)
+
+
+def _without_lone_headers(files: list[EventFile], open_file: Opener, encoding: str) -> list[EventFile]:
+    """A job that selects no event writes only the header, which cannot show which columns hold text."""
+    headers = {}
+    for file in files:
+        with suppress(Exception):  # it is for the reader to refuse a damaged file
+            if FORMATS[suffix_of(file.path, FORMATS)].open is text.open_text:
+                headers[file] = text.lone_header(file.path.expanduser(), encoding)
+    if not any(headers.values()) or not (filled := [file for file in files if not headers.get(file)]):
+        return files
+    with open_file(filled[0]) as table:
+        words = set(text.words_in(" ".join(table.names).casefold()))
+    return [file for file in files if not words <= set(headers.get(file, ()))]
 
 
 def _refuse_mismatch(everything: str, files: list[EventFile], open_file: Opener, request: Request) -> None:

@@ -10,12 +10,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from uqgof.data.events import MOST_TEXTS, Columns, EventsLike, Positions, column_label
+from uqgof.data.events import Columns, EventsLike, Positions, column_label
 from uqgof.data.hashes import row_hashes
 from uqgof.data.kinds import Kind
 from uqgof.data.sample import Sample, as_sample
 from uqgof.data.weights import WeightVariance
-from uqgof.errors import MOST_CATEGORIES, InputError
+from uqgof.errors import MOST_CATEGORIES, MOST_TEXTS, InputError
 from uqgof.storage.model_file import Section, under
 
 FINGERPRINT_BITS = 14

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from uqgof.data.formats.table import Column
-from uqgof.data.selection.syntax import Syntax
+from uqgof.data.selection.syntax import TOO_DEEP, Syntax
 from uqgof.errors import InputError
 from uqgof.numerics.arrays import Array
 
@@ -48,7 +48,7 @@ class Formula:
     def __init__(self, written: str, find: Callable[[str], Source], is_cut: bool = False) -> None:
         self.name, self._find, self._syntax = " ".join(written.split()), find, Syntax(written)
         self.sources: dict[str, Source] = {}  # by placeholder
-        self._known: dict[str, Any] = {"double": np.float64, "where": np.where}
+        self._known: dict[str, Any] = {"double": np.float64}
         tree = self._syntax.tree
         if sum(isinstance(node, ast.BinOp | ast.Call) for node in ast.walk(tree)) > MOST_OPERATIONS:
             raise InputError(
@@ -58,7 +58,7 @@ class Formula:
             self._code = self._condition(tree) if is_cut or _is_logical(tree) else self._number(tree)
             self(lambda source: np.zeros(1, object if source.text else float), 1)
         except (RecursionError, SyntaxError, MemoryError):
-            raise InputError("it is nested too deeply; give parts of it names with `define`") from None
+            raise InputError(TOO_DEEP) from None
         if is_cut and not self.sources:
             raise InputError("it uses no column; write a column without a name as `0`")
 
@@ -81,7 +81,7 @@ class Formula:
                 pairs = zip(ops, pairwise([left, *others]), strict=True)
                 return f"({' & '.join(self._comparison(op, *sides) for op, sides in pairs)})"
             case ast.Call() if self._function(node) in _TESTS:
-                return self._number(node)
+                return self._call(node)
             case ast.Name(id) if id in self._syntax.names:
                 return f"{self._hold(partial(_flag, self._syntax.names[id]))}({self._number(node)})"
         self._number(node)  # which names any deeper fault
@@ -103,44 +103,39 @@ class Formula:
             return f"({negation}{self._hold(_same)}({text}, {other}))"
         return f"({self._number(left)} {_ORDER[type(op)]} {self._number(right)})"
 
-    def _number(self, node: ast.expr) -> str:
-        """In the precision in which it is stored, so that a single-precision 2.4 equals the literal 2.4."""
+    def _number(self, node: ast.expr, in_double: bool = False) -> str:
+        """Outside arithmetic a column keeps its precision, so that a single-precision 2.4 equals the literal 2.4."""
         if self._text(node):
             raise self._refusal(
                 node, "is text; compare a column of text as in kind == 'top', and put a column's name in backticks"
             )
-        if (literal := self._literal(node)) is not None:
-            return self._hold(literal)
-        if _is_logical(node):
+        if self._is_condition(node):
             return f"double({self._condition(node)})"
+        if (literal := self._literal(node)) is not None or isinstance(node, ast.Name):
+            code = getattr(node, "id", "") if literal is None else self._hold(literal)
+            return f"double({code})" if in_double else code
         match node:
-            case ast.Name(id):
-                return id
             case ast.UnaryOp(op, operand):
-                return f"({'-' * isinstance(op, ast.USub)}{self._exact(operand)})"
+                return f"({'-' * isinstance(op, ast.USub)}{self._number(operand, in_double)})"
             case ast.BinOp(left, op, right):
-                return f"({self._double(left)} {_ARITHMETIC[type(op)]} {self._double(right)})"
+                return f"({self._number(left, True)} {_ARITHMETIC[type(op)]} {self._number(right, True)})"
             case ast.Call():
-                return self._call(node)
+                return self._call(node, in_double)
         raise self._refusal(node, "is not understood; write decimals with a point, and join conditions with `and`")
 
-    def _double(self, node: ast.expr) -> str:
-        code = self._number(node)
-        return code if isinstance(node, ast.BinOp) else f"double({code})"
+    def _is_condition(self, node: ast.expr) -> bool:
+        return _is_logical(node) or (isinstance(node, ast.Call) and self._function(node) in _TESTS)
 
-    def _exact(self, node: ast.expr) -> str:
-        is_test = isinstance(node, ast.Call) and self._function(node) in _TESTS
-        return self._double(node) if is_test or self._literal(node) is not None else self._number(node)
-
-    def _call(self, node: ast.Call) -> str:
+    def _call(self, node: ast.Call, in_double: bool = False) -> str:
         function, given = self._function(node), node.args
         n_needed = function.nin if function else 3
         if node.keywords or not (len(given) == n_needed or (function in _EXACT[1:] and len(given) > 2)):
             raise self._refusal(node.func, f"takes {n_needed} argument(s), not {len(given)}")
         if function is None:
-            return f"where({self._condition(given[0])}, {self._double(given[1])}, {self._double(given[2])})"
-        arguments = ", ".join(map(self._exact if function in _EXACT else self._double, given))
-        return f"{self._hold(partial(_applied, function))}({arguments})"
+            arguments = [self._condition(given[0]), *(self._number(each, in_double) for each in given[1:])]
+        else:
+            arguments = [self._number(each, in_double or function not in _EXACT) for each in given]
+        return f"{self._hold(partial(_applied, function))}({', '.join(arguments)})"
 
     def _function(self, node: ast.Call) -> np.ufunc | None:
         """None stands for `where`."""
@@ -203,7 +198,9 @@ def _flag(name: str, values: Array) -> Array:
     return is_set
 
 
-def _applied(function: np.ufunc, *arguments: Array) -> Array:
+def _applied(function: np.ufunc | None, *arguments: Any) -> Any:
+    if function is None:
+        return np.where(*arguments)
     return function(*arguments) if function.nin == 1 else reduce(function, arguments)
 
 

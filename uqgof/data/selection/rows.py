@@ -1,6 +1,6 @@
 """Applying cuts and derived columns to a table, a batch of rows at a time."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -10,9 +10,10 @@ import pandas as pd
 
 from uqgof.data.formats.row_numbers import refuse_row_numbers
 from uqgof.data.formats.table import Batch, Column, Label, Rows, Table, position, refuse_too_large
+from uqgof.data.names import tidied
 from uqgof.data.selection.formula import Formula, Source
 from uqgof.data.selection.syntax import Syntax
-from uqgof.errors import MAX_NUMBERS, MOST_CATEGORIES, InputError
+from uqgof.errors import MAX_NUMBERS, MOST_TEXTS, InputError
 from uqgof.numerics.arrays import Array
 
 MOST_DEFINITIONS = 1000
@@ -136,7 +137,8 @@ class Selection:
                 for name, source in outputs.items() if values.n_rows else ():
                     pieces[name].append(values(source))
                     if name in texts:
-                        _refuse_free_text(name, texts[name], pieces[name][-1])
+                        texts[name].update(each for each in pd.unique(pieces[name][-1]) if isinstance(each, str))
+                        refuse_free_text(name, texts[name])
                 lines += [] if batch.lines is None else [batch.lines[values.rows]]
         columns = {
             name: np.concatenate(pieces.pop(name) or [np.zeros(0)], dtype=object if source.text else np.float64)
@@ -186,21 +188,14 @@ class _Values:
 def _as_text(values: Array) -> Array:
     """Strings without the spaces around them, and NaN for an empty one."""
     places, distinct = pd.factorize(values.astype(object))
-    texts = (each.decode() if isinstance(each, bytes) else str(each) for each in distinct)
-    return np.array([*(np.nan if each.strip() in ("", "nan") else each.strip() for each in texts), np.nan], object)[
-        places
-    ]
+    texts = (tidied(each.decode() if isinstance(each, bytes) else str(each)) for each in distinct)
+    return np.array([*(np.nan if each in ("", "nan") else each for each in texts), np.nan], object)[places]
 
 
-def _refuse_free_text(name: Label, seen: set[str], values: Array) -> None:
-    seen.update(each for each in pd.unique(values) if isinstance(each, str))
-    refuse_free_text(name, seen)
-
-
-def refuse_free_text(name: Label, values: Iterable[str]) -> None:
-    if len(values := list(values)) > MOST_CATEGORIES:
+def refuse_free_text(name: Label, values: Collection[str]) -> None:
+    if len(values) > MOST_TEXTS:
         raise InputError(
-            f"column {name!r} is free text, with over {MOST_CATEGORIES} values such as {min(values)[:40]!r}; "
+            f"column {name!r} is free text, with over {MOST_TEXTS} values such as {min(values)[:40]!r}; "
             "choose the others with `columns`"
         )
 

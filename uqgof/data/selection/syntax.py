@@ -3,9 +3,11 @@
 import ast
 import re
 
+from uqgof.data.names import tidied
 from uqgof.errors import InputError
 
 LONGEST = 10_000  # characters
+TOO_DEEP = "it is nested too deeply; give parts of it names with `define`"
 
 _TOKEN = re.compile(
     r"""(?P<text>'[^']*'|"[^"]*")|(?P<quoted>`[^`]*`)
@@ -55,7 +57,9 @@ class Syntax:
             source += f"{word} "
         try:
             self.tree = ast.parse(source, mode="eval").body
-        except (SyntaxError, RecursionError, MemoryError):
+        except (SyntaxError, RecursionError, MemoryError) as error:
+            if not isinstance(error, SyntaxError) or "nested" in error.msg:
+                raise InputError(TOO_DEEP) from None
             advice = next((_ADVICE[word] for each in tokens if (word := each[0].lower()) in _ADVICE), _USUAL)
             raise InputError(f"it cannot be read; {advice}") from None
 
@@ -66,7 +70,7 @@ class Syntax:
         if token["sign"] or word.lower() in _SPELLINGS:
             return _SPELLINGS.get(word.lower(), word)
         if token["text"]:
-            self.literals[placeholder] = word[1:-1]
+            self.literals[placeholder] = tidied(word[1:-1])
         elif token["number"] or word.lower() in _TRUTH:
             self.literals[placeholder] = float(word) if token["number"] else _TRUTH[word.lower()]
         else:

@@ -14,7 +14,8 @@ import pandas as pd
 
 from uqgof.data.formats.table import Table, is_unnamed
 from uqgof.data.formats.text.cells import as_cell as as_cell
-from uqgof.data.formats.text.cells import cells_of, head_of
+from uqgof.data.formats.text.cells import NUMBER, cells_of, head_of
+from uqgof.data.formats.text.cells import words_in as words_in
 from uqgof.data.formats.text.cells import check_encoding as check_encoding
 from uqgof.data.formats.text.layout import find_layout
 from uqgof.data.formats.text.rows import batches, event_lines
@@ -25,6 +26,13 @@ def open_text(path: Path, encoding: str = "utf-8", asked: Collection[str] = ()) 
     """`asked` are the names that will be looked for. They tell a header like `2018,2019` from an event."""
     layout = find_layout(head_of(path, encoding), encoding, asked)
     yield Table(layout.columns, partial(batches, path, layout), path.stat().st_size // layout.line_length)
+
+
+def lone_header(path: Path, encoding: str) -> list[str]:
+    """The words of a file that has one line and no number, in lower case. Any other file has none."""
+    lines = [line for line in head_of(path, encoding).values() if line.strip()]
+    words = words_in(lines[0].casefold()) if len(lines) == 1 else []
+    return [] if any(map(NUMBER.fullmatch, words)) else words
 
 
 def cells_by_line(path: Path, encoding: str = "utf-8") -> dict[int, list[str]]:

@@ -94,6 +94,11 @@ def cells_of(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
 
 
+def words_in(line: str) -> list[str]:
+    """Whatever the separator."""
+    return re.findall(r'[^,;|"\s]+', line)
+
+
 def is_comment(line: str, separator: str, width: int, in_heading: bool = False) -> bool:
     """Whether a line starts with #, and not because its first cell is #DIV/0!, #### or #12."""
     if not HASH.match(line):

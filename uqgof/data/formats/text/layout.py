@@ -17,6 +17,7 @@ from uqgof.data.formats.text.cells import (
     is_missing,
     is_value,
     unmarked,
+    words_in,
 )
 from uqgof.data.formats.text.header import (
     commented_header,
@@ -27,7 +28,7 @@ from uqgof.data.formats.text.header import (
     is_title,
     refuse_doubtful_header,
 )
-from uqgof.errors import MOST_CATEGORIES, InputError
+from uqgof.errors import MOST_TEXTS, InputError
 
 _CELLS_PER_LABEL = 4
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")  # 1,234: a thousand, or just over one?
@@ -46,7 +47,7 @@ class Layout:
 
 def find_layout(head: dict[int, str], encoding: str, asked: Collection[str]) -> Layout:
     plain = [line for line in head.values() if not HASH.match(line)]
-    has_digits = any(NUMBER.fullmatch(word) for line in plain for word in re.split(r'[,;|"\s]', line))
+    has_digits = any(NUMBER.fullmatch(word) for line in plain for word in words_in(line))
 
     def marks_an_event(cell: str) -> bool:
         return is_value(cell) or (not has_digits and cell.lower() in TRUTH)  # `true,reco` is a header
@@ -120,7 +121,7 @@ def _columns(names: list[str], sample: list[list[str]]) -> Iterator[Column]:
 
 def _are_labels(cells: tuple[str, ...]) -> bool:
     """A few values, of which a good share is no number, as in 2016APV beside 2017, or 2+ beside 1."""
-    if len(set(cells)) > min(MOST_CATEGORIES, len(cells) / _CELLS_PER_LABEL):
+    if len(set(cells)) > min(MOST_TEXTS, len(cells) / _CELLS_PER_LABEL):
         return False
     odd = sum(any(map(str.isalnum, cell)) and not (is_value(cell) or cell.lower() in TRUTH) for cell in cells)
     return odd > max(1, len(cells) / 20)
