@@ -35,7 +35,9 @@ def logic(inner):
     return joined("{} {} {}", inner, st.sampled_from(["and", "or"]), inner) | joined("not ({})", inner)
 
 
-NUMBERS = st.recursive(st.sampled_from([*COLUMNS, "2", "0.3"]), lambda each: picks(each) | arithmetic(each), max_leaves=4)
+NUMBERS = st.recursive(
+    st.sampled_from([*COLUMNS, "2", "0.3"]), lambda each: picks(each) | arithmetic(each), max_leaves=4
+)
 COMPARISONS = joined("x {} {}", SIGNS, NUMBERS) | joined("{} {} n {} {}", NUMBERS, SIGNS, SIGNS, NUMBERS)
 
 

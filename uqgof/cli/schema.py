@@ -106,6 +106,7 @@ class Training:
         "In place of `train`: `+processes.NAME.files=FILE`, each with any `scale`, relative `error` and `weight`.",
         {},
     )
+    weights_file: File = setting("New weights for the rows of the training files, as `uqgof reweight` writes them.")
 
 
 @dataclass(eq=False, repr=False)

@@ -38,21 +38,18 @@ def unpacked(
     expected: Any,
 ) -> Unpacked:
     """The arguments of a test, with any processes as one weighted sample and their errors as systematics."""
-    origins = {"train": Origin.of(train), "data": Origin.of(data)}
-    flows = {role: origin.cut_flow for role, origin in origins.items() if origin}
     if mix := ProcessMix.of(train):
         if train_weight is not None:
             raise InputError("processes bring their own weights; give them as in Process(events, weight=...)")
         if isinstance(systematics, Mapping | None):  # anything else is refused with the other options
             systematics = mix.systematics(systematics or {})
-        train, train_weight, origins["train"] = mix.events, mix.weights, mix.origin
-        flows = {f"{name} (train)" if name == "data" else name: each for name, each in mix.cut_flows.items()} | flows
+        train, train_weight = mix.events, mix.weights
     if isinstance(expected, str) and expected == "train":
         if train_weight is None:
             raise InputError("expected='train' takes the sum of the training weights; give those, or processes")
         weights = as_sample(train, "the training sample", train_weight, "train_weight").weights_or_ones
         expected = float(weights.sum()), float(weights.norm())
-    inputs = Inputs(
-        mix, {name: each for name, each in flows.items() if each}, origins["train" if data is None else "data"]
-    )
+    origins = {"train": Origin.of(train), "data": Origin.of(data)}
+    flows = {role: origin.cut_flow for role, origin in origins.items() if origin and origin.cut_flow}
+    inputs = Inputs(mix, (mix.cut_flows if mix else {}) | flows, origins["train" if data is None else "data"])
     return Unpacked(train, train_weight, systematics, expected, inputs)

@@ -79,6 +79,8 @@ class ProcessMix:
     @classmethod
     def of(cls, given: Any) -> Self | None:
         """None if they are plain events."""
+        if isinstance(given, cls):
+            return given
         if isinstance(given, Process) or (isinstance(given, list | tuple) and given and isinstance(given[0], Process)):
             raise InputError("give processes by name, as in {'top': Process(...), 'w': Process(...)}")
         if not isinstance(given, Mapping) or not any(isinstance(each, Process) for each in given.values()):
@@ -93,6 +95,8 @@ class ProcessMix:
             raise InputError("none of the processes has any events")
         events = pd.concat(filled, ignore_index=True)
         events.attrs = {"encoder": frames[0].attrs.get("encoder")}
+        if all(origins := [Origin.of(each.events) for each in processes.values()]):
+            Origin.joined([*filter(None, origins)]).attach(events)
         return cls(processes, events, np.concatenate(weights), np.arange(len(frames)).repeat([*map(len, frames)]))
 
     def systematics(self, given: Mapping[str, Systematic]) -> dict[str, Systematic]:
@@ -140,12 +144,10 @@ class ProcessMix:
 
     @property
     def cut_flows(self) -> dict[str, CutFlow]:
-        return {name: each._cut_flow() for name, each in self.processes.items()}
-
-    @property
-    def origin(self) -> Origin | None:
-        origins = [origin for each in self.processes.values() if (origin := Origin.of(each.events))]
-        return Origin.joined(origins) if len(origins) == len(self.processes) else None
+        flows = {
+            f"{name} (train)" if name == "data" else name: each._cut_flow() for name, each in self.processes.items()
+        }
+        return {name: steps for name, steps in flows.items() if steps}
 
 
 def _matched(name: str, events: pd.DataFrame, first: pd.DataFrame) -> pd.DataFrame:

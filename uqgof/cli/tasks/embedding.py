@@ -105,7 +105,7 @@ def _data(run: Run, columns: Any) -> tuple[pd.DataFrame | None, list[pd.Series]]
     if run.config["data"] is None:
         return None, []
     keep, features = as_list(run.config["keep"]), [*map(str, as_list(run.config["columns"]) or as_list(columns))]
-    data, aside = run.read("data", features or None, [name for name in keep if name not in features])
+    data, aside, *_ = run.read("data", features or None, [name for name in keep if name not in features])
     return data, [aside[name] if name in aside else data[label_in(data, name)] for name in dict.fromkeys(keep)]
 
 

@@ -6,24 +6,19 @@ from typing import Any
 import pandas as pd
 
 from uqgof.cli.config import Config
-from uqgof.cli.tasks.run import Run, files_by_name, names_in
+from uqgof.cli.tasks.run import Run, files_by_name, names_in, refuse_keys
 from uqgof.cli.tasks.samples import train_and_data
 from uqgof.errors import InputError
 from uqgof.generators.compare import compare_generators
 from uqgof.generators.entries import MODEL_SUFFIX, by_name_or_place
 from uqgof.generators.ranking import RANKING_FILES
 from uqgof.report import terminal
-from uqgof.report.folder import PAGE_FILE
-
-# A user's config may serve validate too
-NOT_TAKEN = ("train_weight", "data_weight", "systematics", "processes", "embedding_file")
 
 
 def generators(config: Config, folder: Path) -> terminal.Rows:
     if len({config[key] is None for key in ("generators", "train", "data")}) > 1:
         raise InputError("give train=FILE, data=FILE and 'generators=[a.csv,b.csv]'")
-    if key := next(filter(config.get, NOT_TAKEN), None):
-        raise InputError(f"generators takes no {key}=")
+    refuse_keys(config, "train_weight", "data_weight", "weights_file", "systematics", "processes", "embedding_file")
     run = Run(config, folder, RANKING_FILES)
     train, data = (each.events for each in train_and_data(run, None, allows_toy=True))
     if config["generators"] is None:
@@ -33,9 +28,7 @@ def generators(config: Config, folder: Path) -> terminal.Rows:
         entries = {name: _entry(run, name, file, train) for name, file in files.items()}
     options = {key: config[key] for key in ("kinds", "n_events", "min_pvalue", "seed", "device")}
     with terminal.progress_bar("Ranking", config["progress"]):
-        ranking = compare_generators(entries, train, data, **options)
-    ranking.save(run.free_folder(), **run.facts())
-    return [*ranking.rows(), *run.rows(), run.saved(PAGE_FILE)]
+        return run.finish(compare_generators(entries, train, data, **options))
 
 
 def _entry(run: Run, name: str, file: str | None, train: pd.DataFrame) -> Any:

@@ -1,7 +1,6 @@
 """The tasks that make and use a model: fit, sample and marginals."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,8 @@ from uqgof.cli.config import Config, values_of
 from uqgof.cli.schema import MarginalArguments
 from uqgof.cli.tasks import objects
 from uqgof.cli.tasks.run import Run, columns_of, refuse_wider
-from uqgof.cli.tasks.samples import read_processes
+from uqgof.cli.tasks.samples import read_train
 from uqgof.data.files import check_writable, write_events
-from uqgof.data.processes import ProcessMix
 from uqgof.data.sample import as_sample
 from uqgof.report import terminal
 from uqgof.report.folder import MODEL_FILE
@@ -23,15 +21,7 @@ from uqgof.validation.report import EMBEDDING_FILE
 def fit(config: Config, folder: Path) -> terminal.Rows:
     model, embedding = objects.new_density(config), objects.saved_embedding(config)
     run = Run(config, folder, [MODEL_FILE, EMBEDDING_FILE] if embedding else [MODEL_FILE], embedding)
-    weights: Any
-    if config["processes"]:
-        read_processes(run, None)
-        mix = ProcessMix.of(run.processes)
-        assert mix
-        train, weights, run.cut_flows = mix.events, mix.weights, {k: v for k, v in mix.cut_flows.items() if v}
-    else:
-        train, aside = run.read("train", aside=[config["train_weight"]])
-        weights = aside.get(config["train_weight"])
+    train, _, weights, _ = read_train(run)
     with terminal.progress_bar("Fitting", config["progress"]):
         stated = train if config["kinds"] is None else as_sample(train).with_kinds(config["kinds"])
         n_train = as_sample(train, "the training sample", weights).counted().effective_size

@@ -7,7 +7,7 @@ from hydra.utils import instantiate
 
 from uqgof.cli.config import Config
 from uqgof.cli.tasks.run import Reader
-from uqgof.cli.tasks.samples import weight_columns
+from uqgof.cli.tasks.samples import has_train, read_train
 from uqgof.cli.tasks.user_code import users_object
 from uqgof.density import DensityModel
 from uqgof.embedding.model import Embedding
@@ -99,12 +99,10 @@ def _wrapped(config: Config) -> DensityModel:
             "the command unpickles no file"
         )
     users_object(str(described["_target_"]), "trained model")
-    if train is None and config.get("train") is None:
+    if train is None and not has_train(config):
         raise InputError("model=wrapped needs the training events as train=FILE, or their number as model.n_train=N")
     if train is None:
-        weights = weight_columns(config) if "train_weight" in config else []
-        train, aside = Reader(config, saved_embedding(config)).read("train", aside=weights)
-        arguments["sample_weight"] = aside.get(config.get("train_weight"))
+        train, _, arguments["sample_weight"], _ = read_train(Reader(config, saved_embedding(config)))
     return wrap(instantiate(described, _convert_="all"), train, **arguments)
 
 

@@ -15,12 +15,13 @@ from uqgof.cli.config import Config, as_list
 from uqgof.data.files import read_events
 from uqgof.data.names import find_column
 from uqgof.data.origin import CutFlow
-from uqgof.data.processes import Process
+from uqgof.data.processes import ProcessMix
 from uqgof.errors import InputError
 from uqgof.numerics.seeds import derive_seed
 from uqgof.report import terminal
-from uqgof.report.folder import RESULT_FILE, refuse_taken, whole_run
+from uqgof.report.folder import PAGE_FILE, RESULT_FILE, refuse_taken, whole_run
 from uqgof.report.inputs import cut_flow_rows
+from uqgof.report.saving import JobResult
 
 if TYPE_CHECKING:  # not every task needs them
     from uqgof.embedding.model import Embedding
@@ -30,7 +31,9 @@ if TYPE_CHECKING:  # not every task needs them
 
 class File(NamedTuple):
     events: pd.DataFrame
-    aside: dict[str | None, pd.Series]  # by name, the columns that are no features, such as weights
+    aside: dict[Any, pd.Series]  # by name, the columns that are no features, such as weights
+    weights: Any = None
+    mix: ProcessMix | None = None  # if the events are those of several processes
 
 
 class Reader:
@@ -41,7 +44,6 @@ class Reader:
         self.dropped_rows: dict[str, int] = {}  # the invalid ones
         self.seen_rows: dict[str, int] = {}  # those that trained the encoder
         self.cut_flows: dict[str, CutFlow] = {}
-        self.processes: dict[str, Process] = {}  # if they make up the training sample
         self.built_in: str | None = None  # what stands in for a file
 
     def read(
@@ -58,7 +60,7 @@ class Reader:
         The columns are those that the config names, or else the encoder's, or else `columns`. Without a file, the
         events are the built-in toy's.
         """
-        config, names = self.config, [name for name in dict.fromkeys(aside) if name is not None]
+        config, names = self.config, [name for name in dict.fromkeys([weight, *aside]) if name is not None]
         key = config.get("key") if path or config.get(f"{role}_key") is None else config[f"{role}_key"]
         select = config.get("select") if path or config.get(f"{role}_select") is None else config[f"{role}_select"]
         if (path := config[role] if path is None else path) is None:
@@ -69,7 +71,6 @@ class Reader:
             columns = columns if config.get("columns") is None else config["columns"]
             columns = None if columns is None else [*as_list(columns), *names]
             options = {"drop_invalid": config.get("drop_invalid", False), "encoding": config["encoding"]}
-            weight = weight or (config.get(f"{role}_weight") if config.get(f"{role}_weight") in names else None)
             options |= {"select": select, "define": config.get("define"), "weight": weight if select else None}
             options["allow_empty"] = role in (config.get("processes") or ())
             table = read_events(path, columns, key=key, label=label, **options)
@@ -80,7 +81,8 @@ class Reader:
             wanted = f"column {missing[0]!r} to keep" if config["task"] == "embed" else f"weight column {missing[0]!r}"
             raise InputError(f"{path} has no {wanted}; it has {', '.join(map(str, table))}")
         events = self.embedded(role, without(table, names))
-        return File(events, {name: table.loc[events.index, label_in(table, name)] for name in names})
+        others: dict[Any, pd.Series] = {name: table.loc[events.index, label_in(table, name)] for name in names}
+        return File(events, others, others.get(weight))
 
     def embedded(self, role: str, table: pd.DataFrame) -> pd.DataFrame:
         if self.embedding is None:
@@ -154,6 +156,20 @@ class Run(Reader):
 
     def saved(self, name: str) -> tuple[str, str]:
         return "Saved", str(self.folder / name)
+
+    def finish(self, result: JobResult, name: str = PAGE_FILE) -> terminal.Rows:
+        """Save the result of a job, and give the summary, which points to its file `name`."""
+        if hasattr(result, "inputs"):  # they hold the cut flows
+            self.cut_flows.clear()
+        result.save(self.free_folder(), **self.facts())
+        return [*result.rows(), *self.rows(), self.saved(name)]
+
+
+def refuse_keys(config: Config, *keys: str) -> None:
+    """Those of another task, which a config of the user's may serve too, and which this one must not pass over."""
+    if key := next(filter(config.get, keys), None):
+        advice = "; embed both files first, with `uqgof embed`" * (key == "embedding_file")
+        raise InputError(f"{config['task']} takes no {key}={advice}")
 
 
 def refuse_weights(role: str, names: Sequence[str | None]) -> None:

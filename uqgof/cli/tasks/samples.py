@@ -1,72 +1,82 @@
-"""Reading a training sample and data, with their weights and systematics, for validate and compare."""
+"""Reading a training sample and data, with their weights and systematics, for every task that takes them."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from uqgof.cli.config import Config, keys_of
-from uqgof.cli.tasks.run import File, Reader, Run, label_in, refuse_weights, without
+from uqgof.cli.tasks.run import File, Reader, label_in, refuse_weights, without
+from uqgof.cli.tasks.saved_weights import with_saved_weights
 from uqgof.cli.tasks.user_code import users_object
-from uqgof.data.processes import Process
+from uqgof.data.processes import Process, ProcessMix
 from uqgof.data.systematic import Systematic
 from uqgof.errors import InputError
 
 PROCESS_KEYS = ("files", "scale", "error", "weight")
 
 
-def train_and_data(run: Run, columns: Any, allows_toy: bool) -> tuple[File, File]:
+def train_and_data(reader: Reader, columns: Any, allows_toy: bool) -> tuple[File, File]:
     """One that is not given has no events, unless the built-in toy stands in for both."""
-    config = run.config
-    is_demo = allows_toy and config["train"] is None and config["data"] is None and not config.get("processes")
-
-    def read(role: str, weights: list[Any]) -> File:
-        if is_demo or config[role] is not None:
-            return run.read(role, columns, weights)
-        refuse_weights(role, weights)
-        return File(None, {})
-
-    train = read_processes(run, columns) if config.get("processes") else read("train", weight_columns(config))
-    data = read("data", [config.get("data_weight")])
-    if data.events is None:
+    config, train, data = reader.config, File(None, {}), File(None, {})
+    is_demo = allows_toy and not has_train(config) and config["data"] is None
+    if is_demo or has_train(config):
+        train = read_train(reader, columns)
+    else:
+        refuse_weights("train", [*_weight_columns(config), config.get("weights_file")])
+    if not is_demo and config["data"] is None:
+        refuse_weights("data", [config.get("data_weight")])
         return train, data
-    if config.get("data_weight") is None and (name := config.get("train_weight")) is not None:
+    data = reader.read("data", columns, weight=config.get("data_weight"))
+    if data.weights is None and (name := config.get("train_weight")) is not None:
         label = label_in(data.events, name)
         if label in data.events and label not in train.events and data.events[label].nunique() > 1:
             raise InputError(f"{config['data']} has the weights {name!r} too; add data_weight={name}, or give columns=")
-    return train, File(_without_weights(config, data, train), data.aside)
+    return train, data._replace(events=_without_weights(config, data, train))
 
 
-def read_processes(run: Run, columns: Any) -> File:
-    """Into `run.processes`. The result holds the rows of all of them, without their weights."""
-    config, described = run.config, run.config["processes"]
+def has_train(config: Config) -> bool:
+    return config.get("train") is not None or bool(config.get("processes"))
+
+
+def read_train(reader: Reader, columns: Any = None) -> File:
+    """From `train`, or from the processes, whose scale factors are then among the weights."""
+    config, varied = reader.config, _varied_weight_columns(reader.config)
+    if not (described := config.get("processes")):
+        return with_saved_weights(config, [reader.read("train", columns, varied, weight=config.get("train_weight"))])[0]
     if config["train"] is not None:
         raise InputError("give either train=FILE or processes, which make up the training sample")
     if not isinstance(described, dict) or not all(
         isinstance(each, dict) and each.get("files") and set(each) <= set(PROCESS_KEYS) for each in described.values()
     ):
         raise InputError(f"write a process as in +processes.NAME.files=FILE; its keys are {', '.join(PROCESS_KEYS)}")
-    files, processes = [], run.processes
+    files, processes = [], {}
     for name, each in described.items():
         weight = each.get("weight", config["train_weight"])
-        aside = [weight, *_varied_weight_columns(config)]
-        files.append(file := run.read(name, columns, aside, path=each["files"], weight=weight))
+        files.append(file := reader.read(name, columns, varied, each["files"], weight=weight))
         try:
-            processes[name] = Process(file.events, each.get("scale", 1), each.get("error", 0), file.aside.get(weight))
+            processes[name] = Process(file.events, each.get("scale", 1), each.get("error", 0))
         except InputError as error:
             raise InputError(f"processes.{name}: {error}") from error
-    varied: dict[str | None, pd.Series] = {
-        n: pd.concat([file.aside[n] for file in files], ignore_index=True) for n in _varied_weight_columns(config)
-    }
-    return File(pd.concat([file.events for file in files], ignore_index=True), varied)
+    files = with_saved_weights(config, files, [each.scale for each in processes.values()])
+    pairs = zip(processes.items(), files, strict=True)
+    mix = ProcessMix.of({name: replace(each, weight=file.weights) for (name, each), file in pairs})
+    assert mix
+    reader.cut_flows = {role: each for role, each in reader.cut_flows.items() if role not in processes} | mix.cut_flows
+    aside = {name: pd.concat([file.aside[name] for file in files], ignore_index=True) for name in varied}
+    return File(mix.events, aside, mix.weights, mix)
 
 
 def analysis_arguments(config: Config, train: File, data: File, columns: Any) -> Config:
-    """The weights, systematics and expected number, as `validate` and `compare_samples` take them."""
+    """The samples and all that belongs to them, as `validate` and `compare_samples` take them."""
     return {
-        "train_weight": None if config.get("processes") else train.aside.get(config["train_weight"]),
-        "data_weight": data.aside.get(config["data_weight"]),
+        "train": train.mix or train.events,
+        "data": data.events,
+        "train_weight": None if train.mix else train.weights,
+        "data_weight": data.weights,
+        "kinds": config["kinds"],
         "systematics": {name: _systematic(config, each, train, columns) for name, each in _systematics(config).items()},
-        "expected": config["expected"],
+        "expected": config.get("expected"),
     }
 
 
@@ -79,7 +89,7 @@ def _systematics(config: Config) -> dict[str, Config]:
     return described
 
 
-def weight_columns(config: Config) -> list[str]:
+def _weight_columns(config: Config) -> list[str]:
     """Those of the training file."""
     return [*filter(None, [config.get("train_weight")]), *_varied_weight_columns(config)]
 
@@ -92,7 +102,7 @@ def _varied_weight_columns(config: Config) -> list[str]:
 
 def _without_weights(config: Config, file: File, train: File) -> pd.DataFrame:
     """Another file's events, less any columns that hold weights in the training file."""
-    return without(file.events, weight_columns(config), () if train.events is None else train.events.columns)
+    return without(file.events, _weight_columns(config), () if train.events is None else train.events.columns)
 
 
 def _systematic(config: Config, described: Config, train: File, columns: Any) -> Systematic:
@@ -100,11 +110,13 @@ def _systematic(config: Config, described: Config, train: File, columns: Any) ->
     for side, weight in (("up", "up_weight"), ("down", "down_weight")):
         if described.get(side) is None:
             arguments[weight] = train.aside.get(described.get(weight))
+        elif config.get("weights_file") is not None:
+            raise InputError(f"weights_file= has no weights for the varied sample {described[side]}; vary by columns")
         else:
             name = described.get(weight, config["train_weight"])  # a varied sample is weighted like the nominal one
             reader = Reader(config | {"drop_invalid": False})  # its rows may be paired with the training sample's
-            varied = reader.read(side, columns, [name], path=described[side])
-            arguments |= {side: _without_weights(config, varied, train), weight: varied.aside.get(name)}
+            varied = reader.read(side, columns, path=described[side], weight=name)
+            arguments |= {side: _without_weights(config, varied, train), weight: varied.weights}
     if described.get("transform") is not None:
         arguments["transform"] = users_object(str(described["transform"]), "transform")
     return Systematic(**arguments)

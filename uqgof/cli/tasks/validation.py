@@ -13,7 +13,7 @@ from uqgof.engine.null_distribution import NullDistribution
 from uqgof.engine.options import Options
 from uqgof.errors import InputError
 from uqgof.report import terminal
-from uqgof.report.folder import NULL_FILE, PAGE_FILE
+from uqgof.report.folder import NULL_FILE
 from uqgof.validation.report import report_files
 from uqgof.validation.validate import validate as run_validation
 
@@ -35,19 +35,14 @@ def validate(config: Config, folder: Path) -> terminal.Rows:
         refuse_wider("train", train.events, fitted)
         refuse_wider("data", data.events, fitted)
     report = run_validation(
-        run.processes or train.events,
-        data.events,
-        model,
-        config["alpha"],
+        model=model,
+        alpha=config["alpha"],
         embedding=embedding,
-        kinds=config["kinds"],
         progress=config["progress"],
         **analysis_arguments(config, train, data, columns),
         **options,
     )
-    run.cut_flows.clear()  # the report has them
-    report.save(run.free_folder(), **run.facts())
-    return [*report.rows(), *run.rows(), run.saved(PAGE_FILE)]
+    return run.finish(report)
 
 
 def toys(config: Config, folder: Path) -> terminal.Rows:

@@ -1,6 +1,7 @@
 """What `report.html` shows of a reweighting."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from uqgof.report.figures import LOOKS, styled
 from uqgof.report.page import Section, write_page
+from uqgof.report.sections import command_section, input_sections
 from uqgof.two_sample import plots
 from uqgof.two_sample.page import COLUMNS, USUAL_COLUMNS, sections
 from uqgof.two_sample.reweighting.result import LEVEL, Reweighting
@@ -18,7 +20,7 @@ FACTORS = "The factors by which the weights of the training events are multiplie
 N_BINS = 50
 
 
-def write(path: Path, result: Reweighting) -> None:
+def write(path: Path, result: Reweighting, facts: dict[str, Any]) -> None:
     worst = [names[0] for names in result.before.ranking["columns"] if len(names) == 1][:USUAL_COLUMNS]
     factors = result.scale(result.log_ratio(result.train.values)).cpu().numpy()
     shown = [
@@ -26,8 +28,10 @@ def write(path: Path, result: Reweighting) -> None:
         Section("After", AFTER, [plots.column(result.closure, name) for name in worst]),
         *(sections(result.closure) if result.closure.pvalue <= LEVEL else []),
         Section("The weights", FACTORS, [_histogram(factors)]),
+        *input_sections(result.inputs),
+        *command_section(facts),
     ]
-    write_page(path, "The training sample, reweighted to the data", result.rows(), shown)
+    write_page(path, "The training sample, reweighted to the data", result.result_rows(), shown)
 
 
 def _histogram(factors: NDArray[np.float64]) -> Figure:

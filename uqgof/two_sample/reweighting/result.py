@@ -9,10 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from uqgof.data.inputs import Inputs
+from uqgof.data.origin import Origin
 from uqgof.data.sample import Sample
 from uqgof.engine.nuisances import Nuisances
 from uqgof.report import terminal
 from uqgof.report.folder import MODEL_FILE, PAGE_FILE
+from uqgof.report.inputs import input_rows
 from uqgof.report.saving import JobResult
 from uqgof.storage.atomic import whole_file
 from uqgof.storage.checkpoint import Location
@@ -37,6 +40,7 @@ class Reweighting(JobResult, Reweighter):
     train: Sample  # as fitted
     data: Sample
     seed: int
+    inputs: Inputs  # the processes, the cut flow and the files of `train`
 
     @property
     def effective_size(self) -> float:
@@ -74,6 +78,9 @@ class Reweighting(JobResult, Reweighter):
         return "The weights close: they make events that they were not fitted to agree with the data."
 
     def rows(self) -> terminal.Rows:
+        return [*self.result_rows(), *input_rows(self.inputs)]
+
+    def result_rows(self) -> terminal.Rows:
         sizes = f"{len(self.closure.train):,} training events and {len(self.closure.data):,} of the data"
         return [
             ("Result", self.meaning),
@@ -94,7 +101,7 @@ class Reweighting(JobResult, Reweighter):
         plain = ("meaning", "effective_size", "warnings", "notes", "columns", "seed")
         sizes = {"n_train": len(self.train), "n_test": len(self.data), "fit_converged": self.log_ratio.converged}
         tests = {"closure": self.closure.to_dict(), "before": self.before.to_dict()}
-        return {name: getattr(self, name) for name in plain} | sizes | tests
+        return {name: getattr(self, name) for name in plain} | sizes | tests | self.inputs.describe()
 
     def save(self, folder: Location, **extra: Any) -> None:
         """Write the weights, the reweighter and the page into a folder, or the reweighter alone to NAME.safetensors."""
@@ -110,21 +117,22 @@ class Reweighting(JobResult, Reweighter):
         from uqgof.two_sample.reweighting import page  # late: matplotlib is slow to import
 
         Reweighter.save(self, folder / MODEL_FILE)
-        write_weights(folder / WEIGHTS_FILE, self.weights)
-        page.write(folder / PAGE_FILE, self)
+        write_weights(folder / WEIGHTS_FILE, self.weights, self.inputs.origin)
+        page.write(folder / PAGE_FILE, self, facts)
 
 
 def effective_size_of(weights: NDArray[np.float64]) -> float:
-    return float(np.nansum(weights) ** 2 / np.nansum(weights**2))
+    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def weight_rows(weights: NDArray[np.float64]) -> terminal.Rows:
-    """NaN stands for a row of a file that was not read."""
-    given = weights[~np.isnan(weights)]
-    worth = f"{len(given):,} events, worth {effective_size_of(given):,.0f}"
-    return [("Weights", f"{worth}; from {terminal.interval(given.min(), given.max())}, with the sum {given.sum():.6g}")]
+    worth = f"{len(weights):,} events, worth {effective_size_of(weights):,.0f}"
+    span = terminal.interval(weights.min(), weights.max())
+    return [("Weights", f"{worth}; from {span}, with the sum {weights.sum():.6g}")]
 
 
-def write_weights(path: Path, weights: NDArray[np.float64]) -> None:
+def write_weights(path: Path, weights: NDArray[np.float64], origin: Origin | None) -> None:
+    """With NaN for the rows of the files that were left out."""
     with whole_file(path) as draft:
-        pd.DataFrame({"weight": weights}).to_csv(draft, index=False, na_rep="nan")
+        column = origin.in_all_rows(weights, np.nan) if origin else weights
+        pd.DataFrame({"weight": column}).to_csv(draft, index=False, na_rep="nan")

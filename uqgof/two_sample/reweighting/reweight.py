@@ -7,6 +7,7 @@ import torch
 from uqgof.data.events import EventsLike
 from uqgof.data.inputs import unpacked
 from uqgof.data.kinds import Kind, Kinds
+from uqgof.data.origin import Origin
 from uqgof.data.sample import Sample, as_sample
 from uqgof.data.training import TrainingSample
 from uqgof.errors import InputError, whole_number
@@ -51,7 +52,8 @@ def reweight(
     0.5
     """
     seed, device = whole_number("seed", seed, least=0), choose_device(device)
-    train, train_weight, *_ = unpacked(train, data, train_weight, None, None)
+    train, train_weight, *_, inputs = unpacked(train, data, train_weight, None, None)
+    inputs = replace(inputs, origin=Origin.of(train))
     given = as_sample(train, "the training sample", train_weight, "train_weight").with_kinds(kinds).to(device)
     if (dimension := given.values.shape[1]) > MOST_COLUMNS:
         raise InputError(f"reweight takes at most {MOST_COLUMNS} columns, not {dimension:,}; choose those that matter")
@@ -83,6 +85,7 @@ def reweight(
         train=train.to(device, copy=True),  # the closure test comes later, and must not follow the user's arrays
         data=data.to(device, copy=True),
         seed=seed,
+        inputs=inputs,
     )
 
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import pandas as pd
 
 from uqgof.data.formats.table import Table, is_unnamed
-from uqgof.data.formats.text.cells import as_cell as as_cell
 from uqgof.data.formats.text.cells import NUMBER, cells_of, head_of
-from uqgof.data.formats.text.cells import words_in as words_in
+from uqgof.data.formats.text.cells import as_cell as as_cell
 from uqgof.data.formats.text.cells import check_encoding as check_encoding
+from uqgof.data.formats.text.cells import words_in as words_in
 from uqgof.data.formats.text.layout import find_layout
 from uqgof.data.formats.text.rows import batches, event_lines
 
