@@ -12,7 +12,8 @@ from joblib import Parallel, delayed
 from scipy import optimize, stats
 
 import uqgof
-from uqgof.studies.propagation import METHODS, estimates
+from uqgof.studies.bands import METHODS
+from uqgof.studies.propagation import estimates
 
 N_TRAIN, N_REFITS = 20_000, 12
 SKEWED, TAIL = stats.skewnorm(8, 1, 0.75), 10 / N_TRAIN

@@ -76,6 +76,7 @@ def assert_shows(page, printed, start):
         ("python", "toy.safetensors"),
         ("tilted", "tilted.safetensors"),
         ("studies", "marginals.pdf"),
+        ("workspaces", "workspace.json"),
         ("scaling", "null1.jsonl"),
     ],
 )

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from uqgof.studies.closure import power as power
     from uqgof.studies.marginal_plots import plot_marginals as plot_marginals
     from uqgof.studies.propagation import propagate as propagate
+    from uqgof.studies.workspace import to_pyhf as to_pyhf
     from uqgof.two_sample.compare import compare_samples as compare_samples
     from uqgof.two_sample.reweighting.reweight import reweight as reweight
     from uqgof.validation.validate import validate as validate
@@ -72,6 +73,7 @@ _HOMES = {
     "read_measurements": "global_fit.formats.tables",
     "reweight": "two_sample.reweighting.reweight",
     "tension": "global_fit.tension",
+    "to_pyhf": "studies.workspace",
     "validate": "validation.validate",
     "wrap": "models.wrapped.model",
     "write_lhapdf": "global_fit.formats.lhapdf",

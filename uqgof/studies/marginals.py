@@ -20,7 +20,8 @@ from uqgof.null_model import NullModel
 from uqgof.numerics.arrays import Array
 from uqgof.report.bins import Bins
 from uqgof.report.estimate import Estimate
-from uqgof.studies.propagation import CHUNK, MAX_VALUES, METHODS, estimates, even_edges, in_bins
+from uqgof.studies.bands import METHODS
+from uqgof.studies.propagation import CHUNK, MAX_VALUES, estimates, even_edges, in_bins
 
 Bands: TypeAlias = str | Sequence[str] | None
 Binning: TypeAlias = Array | Bins  # a plain column has even edges

@@ -1,10 +1,9 @@
 """Expectations under a fitted model, with the covariance that they inherit from the fit."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,18 +15,14 @@ from torch import Tensor
 from uqgof import fisher
 from uqgof.data.events import as_numbers, by_row
 from uqgof.density import DensityModel
-from uqgof.engine.options import MAX_REPEATS
-from uqgof.engine.toys import refuse_mostly_failed, repeat
-from uqgof.engine.workers import Progress, Workers, checked_jobs, first_line, silent
+from uqgof.engine.workers import Progress, silent
 from uqgof.errors import InputError, whole_number
-from uqgof.null_model import NullModel, Reference
+from uqgof.null_model import NullModel
 from uqgof.numerics.arrays import Array
-from uqgof.numerics.blocks import blocks
 from uqgof.numerics.seeds import derive_seed
 from uqgof.report.estimate import Estimate
-from uqgof.studies.bands import MeanErrors
+from uqgof.studies.bands import METHODS, MeanErrors, Propagation, weighted_mean
 
-METHODS = ("gaussian", "bootstrap")
 MAX_VALUES = 2000
 CHUNK = 2**16
 PROBE_EVENTS = 16
@@ -80,8 +75,21 @@ class Quantity:
 
 
 def in_bins(values: Array, edges: Array) -> NDArray[np.bool_]:
-    """Shape (N, bins). As in NumPy, a bin holds its lower edge, and the last both."""
-    return (edges.searchsorted(values, side="right") - (values == edges[-1]))[:, None] == np.arange(1, len(edges))
+    """Shape (N, bins)."""
+    return bin_numbers(values, edges)[:, None] == np.arange(len(edges) - 1)
+
+
+def bin_numbers(values: Array, edges: Array) -> NDArray[np.intp]:
+    """As in NumPy, a bin holds its lower edge, and the last both. NaN and all outside get the number after the last."""
+    return (edges.searchsorted(values, side="right") - (values == edges[-1]) - 1) % len(edges)
+
+
+def checked_edges(bins: int | ArrayLike, typical: Callable[[], Array]) -> Array:
+    """A number of bins is spread over the `typical` values."""
+    edges = as_numbers(even_edges(typical(), bins) if np.ndim(bins) == 0 else bins, "bins").cpu().numpy()
+    if edges.ndim != 1 or not 2 <= len(edges) <= MAX_VALUES + 1 or not (edges[1:] > edges[:-1]).all():
+        raise InputError(f"bins must be a number of bins, or from 2 to {MAX_VALUES + 1:,} edges in rising order")
+    return edges
 
 
 def even_edges(values: Array, bins: object) -> Array:
@@ -136,49 +144,30 @@ def estimates(
 
     `by_draws` integrates over plain draws, for a model whose reference sets are thinned from many times as many.
     """
-    if not methods or not all(method in METHODS for method in methods):
-        raise InputError(f"the method must be from {', '.join(METHODS)}, not {', '.join(map(repr, methods))}")
+    if not methods:
+        raise InputError(f"name a method from {', '.join(METHODS)}")
+    ways = [Propagation(method, n_toys, seed, n_jobs, progress) for method in methods]
     if not isinstance(model, DensityModel) or not callable(function):
         raise InputError("propagate takes a fitted uqgof.DensityModel, and then a function of events")
     fisher.check_uncertainty(model)
-    n_toys, workers = (
-        whole_number("n_toys", n_toys, 4, MAX_REPEATS),
-        Workers.suited_to(model, checked_jobs(n_jobs)),
-    )
-    Quantity(function).refuse_wide(model)
+    quantity = Quantity(function)
+    quantity.refuse_wide(model)
+    if bins is not None:
+        typical = partial(model.sample, CHUNK, derive_seed(seed, "bins"))
+        edges = checked_edges(bins, lambda: Quantity(function)(model, typical()).double().cpu().numpy())
+        quantity = Quantity(function, edges)
     reference = model.reference(
         fisher.reference_size(model.n_parameters, least=chunk or CHUNK), derive_seed(seed, "reference")
     )
-    quantity = Quantity(function, None if bins is None else _edges(bins, model, Quantity(function), seed))
     values = quantity(model, reference.events)
-    errors = MeanErrors(model, reference, values.reshape(len(values), -1), _weighted_mean(values, reference.weights))
+    errors = MeanErrors(model, reference, values)
     chunks = _integrate(model, quantity, errors.first_order.diagonal(), seed, chunk or CHUNK, by_draws)
     value, noise = chunks.mean(0).reshape(values.shape[1:]), (chunks.var(0) / len(chunks)).diag()
     found = []
-    for method in methods:
-        covariance, failed = errors.first_order, 0
-        if method == "bootstrap":
-            seeds, size = tuple(derive_seed(seed, "toy", number) for number in range(n_toys)), model.refits_at_once
-            batches = [seeds[start : start + size] for start in range(0, n_toys, size)]
-            refits = chain.from_iterable(repeat(partial(_reweighted, model, reference), batches, workers, silent))
-            covariance, failed = _scatter(values, refits, n_toys, progress)
-        covariance = errors.widened(covariance, method) + noise
-        found.append(Estimate.of(value, covariance, method, edges=quantity.edges, n_failed_toys=failed))
+    for way in ways:
+        covariance, failed = way.covariance(errors)
+        found.append(Estimate.of(value, covariance + noise, way.method, edges=quantity.edges, n_failed_toys=failed))
     return found
-
-
-def _edges(bins: int | ArrayLike, model: NullModel, quantity: Quantity, seed: int) -> Array:
-    if np.ndim(bins) == 0:
-        bins = even_edges(quantity(model, model.sample(CHUNK, derive_seed(seed, "bins"))).double().cpu().numpy(), bins)
-    edges = as_numbers(bins, "bins").cpu().numpy()
-    if edges.ndim != 1 or not 2 <= len(edges) <= MAX_VALUES + 1 or not (np.diff(edges) > 0).all():
-        raise InputError(f"bins must be a number of bins, or from 2 to {MAX_VALUES + 1:,} edges in rising order")
-    return edges
-
-
-def _weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
-    table = values.reshape(len(values), -1)
-    return torch.stack([weights[rows] @ table[rows].double() for rows in blocks(table, table.shape[1])]).sum(0)
 
 
 def _integrate(model: NullModel, quantity: Quantity, variance: Tensor, seed: int, chunk: int, by_draws: bool) -> Tensor:
@@ -190,34 +179,9 @@ def _integrate(model: NullModel, quantity: Quantity, variance: Tensor, seed: int
         events, weights = (
             (model.sample(size, own), variance.new_full((size,), 1 / size)) if by_draws else model.reference(size, own)
         )
-        chunks = torch.cat([chunks, _weighted_mean(quantity(model, events), weights)[None]])
+        chunks = torch.cat([chunks, weighted_mean(quantity(model, events), weights)[None]])
         if len(chunks) >= LEAST_CHUNKS:
             noise = chunks.var(0) / len(chunks)
             if not (noise / (noise + variance)).nanmean() > NOISE_SHARE:
                 break
     return chunks
-
-
-def _reweighted(model: DensityModel, reference: Reference, seeds: Sequence[int]) -> list[Tensor | str]:
-    """The reference set, reweighted to each cold refit: its own noise is common to all, and cancels."""
-    try:
-        refits = model.cold_refits(seeds) if len(seeds) > 1 else [model.cold_refit(seeds[0])]
-        base = reference.weights.log() - model.log_prob(reference.events)
-        return [(base + each.log_prob(reference.events)).nan_to_num(-math.inf).softmax(0) for each in refits]
-    except Exception as error:  # a user's fit can fail in any way
-        if len(seeds) == 1:
-            return [first_line(error)]
-        return [_reweighted(model, reference, [seed])[0] for seed in seeds]  # one bad refit must not cost the others
-
-
-def _scatter(values: Tensor, refits: Iterable[Tensor | str], n_toys: int, progress: Progress) -> tuple[Tensor, int]:
-    """The covariance of the mean over the refits, and how many of them failed."""
-    means, errors = [], []
-    for weights in refits:
-        if isinstance(weights, str):
-            errors.append(weights)
-        else:
-            means.append(_weighted_mean(values, weights))
-        progress(len(means) + len(errors), n_toys)
-    refuse_mostly_failed(errors, n_toys, "refits")
-    return torch.atleast_2d(torch.stack(means, 1).cov()), len(errors)

@@ -38,12 +38,12 @@ class Request:
         if not is_mapping or not all(isinstance(each, str) for pair in self.define.items() for each in pair):
             raise InputError(f"`define` must map up to {MOST_DEFINITIONS:,} names to text, as in {{'ht': 'pt1 + pt2'}}")
         for name, written in self.define.items():
-            with _quoting(f"define {name}", written):
+            with quoting(f"define {name}", written):
                 Syntax(written)
         self.cuts()
 
     def cuts(self) -> list[str]:
-        with _quoting("select", self.select or ""):
+        with quoting("select", self.select or ""):
             return (
                 [] if self.select is None or self.select.strip().lower() == "true" else Syntax(self.select).conditions()
             )
@@ -67,7 +67,7 @@ class Selection:
             raise InputError(f"it has a column {taken[0]!r} already; give the derived one another name")
         self.cuts = []
         for written in request.cuts():
-            with _quoting("select", written):
+            with quoting("select", written):
                 self.cuts.append(Formula(written, self._find, is_cut=True))
         self.weight = None if request.weight is None else self._find(str(request.weight).strip())
         if self.weight and self.weight.text:
@@ -108,7 +108,7 @@ class Selection:
             if defined in self._pending or len(self._pending) >= DEEPEST:
                 raise InputError(f"{defined!r} is defined by itself, or through over {DEEPEST} others")
             self._pending.append(defined)
-            with _quoting(f"define {defined}", self.request.define[defined]):
+            with quoting(f"define {defined}", self.request.define[defined]):
                 self._derived[defined] = Formula(self.request.define[defined], self._find)
             self._pending.pop()
         return self._derived[defined]
@@ -201,7 +201,7 @@ def refuse_free_text(name: Label, values: Collection[str]) -> None:
 
 
 @contextmanager
-def _quoting(role: str, written: str) -> Iterator[None]:
+def quoting(role: str, written: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
