@@ -63,11 +63,16 @@ def likelihood_ratio(spec, mu):
 
 
 def expected_limit(spec):
-    """The median 95% CLs limit, in events. The Z of CLs is nearly proportional to mu, so two steps find it."""
+    """The median 95% CLs limit, in events: where Z on the background's Asimov data is 1.96.
+
+    That Z is nearly proportional to mu, so two steps find it. `hypotest` gives the same with three times the fits.
+    """
     (model, data), mu = model_and_data(spec), 1.0
+    best = pyhf.infer.mle.fixed_poi_fit(0, data, model, do_stitch=True)
+    asimov = model.expected_data(best)
     for _ in range(2):
-        median = pyhf.infer.hypotest(mu, data, model, return_expected=True)[1]
-        mu *= stats.norm.isf(0.05 / 2) / stats.norm.isf(median / 2)
+        _, value = pyhf.infer.mle.fixed_poi_fit(mu, asimov, model, list(best), return_fitted_val=True, do_stitch=True)
+        mu *= stats.norm.isf(0.05 / 2) / (value + 2 * model.logpdf(best, asimov)[0]) ** 0.5
     return N_SIGNAL * mu
 
 
