@@ -1,5 +1,7 @@
 """The `uqgof` command: Hydra composes a config from the schema and `conf/`, and a task runs it."""
 
+import atexit
+import gc
 import io
 import os
 import re
@@ -36,6 +38,9 @@ NO_ARGUMENT = r"\1 has no option \2, which is set by its config, a preset or +mo
 
 
 def main() -> None:
+    # The libraries make half a million objects that last. To search those for garbage, then and at the exit, takes 1 s.
+    gc.set_threshold(10_000, 10, 1000)
+    atexit.register(gc.freeze)
     arguments = sys.argv[1:]
     if not arguments or arguments[0] in ("-h", "--help"):
         print(usage.overview())

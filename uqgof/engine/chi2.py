@@ -4,8 +4,8 @@ import cmath
 import math
 
 import numpy as np
+import scipy  # it loads each of its slow parts on first use
 from numpy.typing import NDArray
-from scipy import integrate, optimize
 
 RAY = cmath.exp(1j * math.pi / 3)
 SMALLEST_PVALUE = 1e-300
@@ -33,14 +33,14 @@ def log_tail(weights: NDArray[np.float64], t: float) -> float:
 
     upper = t > w.sum()
     bracket = (0.25 / (1 + w.sum()), 0.5 - 0.25 / (t + 4)) if upper else (-(len(w) + 2) / t, -0.5 / t)
-    saddle = optimize.brentq(slope, *bracket, xtol=1e-15)
+    saddle = scipy.optimize.brentq(slope, *bracket, xtol=1e-15)
     width = 1 / math.sqrt(2 * ((w / (1 - 2 * w * saddle)) ** 2).sum() + saddle**-2)
     peak = exponent(saddle).real
 
     def integrand(u: float) -> float:
         return (RAY * cmath.exp(exponent(saddle + u * width * RAY) - peak)).imag
 
-    area = integrate.quad(integrand, 0, math.inf, epsabs=0, epsrel=1e-8, full_output=True)[0]
+    area = scipy.integrate.quad(integrand, 0, math.inf, epsabs=0, epsrel=1e-8, full_output=True)[0]
     log_area = peak + math.log(abs(area) * width / math.pi)
     return log_area if upper else math.log1p(-math.exp(log_area))
 

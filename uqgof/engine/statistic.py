@@ -13,9 +13,9 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 import torch
 from numpy.typing import NDArray
-from scipy.special import log_ndtr
 from torch import Tensor
 
 from uqgof.data.sample import Sample
@@ -65,7 +65,7 @@ class Statistic:
             "t": chi2.log_tail(self.chi2_weights(n), found.t / (1 + INFLATION * leverage)),
             "kernels": scan.log_pvalue(features, sums, found.pulls),
             "strays": -sums.n_strays * math.log1p(1 / self._strays_allowed(sums)),  # a geometric law
-            "rate": math.log(2) + float(log_ndtr(-abs(rate_significance))),
+            "rate": math.log(2) + float(scipy.special.log_ndtr(-abs(rate_significance))),
         }
         parts = {"t": found.t} | {f"log_pvalue_of_{name}": value for name, value in log_pvalues.items()}
         return found._replace(t=-2 * min(log_pvalues.values()), parts=parts)

@@ -4,8 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtri_exp
 
 from uqgof.engine import chi2
 from uqgof.engine.null_distribution import NullDistribution
@@ -61,7 +61,7 @@ def asymptotic_tail(weights: NDArray[np.float64], t: float, seed: int) -> Tail:
 
 def significance_of(log_p: float) -> float:
     """Z = Φ⁻¹(1 − p)"""
-    return -float(ndtri_exp(log_p))
+    return -float(scipy.special.ndtri_exp(log_p))
 
 
 def normal_density(z: float) -> float:

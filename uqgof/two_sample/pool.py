@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.special import ndtri
 from torch import Tensor
 
 from uqgof.data.detection import kinds_of
@@ -143,7 +142,7 @@ class Pool:
         distinct, is_regular, place = distinct[is_new], is_regular[is_new], (is_new.cumsum() - 1)[place]
         column[:], ties = distinct[place], np.bincount(place) * is_regular
 
-        scores = ndtri((ties.cumsum() - ties / 2) / ties.sum())
+        scores = torch.special.ndtri(torch.from_numpy((ties.cumsum() - ties / 2) / ties.sum())).numpy()
         coordinates = (scores + compressed((distinct - center) / spread)) / 2
         first, last = np.flatnonzero(is_regular)[[0, -1]]
         steps = np.arange(len(distinct))

@@ -5,10 +5,10 @@ stays above the level that it has passed. Every such round halves the probabilit
 """
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 import torch
-from scipy.special import erfcx, ndtri
 
 from uqgof.engine.tails import ENOUGH_EXCEEDANCES, counted_pvalue
 from uqgof.numerics.arrays import Array
@@ -102,10 +102,10 @@ class Tail:
         return min(math.exp(np.interp(t, self._levels[1:], self._log_pvalues[1:])), self._least_counted)
 
     def significance_at(self, t: float) -> float:
-        return -float(ndtri(min(self.pvalue_at(t), len(self.null) / (len(self.null) + 1))))
+        return -NormalDist().inv_cdf(min(self.pvalue_at(t), len(self.null) / (len(self.null) + 1)))
 
     @property
     def significance_error(self) -> float:
         """δZ = δp / φ(Z)"""
         z = self.significance_at(self._observed)
-        return math.sqrt(self._variance * math.pi / 2) * float(erfcx(z / math.sqrt(2)))
+        return math.sqrt(self._variance) * math.erfc(z / math.sqrt(2)) / 2 / NormalDist().pdf(z)

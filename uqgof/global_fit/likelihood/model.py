@@ -1,7 +1,7 @@
 """`LikelihoodMixture`: K copies of a theory, fitted at once to data sets that may disagree."""
 
 from collections.abc import Callable, Sequence
-from math import isnan, nan
+from math import isnan, nan, tau
 from os import PathLike
 from typing import Any, Self
 
@@ -9,7 +9,6 @@ import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
-from torch.distributions import Categorical, MixtureSameFamily, MultivariateNormal
 
 from uqgof.data.events import EventsLike
 from uqgof.data.training import TrainingSample
@@ -275,9 +274,10 @@ class LikelihoodMixture(DensityModel, Predictor):
     def _log_prob(self, events: Tensor) -> Tensor:
         p = len(self.layout.free)
         upper = torch.linalg.qr(self.solution.steps[..., :p]).R
-        factors = upper.mT * upper.diagonal(dim1=1, dim2=2).sign()[:, None]
-        normals = MultivariateNormal(self.solution.thetas[:, :p], scale_tril=factors)
-        return MixtureSameFamily(Categorical(self.weights), normals).log_prob(events[:, self.layout.free])
+        offsets = events[:, self.layout.free] - self.solution.thetas[:, None, :p]
+        pulls = torch.linalg.solve_triangular(upper, offsets, upper=True, left=False)
+        log_peaks = self.weights.log() - (tau**0.5 * upper.diagonal(dim1=1, dim2=2).abs()).log().sum(1)
+        return (log_peaks[:, None] - pulls.square().sum(2) / 2).logsumexp(0)  # torch.distributions would load sympy
 
     def at(self, data: EventsLike) -> AtPoints:
         """The prediction for a new data set, which the test compares with it."""
