@@ -68,9 +68,10 @@ class Relabelling:
                 new[:, stratum] = rng.permuted(old[:, stratum], axis=1)
         return new
 
-    def sums(self, multipliers: Multipliers, rows: Indices | slice = slice(None)) -> Tensor:
+    def sums(self, multipliers: Multipliers, rows: Indices | None = None) -> Tensor:
         """Shape (B, J)."""
-        return torch.from_numpy(multipliers).to(self.terms.device) @ self.terms[rows]
+        terms = self.terms if rows is None else self.terms.index_select(0, torch.from_numpy(rows).to(self.terms.device))
+        return torch.from_numpy(multipliers).to(terms.device) @ terms
 
 
 def standardized(is_high: NDArray[np.bool_], chances: Array) -> Multipliers:

@@ -128,6 +128,8 @@ class Statistic:
         alone, pulls = sums.new_empty(len(sums)), sums * self.binomials.scales
         for rows in blocks(sums, sums.shape[1], least=8):
             significances = self.binomials.significances(sums[rows])
-            alone[rows] = self.log_odds(significances).logsumexp(1)
+            odds = self.log_odds(significances)
+            most = odds.amax(1)  # as `logsumexp`, which is slow where it underflows
+            alone[rows] = odds.sub_(most[:, None]).clamp_(min=-50).exp_().sum(1).log_() + most
             pulls[rows].clamp_(-significances.abs_(), significances)  # so that no single event decides a sum
         return torch.stack([alone, *(each.log_odds(pulls) for each in self._sums)]).logsumexp(0)

@@ -22,6 +22,7 @@ POPULATION_NUMBERS = 2**19
 SMALL_POPULATION = 32  # enough to show that a statistic lies far beyond the last level
 FAR_BEYOND = 15.0  # in T
 MOVES = 4  # in a round that keeps half
+LARGEST_SHARE = 0.25  # of the terms that a move redraws; more take longer, and are seldom accepted
 MOST_COPIES = 10
 MOST_IDLE_ROUNDS = 8  # in which a discrete statistic takes no higher value
 ACCEPTANCE = 0.4
@@ -31,10 +32,11 @@ TIE = 0.005  # statistics closer than this differ by rounding alone
 
 class Population:
     def __init__(self, relabelling: Relabelling, statistic: Statistic, size: int, rng: np.random.Generator) -> None:
-        self._relabelling, self._statistic, self._rng, self._share = relabelling, statistic, rng, 0.3
+        self._relabelling, self._statistic, self._rng, self._share = relabelling, statistic, rng, LARGEST_SHARE
         self._multipliers = relabelling.draw(size, rng)
         self._sums = relabelling.sums(self._multipliers)
         self.statistics = statistic(self._sums).cpu().numpy()
+        self.visited = self.statistics[None]  # after each move of the last round
 
     def keep_above(self, level: float) -> None:
         """Replace those below by copies of the others, and move all."""
@@ -43,20 +45,21 @@ class Population:
         self._multipliers[lost], self.statistics[lost] = self._multipliers[copied], self.statistics[copied]
         self._sums[lost] = self._sums[copied]
         copies = len(self.statistics) / (len(self.statistics) - len(lost))  # many, if the statistic is discrete
-        for _ in range(round(MOVES * min(max(copies / 2, 1), MOST_COPIES))):
-            self._move(level)
+        n_moves = round(MOVES * min(max(copies / 2, 1), MOST_COPIES))
+        self.visited = np.stack([self._move(level) for _ in range(n_moves)])
 
-    def _move(self, level: float) -> None:
+    def _move(self, level: float) -> Array:
         rows = self._relabelling.some_rows(self._share, self._rng)
-        old = self._multipliers[:, rows]
+        old = self._multipliers.take(rows, axis=1)
         new = self._relabelling.redraw(old, rows, self._share, self._rng)
-        sums = self._sums + self._relabelling.sums(new - old, rows)
+        sums = self._relabelling.sums(new - old, rows).add_(self._sums)
         statistics = self._statistic(sums).cpu().numpy()
         accepted = statistics > level
-        self._multipliers[:, rows] = np.where(accepted[:, None], new, old)
-        self._sums = sums.where(torch.from_numpy(accepted[:, None]).to(sums.device), self._sums)
+        moved = np.flatnonzero(accepted)
+        self._multipliers[moved[:, None], rows], self._sums[moved] = new[moved], sums[moved]
         self.statistics = np.where(accepted, statistics, self.statistics)
-        self._share = min(1.0, self._share * math.exp(accepted.mean() - ACCEPTANCE))
+        self._share = min(LARGEST_SHARE, self._share * math.exp(accepted.mean() - ACCEPTANCE))
+        return self.statistics
 
 
 class Tail:
@@ -86,7 +89,7 @@ class Tail:
             if len(self._levels) > 1 or idle:
                 population.keep_above(self._levels[-1])
             level = min(float(np.median(population.statistics)) + TIE, goal)
-            if share := np.mean(population.statistics > level):
+            if share := np.mean(population.visited > level) * (population.statistics > level).any():
                 self._levels.append(level)
                 self._log_pvalues.append(self._log_pvalues[-1] + math.log(share))
                 self._variance += KINSHIP * (1 - share) / share / len(population.statistics)
