@@ -22,6 +22,7 @@ from uqgof.engine.toys import ToyStream
 from uqgof.engine.workers import Progress
 from uqgof.errors import InputError
 from uqgof.null_model import NullModel
+from uqgof.numerics.devices import threads_by_block
 from uqgof.storage.digests import digest
 
 
@@ -38,6 +39,7 @@ class ModelTest:
         self._built: dict[int, Statistic] = {}
         self._streams: dict[str, ToyStream] = {}
 
+    @threads_by_block()
     def on(self, data: Sample, progress: Progress) -> Result:
         options, nuisances = self.options, self.settings.nuisances
         run = self._computed if self.settings.computed else self._counted
@@ -69,6 +71,7 @@ class ModelTest:
             null=null,
         )
 
+    @threads_by_block()
     def training_bias(self, train: Sample, result: Result | None = None) -> Bias:
         """With the allowance of a computed `result`; else with the fit's uncertainty at first order."""
         if result and self.settings.computed:
@@ -116,6 +119,7 @@ class ModelTest:
             self._built = {capacity: Statistic(self.model, self.settings, capacity, self.options.seed)}
         return self._built[capacity]
 
+    @threads_by_block()
     def _observe(self, data: Sample) -> Evaluation:
         return self.statistic_for(round(data.effective_size))([data], self.settings.nuisances.rate_significance(data))
 

@@ -1,12 +1,21 @@
 """Where tensors live, their precision, and how many threads work on them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
 
 import torch
+from joblib import cpu_count
 from joblib.parallel import get_active_backend
 
 from uqgof.errors import InputError
+
+T = TypeVar("T")
+
+BLOCKS_PER_THREAD = 8
+_SPARE_THREADS = ContextVar("spare_threads", default=1)
 
 
 def choose_device(device: str | torch.device) -> torch.device:
@@ -60,11 +69,34 @@ def full_precision() -> Iterator[None]:
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
+def one_thread(spare: int = 1) -> Iterator[None]:
     """Run a block on one thread, so that it rounds alike in every process and leaves the other cores alone."""
-    before = torch.get_num_threads()
+    before, token = torch.get_num_threads(), _SPARE_THREADS.set(spare)
     torch.set_num_threads(1)
     try:
         yield
     finally:
         torch.set_num_threads(before)
+        _SPARE_THREADS.reset(token)
+
+
+@contextmanager
+def threads_by_block() -> Iterator[None]:
+    """Give torch's threads to `side_by_side`, as far as a CPU quota allows, and none to torch's own calls.
+
+    Those spin until the last thread is done, so on a busy machine each short call would take a whole time slice.
+    """
+    wanted = max(torch.get_num_threads(), _SPARE_THREADS.get())
+    with one_thread(spare=min(wanted, cpu_count()) if wanted > 1 else 1):
+        yield
+
+
+def side_by_side(work: Callable[[slice], T], blocks: Iterable[slice], device: torch.device) -> Iterator[T]:
+    """The result for each block, in their order and the same on any number of threads. `work` must change no state."""
+    blocks = [*blocks]
+    count = min(_SPARE_THREADS.get(), len(blocks) // BLOCKS_PER_THREAD) if device.type == "cpu" else 1
+    if count < 2:
+        yield from map(work, blocks)
+        return
+    with ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        yield from pool.map(work, blocks)

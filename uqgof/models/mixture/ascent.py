@@ -13,7 +13,9 @@ from uqgof.numerics.seeds import seeded
 
 START_EVENTS = 4096
 START_PASSES = 40
-CELLS_PER_AXIS = {1: [1024], 2: [96, 48]}  # in more dimensions, cells small enough to be harmless hold one event each
+CELLS_PER_AXIS = {1: 1024, 2: 56}  # in more dimensions, cells small enough to be harmless hold one event each
+SPREAD_KEPT = 0.3  # of a cell's covariance: all of it would widen the components, and with none they collapse on cells
+POLISH_WINDOW, POLISH_TOLERANCE = 4, 3  # the cells have done the slow part, so the events stop at this many times `tol`
 
 
 class Ascent(NamedTuple):
@@ -31,8 +33,7 @@ class Ascent(NamedTuple):
             return cls(em, em.maximization((everything.q @ weights)[None]), None, everything)
         order = kmeans.shuffled(len(events), events.device)
         few = order[: max(START_EVENTS, 20 * k)]
-        merged = (merge_neighbours(events, everything, each) for each in CELLS_PER_AXIS.get(events.shape[1], ()))
-        cells = None if em.pattern else next(filter(None, merged), None)
+        cells = None if em.pattern else merge_neighbours(events, everything, k)
         starts = Components.joined([clusters(em, events[few], q[:, few], k) for _ in range(n_starts)])
         if n_starts > 1:
             some = order[: 4 * START_EVENTS]
@@ -53,7 +54,9 @@ def climb_together(ascents: Sequence[Ascent]) -> Fit:
         return Fit(start, likelihood, likelihood.isfinite())
     if any(cells):
         start = em.climb(start, Monomials.joined([each.cells or each.events for each in ascents])).components
-    fits = em.climb(start, Monomials.joined(events))
+        fits = em._replace(tol=POLISH_TOLERANCE * em.tol).climb(start, Monomials.joined(events), POLISH_WINDOW)
+    else:
+        fits = em.climb(start, Monomials.joined(events))
     if em.pattern or not (blurred := em.is_blurred(fits.components)).any():
         return fits
     parts = [
@@ -89,14 +92,11 @@ def clusters(em: EM, events: Tensor, q: Tensor, k: int) -> Components:
     return em.maximization((moments / moments[:, 0].sum())[None], extra_variance=typical_variance / 2).loosened()
 
 
-def merge_neighbours(events: Tensor, sample: Monomials, per_axis: int) -> Monomials | None:
-    """The events pooled in small cells, or None where that would save little.
-
-    A cell keeps its events' mean monomials, so EM on cells only assumes that they share their responsibilities.
-    """
-    if len(events) < 2 * START_EVENTS:
+def merge_neighbours(events: Tensor, sample: Monomials, k: int) -> Monomials | None:
+    """The events pooled in cells that are small beside k components, or None where that would save little."""
+    if len(events) < 2 * START_EVENTS or events.shape[1] not in CELLS_PER_AXIS:
         return None
-    key = events.new_zeros(len(events))
+    key, per_axis = events.new_zeros(len(events)), max(CELLS_PER_AXIS[events.shape[1]], round(7 * k**0.5))
     for column in events.T.contiguous():
         # Edges at quantiles resolve narrow peaks, and evenly spaced ones resolve the tails.
         quantiles = column[:: len(column) // START_EVENTS].sort().values
@@ -107,4 +107,5 @@ def merge_neighbours(events: Tensor, sample: Monomials, per_axis: int) -> Monomi
         return None
     sums = sample.q.new_zeros(len(cells), sample.q.shape[1])  # on a GPU, `index_add_` would sum in a random order
     sums = sums.index_put_((owner,), (sample.q[0] * sample.weights).T, accumulate=True).T.contiguous()
-    return Monomials((sums / sums[0])[None], sums[:1])
+    means = Monomials((sums / sums[0])[None], sums[:1])
+    return means._replace(q=monomials(means.events).lerp(means.q, SPREAD_KEPT))

@@ -15,8 +15,9 @@ from torch import Tensor
 
 LOG2_E = math.log2(math.e)
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
-LONG_ROW = 48
+LONG_ROW = {True: 48, False: 16}  # components from which a row for each event is the faster layout, if shifted or not
 LOWEST_EXPONENT = {torch.float32: -60, torch.float64: -800}  # keeps products clear of denormal numbers, which are slow
+LOWEST_UNSHIFTED, LEAST_TOTAL = -90, 2.0**-62
 
 
 @cache
@@ -26,26 +27,40 @@ def lower_triangle(size: int, device: torch.device) -> tuple[Tensor, Tensor]:
     return row, column
 
 
+@cache
+@torch.inference_mode(False)
+def flat_triangle(size: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The place of each monomial in a flattened symmetric matrix, and the monomial at each place."""
+    row, column = lower_triangle(size, device)
+    places = torch.arange(size**2, device=device)
+    high, low = (places // size).maximum(places % size), (places // size).minimum(places % size)
+    return row * size + column, high * (high + 1) // 2 + low
+
+
 def monomials(events: Tensor) -> Tensor:
     """q, shape (..., Q, N)."""
     extended = torch.cat([torch.ones_like(events.mT[..., :1, :]), events.mT], -2)
     row, column = lower_triangle(extended.shape[-2], events.device)
-    return extended[..., row, :].mul_(extended[..., column, :])
+    return extended.index_select(-2, row).mul_(extended.index_select(-2, column))
 
 
 def coefficients(forms: Tensor) -> Tensor:
     """c with c·q = x̃ᵀAx̃, for matrices A of shape (..., D + 1, D + 1)."""
-    row, column = lower_triangle(forms.shape[-1], forms.device)
-    return (forms + forms.mT.tril(-1))[..., row, column]
+    return (forms + forms.mT.tril(-1)).flatten(-2).index_select(-1, flat_triangle(forms.shape[-1], forms.device)[0])
 
 
-def unnormalized_shares(log2_joint: Tensor, q: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """As `Components.shares`, in base 2, whose powers are much the fastest."""
-    by_event = log2_joint.shape[-2] * 4 // q.itemsize >= LONG_ROW  # then a row for each event is the faster layout
+def unnormalized_shares(log2_joint: Tensor, q: Tensor, shifted: bool = True) -> tuple[Tensor, Tensor, Tensor | float]:
+    """Responsibilities (K, N) up to a factor, their sums (N,), and log₂ of that factor. Powers of 2 are the fastest.
+
+    Unless `shifted` to the largest of each event, they are right only where their sum is at least LEAST_TOTAL.
+    """
+    by_event = log2_joint.shape[-2] * 4 // q.itemsize >= LONG_ROW[shifted]
     shares = (q.mT @ log2_joint.mT).mT if by_event else log2_joint @ q
+    if not shifted:
+        shares.clamp_(min=LOWEST_UNSHIFTED).exp2_()
+        return shares, shares.mT @ q.new_ones(shares.shape[-2]) if by_event else shares.sum(-2), 0.0
     peak = shares.detach().amax(-2, keepdim=True)
-    total = shares.sub_(peak).clamp_(min=LOWEST_EXPONENT[q.dtype]).exp2_().sum(-2)
-    return shares, total, total.log2() + peak[..., 0, :]
+    return shares, shares.sub_(peak).clamp_(min=LOWEST_EXPONENT[q.dtype]).exp2_().sum(-2), peak[..., 0, :]
 
 
 @dataclass(frozen=True)
@@ -64,20 +79,24 @@ class Components:
     def __getitem__(self, index: int | slice | Tensor) -> Self:
         return self._mapped(lambda own: own[index])
 
-    def where(self, chosen: Tensor, others: Self) -> Self:
-        return self._mapped(lambda own, other: own.where(chosen.view(-1, *[1] * (own.ndim - 1)), other), others)
-
     def _mapped(self, function: Callable[..., Tensor], *others: Self) -> Self:
         parts = {name: function(*(getattr(each, name) for each in (self, *others))) for name in self.TENSORS}
         return replace(self, **parts)
 
-    def beyond(self, old: Self, momentum: Tensor) -> Self:
-        """Carry on from `old` past these, in logarithms where a value must stay positive."""
-        back = -momentum[:, None]
-        frames = self.frames.lerp(old.frames, back[..., None, None])
-        before, after, ahead = (each.diagonal(dim1=2, dim2=3) for each in (old.frames, self.frames, frames))
-        ahead.copy_(after * (before / after) ** back[..., None])
-        return replace(self, log_weights=self.log_weights.lerp(old.log_weights, back).log_softmax(1), frames=frames)
+    def coordinates(self) -> Tensor:
+        """(..., K, any): the parameters in a form in which any values are valid, so that EM can extrapolate them."""
+        coordinates = self.frames.flatten(-2).clone()
+        coordinates[..., :: self.frames.shape[-1] + 1].log_()
+        coordinates[..., 0] = self.log_weights
+        return coordinates
+
+    def at(self, coordinates: Tensor) -> Self:
+        """Components like these, with other `coordinates`."""
+        size = self.frames.shape[-1]
+        frames = coordinates[..., : size**2].clone()
+        frames[..., 0] = 0
+        frames[..., :: size + 1].exp_()
+        return replace(self, log_weights=coordinates[..., 0].log_softmax(-1), frames=frames.unflatten(-1, (size, size)))
 
     def loosened(self) -> Self:
         """As a start for EM."""
@@ -115,8 +134,8 @@ class Components:
 
     def shares(self, q: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Responsibilities (K, N) up to a factor, their sums (N,), and log p (N,)."""
-        shares, total, log2_prob = unnormalized_shares(LOG2_E * self.log_joint, q)
-        return shares, total, log2_prob / LOG2_E
+        shares, total, peak = unnormalized_shares(LOG2_E * self.log_joint, q)
+        return shares, total, (total.log2() + peak) / LOG2_E
 
     def score_coefficients(self, rows: Tensor | None = None) -> tuple[Tensor, ...]:
         """∂ log Nₖ(x) / ∂μ, (K, D, Q), and / ∂(the entries of L, with a log diagonal), (K, D(D+1)/2, Q)."""

@@ -1,19 +1,28 @@
 """Maximum likelihood for Gaussian mixtures of standardised events: EM with momentum, for a batch of fits at once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from uqgof.models.mixture.components import LOG2_E, Components, lower_triangle, monomials, unnormalized_shares
+from uqgof.models.mixture.components import (
+    LEAST_TOTAL,
+    LOG2_E,
+    Components,
+    flat_triangle,
+    lower_triangle,
+    monomials,
+    unnormalized_shares,
+)
 from uqgof.models.mixture.mixed import Pattern
 from uqgof.numerics.blocks import blocks
-from uqgof.numerics.devices import full_precision, passes_between_reads
+from uqgof.numerics.devices import full_precision, passes_between_reads, side_by_side
 
-MAX_MOMENTUM = 0.97
+MAX_MOMENTUM, MOMENTUM_DELAY, OVERSHOOT = 0.98, 1.5, 0.9
 WINDOW = 8  # passes over which the gain is averaged, as momentum makes a single one erratic
 SINGLE_EPSILON = 2.0**-23
 LEAST_SINGLE_GAIN = 1e-7  # a smaller one drowns in the rounding of single precision
@@ -25,6 +34,8 @@ FARTHEST_TAIL = 10.0  # in local spreads
 RELATIVE_FLOOR = 1e-8
 ROUNDING = 1e-11  # of E[x²] − E[x]², relative to E[x²]
 SHARPEST = 1e-7  # the least width of a component whose density keeps its digits, relative to its distance from 0
+
+Expectation = Callable[[Components], tuple[Tensor, Tensor]]
 
 
 class Monomials(NamedTuple):
@@ -47,16 +58,26 @@ class Monomials(NamedTuple):
         size = math.isqrt(2 * self.q.shape[1])  # D + 1
         return self.q[:, lower_triangle(size, self.q.device)[1].argsort(stable=True)[1:size]].mT
 
-    def expectation(self, components: Components) -> tuple[Tensor, Tensor]:
-        """The E step: Σ weight·log p, (B,), and the moments Σ weight·responsibility·q, (B, K, Q)."""
+    def expectation(self, components: Components, shifted: bool = True) -> tuple[Tensor, Tensor]:
+        """The E step: Σ weight·log p, (B,), and the moments Σ weight·responsibility·q, (B, K, Q).
+
+        Unless `shifted`, it is faster, but the likelihood is not finite if any event's density is out of range.
+        """
         exact = LOG2_E * components.log_joint
-        rounded = exact.to(self.q)
-        likelihood, moments = exact.new_zeros(len(exact)), torch.zeros_like(exact.mT)
-        for rows in blocks(self.weights[0], exact[..., 0].numel() * self.q.itemsize // 8):
+        rounded, moments, likelihood = exact.to(self.q), torch.zeros_like(exact.mT), exact.new_zeros(len(exact))
+
+        def of_block(rows: slice) -> tuple[Tensor, Tensor]:
             q, weights = self.q[..., rows], self.weights[:, rows]
-            shares, total, log2_prob = unnormalized_shares(rounded, q)
-            likelihood += (weights * log2_prob).sum(1, dtype=likelihood.dtype)
-            moments += (q * (weights / total)[:, None]) @ shares.mT
+            shares, total, peak = unnormalized_shares(rounded, q, shifted)
+            scale = (weights / total)[:, None]  # it goes into the thinner of the two factors
+            moments = q @ shares.mul_(scale).mT if shares.shape[1] <= q.shape[1] else (q * scale) @ shares.mT
+            log2_prob = torch.threshold_(total, LEAST_TOTAL, 0).log2_().add_(peak)
+            return moments, log2_prob.mul_(weights).sum(1, dtype=exact.dtype)
+
+        width = max(exact[..., 0].numel(), len(self.q[0])) * self.q.itemsize // 16
+        for its_moments, its_likelihood in side_by_side(of_block, blocks(self.weights[0], width), exact.device):
+            moments += its_moments
+            likelihood += its_likelihood
         likelihood += ((exact - rounded) * moments.mT).sum((1, 2))  # what the rounding changed, to first order
         return likelihood / LOG2_E, moments.mT
 
@@ -99,13 +120,12 @@ class EM(NamedTuple):
             plain = self._replace(pattern=None).maximization
             return self.pattern.maximization(lambda q, more: plain(q, extra_variance + more), moments, self.n_events)
         size = self.floor.shape[-1] + 1
-        row, column = lower_triangle(size, moments.device)
-        matrices = moments.new_zeros(*moments.shape[:2], size, size)
-        matrices[..., row, column] = moments / moments[..., :1]  # the factorisation reads only this triangle
+        weights, places = moments[..., :1], flat_triangle(size, moments.device)[1]
+        matrices = (moments / weights).index_select(-1, places).unflatten(-1, (size, size))
         squares = matrices.diagonal(dim1=2, dim2=3)[..., 1:]
         # A component on a handful of tail events would shrink to a spike, and leave no density for the next such
         # event. It gets a width that grows with its distance from the centre, and that is gone by HANDFUL events.
-        counts = moments[..., :1] * self.n_events[..., None]
+        counts = weights * self.n_events[..., None]
         handful = (torch.exp(counts / -3) - math.exp(HANDFUL / -3)).clamp(min=0)
         distances = 1 + (squares if origins is None else squares + origins.square())
         is_tail = (counts < CLUSTER) | (distances < (FARTHEST_TAIL * self.local_spreads) ** 2)
@@ -124,14 +144,15 @@ class EM(NamedTuple):
     @torch.inference_mode()  # a small pass is mostly the overhead of its calls
     @full_precision()
     def climb(self, start: Components, sample: Monomials, window: int = WINDOW) -> Fit:
-        """In single precision, which is much faster, as far as that is harmless; and from there on in double."""
+        """By the fastest E step as far as that is harmless, and from there on by more careful ones."""
         unknown = torch.full_like(start.log_weights[:, 0], -math.inf)
-        fit, passes = Fit(start, unknown, unknown > 0), 0
+        fit, em = Fit(start, unknown, unknown > 0), self
         if not self.is_local and sample.q.amax() < LARGEST_SINGLE_MONOMIAL:
-            rough = self._replace(tol=max(self.tol, LEAST_SINGLE_GAIN))
-            fit, passes = rough._climb(fit, Monomials(sample.q.float(), sample.weights.float()), window)
-            fit = fit._replace(converged=fit.converged & (rough.tol == self.tol))
-        return self._replace(max_passes=self.max_passes - passes)._climb(fit, sample, window)[0]
+            single = Monomials(sample.q.float(), sample.weights.float())
+            for shifted in (False, True):
+                fit, em = em._climb(fit, partial(single.expectation, shifted=shifted), window, is_rough=True)
+            fit = fit._replace(converged=fit.converged & (self.tol >= LEAST_SINGLE_GAIN))
+        return em._climb(fit, sample.local_expectation if self.is_local else sample.expectation, window)[0]
 
     def is_blurred(self, components: Components) -> Tensor:
         """For each fit, whether the guard shows in a variance, as it does in clusters that lie far apart."""
@@ -139,30 +160,37 @@ class EM(NamedTuple):
         shows = components.variances < 100 * self._guard(components.means.square())
         return (shows & is_cluster[..., None]).flatten(1).any(1)
 
-    def _climb(self, start: Fit, sample: Monomials, window: int) -> tuple[Fit, int]:
-        """EM steps with Nesterov's momentum, which is dropped whenever the likelihood falls.
+    def _climb(self, start: Fit, expectation: Expectation, window: int, is_rough: bool = False) -> tuple[Fit, Self]:
+        """EM steps with momentum, which is dropped whenever the likelihood falls; and EM with the passes left.
 
         Each fit goes its own way by masks, so that a GPU need not wait for the host.
         """
-        best, likelihood, converged = start
-        trial, streak, stopped = best, torch.zeros_like(likelihood), converged
+        components, likelihood, converged = start
+        if converged.all():
+            return start, self
+        best = trial = components.coordinates()
+        streak, stopped, passes = torch.zeros_like(likelihood), converged, 0
         history = likelihood.new_full((len(likelihood), window + 1), -math.inf)
-        for passes in range(self.max_passes):
-            if passes % passes_between_reads(streak.device) == 0 and stopped.all():
-                return Fit(best, likelihood, converged), passes
-            found, moments = sample.local_expectation(trial) if self.is_local else sample.expectation(trial)
-            following = self.maximization(moments, origins=trial.means if self.is_local else None)
-            if sample.q.dtype == torch.float32:
-                stopped = stopped | ~self._suits_single_precision(following)
+        least_gain = window * max(self.tol, is_rough * LEAST_SINGLE_GAIN)
+        while passes < self.max_passes and (passes % passes_between_reads(streak.device) or not stopped.all()):
+            tried = components.at(trial)
+            found, moments = expectation(tried)
+            following = self.maximization(moments, origins=tried.means if self.is_local else None)
+            if is_rough:
+                stopped = stopped | ~(self._suits_single_precision(following) & (found.abs() < math.inf))
             accepted = ~stopped & ((streak <= 1) | (found >= likelihood))
             likelihood = found.where(accepted, likelihood)
             history = torch.cat([history[:, 1:], found[:, None]], 1).where(accepted[:, None], history)
-            converged = converged | (likelihood - history[:, 0] < window * self.tol)
+            converged = converged | (likelihood - history[:, 0] < least_gain)
             stopped = stopped | converged
-            previous, best = best, following.where(accepted, best)
-            trial = best.beyond(previous, (streak / (streak + 3)).clamp(max=MAX_MOMENTUM))
-            streak = (streak + 1) * accepted
-        return Fit(best, likelihood, converged), self.max_passes
+
+            # Nesterov's momentum carries on from the last step's end. Carrying on from its start too saves a third.
+            moves, behind = accepted[:, None, None], best.lerp(trial, OVERSHOOT / (1 + OVERSHOOT))
+            momentum = (streak / (streak + MOMENTUM_DELAY)).clamp(max=MAX_MOMENTUM)[:, None, None]
+            best = following.coordinates().where(moves, best)
+            trial = best.lerp(behind, -(1 + OVERSHOOT) * momentum).where(moves, best)
+            streak, passes = (streak + 1) * accepted, passes + 1
+        return Fit(components.at(best), likelihood, converged), self._replace(max_passes=self.max_passes - passes)
 
     def _suits_single_precision(self, components: Components) -> Tensor:
         """A variance is a difference of moments, which loses digits for a narrow component far from the origin."""

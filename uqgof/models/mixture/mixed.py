@@ -79,9 +79,12 @@ class MixedComponents(Components):
         free = torch.cat([each[:, :-1] for each in by_logit.split(self.pattern.table_sizes, 1)], 1)
         return *(torch.nn.functional.pad(each, (0, n_cells)) for each in (by_location, by_shape)), free
 
-    def beyond(self, old: Self, momentum: Tensor) -> Self:
-        logits = self.log_tables.lerp(old.log_tables, -momentum[:, None, None])
-        return replace(super().beyond(old, momentum), log_tables=self.pattern.normalized(logits))
+    def coordinates(self) -> Tensor:
+        return torch.cat([super().coordinates(), self.log_tables], -1)
+
+    def at(self, coordinates: Tensor) -> Self:
+        logits = coordinates[..., -self.log_tables.shape[-1] :]
+        return replace(super().at(coordinates), log_tables=self.pattern.normalized(logits))
 
     def loosened(self) -> Self:
         tables = self.log_tables.exp()

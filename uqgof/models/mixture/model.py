@@ -22,6 +22,7 @@ from uqgof.models.mixture.rounding import Rounding
 from uqgof.models.mixture.scores import AveragedScores, FactoredScores
 from uqgof.null_model import Reference
 from uqgof.numerics.blocks import blocks
+from uqgof.numerics.devices import threads_by_block
 from uqgof.numerics.kmeans import draw_categories
 from uqgof.numerics.score_table import ScoreTable
 from uqgof.numerics.seeds import derive_seed
@@ -151,6 +152,7 @@ class GaussianMixture(DensityModel):
         self._fit_weighted(events, None)
 
     @torch.no_grad()
+    @threads_by_block()
     def _fit_weighted(self, events: Tensor, weights: Tensor | None) -> None:
         fitting, k, n_train = (
             Fitting(self, events, weights),

@@ -12,6 +12,7 @@ from uqgof.engine.goodness_of_fit import GoodnessOfFit
 from uqgof.engine.kernels import Kernels
 from uqgof.fisher import MAX_PARAMETERS
 from uqgof.models.mixture.fitting import Fitting
+from uqgof.numerics.devices import threads_by_block
 
 if TYPE_CHECKING:
     from uqgof.models.mixture.model import GaussianMixture
@@ -21,10 +22,11 @@ Mixture = TypeVar("Mixture", bound="GaussianMixture")
 PILOT_PENALTY = 2  # nats for each parameter: about what a mixture gains on its own events, and loses on others
 MARGIN, GROWTH = 2.0, 0.1  # a test gets MARGIN · (1 + N_test / N_train)^GROWTH times the components that this chooses
 DOUBTFUL, GROWTH_ON_BIAS, MOST_GROWTHS = 0.05, 1.5, 2  # below this p-value of a bias, K grows further
-PILOT_GAIN = 1.0  # nats in a pass and for each column, at which a fit that only chooses K stops
-QUICK_GAIN = 1 / 640  # the same in a fit for a test, times P·D²: later passes only fit noise, and add bias
+PILOT_GAIN = 2.0  # nats in a pass and for each column, at which a fit that only chooses K stops
+QUICK_GAIN = 1 / 320  # the same in a fit for a test, times P·D²: later passes only fit noise, and add bias
 
 
+@threads_by_block()
 def tuned_for(model: Mixture, train: Sample, n_test: float) -> Mixture:
     tuned = copy.deepcopy(model)
     if model.requested_components is not None:
