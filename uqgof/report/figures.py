@@ -11,6 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_pdf import PdfPages
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 from matplotlib.layout_engine import ConstrainedLayoutEngine
@@ -18,6 +19,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from uqgof.numerics.arrays import Array
 from uqgof.report.bins import AS_TEXT as AS_TEXT
 from uqgof.report.bins import Bins
+from uqgof.report.quick_axes import QuickAxes, QuickFigure
 from uqgof.storage.atomic import whole_file
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; the markers serve in black and white.
@@ -64,8 +66,8 @@ def panel(
     `left` and `below` are inches for the ticks' texts. There is room for a legend, or a title and a colour scale.
     """
     top, bottom = 0.25 if has_scale else 0.1 + 0.19 * math.ceil(n_labels / 2), 0.58 + below
-    with matplotlib.rc_context(STYLE | {"axes.formatter.limits": (-3, 5)}):
-        figure = Figure((PANEL_WIDTH, total := top + height + bottom))
+    with matplotlib.rc_context(STYLE | {"axes.formatter.limits": (-3, 5), "axes.titley": 1.0}):
+        figure = QuickFigure((PANEL_WIDTH, total := top + height + bottom))
         right = 1 - (0.62 if has_scale else 0.12) / PANEL_WIDTH
         figure.subplots_adjust((0.4 + max(left, 0.2)) / PANEL_WIDTH, bottom / total, right, 1 - top / total)
         yield figure
@@ -80,6 +82,11 @@ def ratio_axes(cell: SubplotSpec) -> tuple[Axes, Axes]:
     above, below = cell.subgridspec(2, 1, height_ratios=[5, 3], hspace=0).subplots(sharex=True)  # type: ignore[misc]
     below.locator_params("y", nbins=4, prune="upper")
     return above, below
+
+
+def color_scale(axes: Axes, colors: ScalarMappable) -> None:
+    """Beside a `panel` that has room for it."""
+    axes.figure.colorbar(colors, axes.inset_axes((1.03, 0, 0.04, 1), axes_class=QuickAxes), extend="both")
 
 
 def shade_bins(axes: Axes, bins: Bins) -> None:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 
 from uqgof.report.bins import Bins, shortened
-from uqgof.report.figures import GUIDE, LOOKS, panel, ratio_axes, scale_counts, shade_bins
+from uqgof.report.figures import GUIDE, LOOKS, color_scale, panel, ratio_axes, scale_counts, shade_bins
 from uqgof.two_sample.comparison import SampleComparison
 from uqgof.two_sample.shown import Events, Shown
 
@@ -150,7 +150,7 @@ def _map(events: Events, x: Shown, y: Shown) -> Figure:
         axes, colors = figure.subplots(), colormaps["RdBu_r"].with_extremes(bad="0.8")
         edges = (np.arange(each.n + 1) - 0.5 for each in (across, up))
         cells = axes.pcolormesh(*edges, ratio, cmap=colors, vmin=1 - reach, vmax=1 + reach)
-        figure.colorbar(cells, axes.inset_axes((1.03, 0, 0.04, 1)), extend="both")
+        color_scale(axes, cells)
         axes.plot(*np.nonzero(is_off.T), "ko", markeredgecolor="white", markeredgewidth=0.5, markersize=3.5)
         axes.set_title("Data / training sample")
         across.label(axes.xaxis, x.name)

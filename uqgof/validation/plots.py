@@ -14,7 +14,7 @@ from matplotlib.patches import Rectangle
 
 from uqgof.numerics.arrays import Array
 from uqgof.report.bins import Bins
-from uqgof.report.figures import AS_TEXT, panel
+from uqgof.report.figures import AS_TEXT, color_scale, panel
 from uqgof.validation.report import Report
 
 MOST_POINTS = 20_000
@@ -97,7 +97,7 @@ def _scatter(report: Report, x: Side, y: Side, values: Array) -> Figure:
             look: dict[str, Any] = {"color": colors.to_rgba(shade * reach / SHADES), "ms": 2, "mew": 0, "zorder": -1}
             axes.plot(x.positions[shades == shade], y.positions[shades == shade], "o", **look)
         axes.set_rasterization_zorder(0)
-        figure.colorbar(colors, axes.inset_axes((1.03, 0, 0.04, 1)), extend="both")
+        color_scale(axes, colors)
         axes.set(title="Anomaly score", xlim=x.label(axes.xaxis), ylim=y.label(axes.yaxis))
         _draw_regions(axes, report, x, y)
     return figure
