@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from uqgof.data.events import Columns, EventsLike
 from uqgof.data.sample import Sample, as_sample
+from uqgof.data.spectrum import Spectrum
 from uqgof.data.training import TrainingSample
 from uqgof.data.weights import draw_like
 from uqgof.errors import InputError, whole_number
@@ -36,11 +37,11 @@ class Estimator(nn.Module, NullModel):
     _freeze_choices: Callable[..., None]
 
     _anchor: Tensor  # empty; it follows the module from device to device
-    _given: tuple[tuple[Any, ...], dict[str, Any]]
+    _passed: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         model = super().__new__(cls)
-        model.__dict__["_given"] = (args, kwargs)
+        model.__dict__["_passed"] = (args, kwargs)
         return model
 
     def __init__(self, *, seed: int = 0, device: str | torch.device = "cpu") -> None:
@@ -74,6 +75,11 @@ class Estimator(nn.Module, NullModel):
         return self.training_sample.columns
 
     @property
+    def given(self) -> tuple[str, ...]:
+        """The names of the columns on which the others are conditioned."""
+        return tuple(self.training_sample.names[index] for index in self.training_sample.given)
+
+    @property
     def device(self) -> torch.device:
         return self._anchor.device
 
@@ -84,7 +90,7 @@ class Estimator(nn.Module, NullModel):
     @property
     def arguments(self) -> dict[str, Any]:
         """The constructor's arguments by name, less the device: what a model file needs to rebuild the object."""
-        args, kwargs = self._given
+        args, kwargs = self._passed
         names = list(inspect.signature(type(self).__init__).parameters)[1:]
         return {name: value for name, value in (*zip(names, args, strict=False), *kwargs.items()) if name != "device"}
 
@@ -94,7 +100,7 @@ class Estimator(nn.Module, NullModel):
 
     def describe(self) -> dict[str, Any]:
         facts = {name: getattr(self, name) for name in ("arguments", "columns", "n_train", "n_parameters", "converged")}
-        return {"class": type(self).__name__, **facts}
+        return {"class": type(self).__name__, **facts, **({"given": self.given} if self.given_spectrum else {})}
 
     def digest(self) -> str:
         # Arguments at their defaults are left out, so that a class can gain one without disowning saved nulls.
@@ -102,7 +108,8 @@ class Estimator(nn.Module, NullModel):
         chosen = {name: digest(value) for name, value in self.arguments.items() if name != "seed"}
         chosen = {name: value for name, value in chosen.items() if value != digest(defaults.get(name))}
         fitted = (self._training_sample.fingerprint, self.state_dict()) if self._training_sample else ()
-        return digest(type(self).__name__, chosen, *fitted)
+        conditions = (self.given, self.given_spectrum.values) if self.given_spectrum else ()
+        return digest(type(self).__name__, chosen, *fitted, *conditions)
 
     @torch.no_grad()
     def plausibility(self, events: Tensor) -> Tensor:
@@ -136,6 +143,7 @@ class Estimator(nn.Module, NullModel):
         else:
             self._unfitted = [copy.deepcopy(self)]
         self._training_sample, self.converged = training, True
+        self.given_spectrum = Spectrum(training) if training.given else None
         self.to(self.device, torch.float64).train()
 
     def _detach_leftovers(self) -> None:
@@ -155,12 +163,16 @@ class Estimator(nn.Module, NullModel):
 
     def cold_refit(self, seed: int) -> Self:
         clone, train = self._before_refit(seed)
-        return clone.fit(train, train.weights)
+        return self._at_own_spectrum(clone.fit(train, train.weights))
 
     def _before_refit(self, seed: int) -> tuple[Self, Sample]:
-        training = self.training_sample
-        drawn = draw_like(self.sample, training.size, training.weight_variance, derive_seed(seed, "train"))
+        training, source = self.training_sample, self.at_given(None)
+        drawn = draw_like(source.sample, training.size, training.weight_variance, derive_seed(seed, "train"))
         return self._cold_clone(derive_seed(seed, "refit")), training.labelled(*drawn)
+
+    def _at_own_spectrum(self, refit: Self) -> Self:
+        refit.given_spectrum = self.given_spectrum
+        return refit
 
     def _cold_clone(self, seed: int) -> Self:
         clone = copy.deepcopy(self._unfitted[0]).to(self.device)  # a warm start would narrow the null

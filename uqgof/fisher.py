@@ -60,6 +60,9 @@ def natural_units(model: NullModel, table: ScoreTable, weights: Tensor) -> Tenso
 
 def information(model: NullModel, fisher: Tensor, scores: Callable[[slice], Tensor], reference: Reference) -> Tensor:
     """Cov(θ̂)⁻¹: N_train F, or for weighted events the inverse of the sandwich F⁻¹ (Σ w² ψψᵀ) F⁻¹."""
+    if model.given_spectrum:  # the reference set lies at the data's given values, and the fit learnt at its own
+        reference = reference._replace(weights=reference.weights * model.given_spectrum.coverage(reference.events))
+        fisher = weighted_covariance(scores, reference.weights, centered=False)
     if (variance := model.training_sample.weight_variance) is None:
         return model.training_sample.size * fisher
     scatter = weighted_covariance(scores, reference.weights * variance.at(reference.events), centered=False)

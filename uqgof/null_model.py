@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from uqgof.data.events import EventsLike
+from uqgof.data.sample import Sample
+from uqgof.data.spectrum import Spectrum
 from uqgof.data.training import TrainingSample
 from uqgof.errors import InputError
 from uqgof.numerics.blocks import blocks
@@ -47,6 +49,18 @@ class NullModel(ABC):
     def events_to_test(self, data: EventsLike) -> Tensor:
         """The data in the model's columns and on its device, unless they repeat its training events."""
         return self.training_sample.independent(data).to(self.device)
+
+    # A conditional model is a hypothesis about whole events once the values of its given columns are fixed
+
+    given_spectrum: Spectrum | None = None  # those values
+
+    def at_given(self, data: Sample | None) -> Self:
+        """A conditional model at the given values of these aligned data, or else at those that it was fitted at."""
+        if not self.training_sample.given:
+            return self
+        moved = copy.copy(self)
+        moved.given_spectrum = Spectrum(self.training_sample, data)
+        return moved
 
     # 1. A weighted reference sample
 

@@ -1,9 +1,9 @@
 """The one checked type in which events travel: their values, their columns' names and their weights."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self, cast
+from typing import Self, TypeAlias, cast
 
 import torch
 from torch import Tensor
@@ -25,6 +25,8 @@ from uqgof.data.names import find_column
 from uqgof.data.weights import WeightVariance, as_weights, shares_and_variance
 from uqgof.errors import MAX_COLUMNS, InputError
 
+Given: TypeAlias = str | int | Iterable[str | int]  # columns, by name or number
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -36,6 +38,7 @@ class Sample:
     role: str = "the events"  # what a message calls them
     stated: Mapping[int, Kind] = field(default_factory=dict)  # by the user, or by a column's type
     known_kinds: tuple[Kind, ...] | None = None  # of the training sample to which these events belong
+    given: tuple[int, ...] = ()  # the places of the columns on which the others are conditioned
 
     @classmethod
     def simulated(cls, values: Tensor, shares: Tensor | None, variance: WeightVariance | None) -> Self:
@@ -68,6 +71,19 @@ class Sample:
             raise InputError(f"kinds: column {column_label(self.columns, wrong[0])} holds text, so it is a category")
         stated |= {place: replace(stated.get(place, kind), labels=kind.labels) for place, kind in texts.items()}
         return replace(self, stated={**self.stated, **stated}, known_kinds=None)
+
+    def with_given(self, given: Given | None) -> Self:
+        """With the columns that a user names as given, in her order."""
+        if given is None:
+            return self
+        names = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        try:
+            places = by_column(dict.fromkeys(map(str, names)), self.columns, self.values.shape[1], self.positions)
+        except InputError as error:
+            raise InputError(f"given: {error}") from None
+        if len(places) == self.values.shape[1]:
+            raise InputError("given names every column, so none is left to model; name only those to condition on")
+        return replace(self, given=(*places,))
 
     def rows(self, chosen: Tensor) -> Self:
         chosen = chosen.to(self.values.device)

@@ -13,6 +13,7 @@ from torch import Tensor
 from uqgof.data.events import Columns, EventsLike, Positions, column_label
 from uqgof.data.hashes import row_hashes
 from uqgof.data.kinds import Kind
+from uqgof.data.names import find_column
 from uqgof.data.sample import Sample, as_sample
 from uqgof.data.weights import WeightVariance
 from uqgof.errors import MOST_CATEGORIES, MOST_TEXTS, InputError
@@ -21,6 +22,7 @@ from uqgof.storage.model_file import Section, under
 FINGERPRINT_BITS = 14
 HASHED_AT_ONCE = 2**17
 PROBE_EVENTS = 4096
+MOST_GIVEN_VALUES = 2**16  # rows that a conditional model keeps
 WIDEST_FOR_FEW_EVENTS = 32
 LEAST_TELLING_BINS = 20  # fewer can hold the same counts by chance
 NORMAL_90_PERCENT_RANGE = 3.2897
@@ -41,6 +43,8 @@ class TrainingSample:
     encoder: str | None = None
     special: Mapping[int, Kind] = field(default_factory=dict)  # the kinds of the columns that are not plain
     stated: Mapping[int, Kind] = field(default_factory=dict)
+    given: tuple[int, ...] = ()  # the places of the columns on which the others are conditioned
+    given_values: Tensor = field(default_factory=lambda: torch.empty(0, 0, device="cpu"))  # (M, G), typical of them
 
     @classmethod
     def of(cls, train: Sample) -> Self:
@@ -60,7 +64,11 @@ class TrainingSample:
             resolution[index] = 0 if kind.levels else kind.step or resolution[index]
         exact, coarse = fingerprint(values), coarse_fingerprint(values, center, spread)
         facts = len(values), train.columns, variance is not None, center, spread
-        return cls(*facts, exact, variance, resolution, train.positions, coarse, train.encoder, special, train.stated)
+        found = cls(*facts, exact, variance, resolution, train.positions, coarse, train.encoder, special, train.stated)
+        if not train.given:
+            return found
+        kept = typical_rows(values[:, train.given].cpu(), train.shares, min(len(values), MOST_GIVEN_VALUES))
+        return replace(found, given=train.given, given_values=kept)
 
     def stored(self) -> Section:
         facts = {name: getattr(self, name) for name in ("size", "columns", "weighted", "positions", "encoder")}
@@ -75,6 +83,8 @@ class TrainingSample:
             for name, value in (vars(self.weight_variance) if self.weight_variance else {}).items()
         }
         tensors["coarse_fingerprint"] = self.coarse_fingerprint
+        if self.given:
+            facts["given"], tensors["training/given_values"] = self.given, self.given_values
         return Section(facts, {name: value for name, value in tensors.items() if value is not None})
 
     @classmethod
@@ -113,6 +123,35 @@ class TrainingSample:
         """The columns' own, or x1, x2, ..."""
         return self.columns or tuple(f"x{index + 1}" for index in range(self.dimension))
 
+    @property
+    def modelled(self) -> list[int]:
+        """The places of the columns that are not given."""
+        return [index for index in range(self.dimension) if index not in self.given]
+
+    def joined(self, given: Tensor, modelled: Tensor) -> Tensor:
+        """Whole events, from their two parts."""
+        return torch.cat([given, modelled], 1)[:, np.argsort([*self.given, *self.modelled]).tolist()]
+
+    def align_given(self, given: EventsLike) -> Tensor:
+        """(N, G), from a user's values of the given columns. A table with names may hold other columns too."""
+        if isinstance(given, Mapping):
+            given = pd.DataFrame(dict(given), index=None if any(map(np.ndim, given.values())) else [0])
+        names = [self.names[index] for index in self.given]
+        if isinstance(given, pd.DataFrame) and self.columns:
+            places = [find_column(name, [str(each).strip() for each in given.columns]) for name in names]
+            if None in places:
+                raise InputError(f"the given values lack the column {names[places.index(None)]!r}")
+            given = given.iloc[:, places]
+        sample = as_sample(given if np.ndim(given) else [given], "the given values")
+        if sample.values.shape[1] != len(names):
+            raise InputError(f"the given values need a column for each of {names}, not {sample.values.shape[1]}")
+        special, stated = (
+            {at: each[i] for at, i in enumerate(self.given) if i in each} for each in (self.special, self.stated)
+        )
+        columns, spread = self.columns and (*names,), self.spread[[*self.given]]
+        alone = replace(self, columns=columns, spread=spread, positions=None, special=special, stated=stated)
+        return alone.align(sample, sample.role)
+
     def standardize(self, values: Tensor) -> Tensor:
         return (values - self.center.to(values)) / self.spread.to(values)
 
@@ -142,7 +181,7 @@ class TrainingSample:
 
     def labelled(self, values: Tensor, weights: Tensor | None = None) -> Sample:
         """Values that are in the training sample's order, with its columns' names or numbers, and their kinds."""
-        kinds: dict[str, Any] = {"stated": self.stated, "known_kinds": self.kinds}
+        kinds: dict[str, Any] = {"stated": self.stated, "known_kinds": self.kinds, "given": self.given}
         return Sample(values, self.columns, self.positions, self.encoder, weights, **kinds)
 
     def matches(self, events: EventsLike) -> bool:
@@ -154,7 +193,7 @@ class TrainingSample:
         alike = all(
             torch.equal(getattr(self, name), getattr(other, name)) for name in ("fingerprint", "center", "spread")
         )
-        return alike and math.isclose(self.effective_size, other.effective_size)
+        return alike and self.given == other.given and math.isclose(self.effective_size, other.effective_size)
 
     def independent(self, events: EventsLike) -> Tensor:
         """As `align`, for data to be tested: too few are refused, and so are repeats of the training events."""
@@ -177,6 +216,13 @@ def frame_of(values: Tensor, names: tuple[str, ...], kinds: tuple[Kind, ...]) ->
         if kind.labels:
             frame[name] = np.array(kind.labels, object)[frame[name].to_numpy(int)]
     return frame
+
+
+def typical_rows(values: Tensor, shares: Tensor | None, n: int) -> Tensor:
+    """n rows of equal weight that follow the distribution of these, whatever their order."""
+    order = torch.from_numpy(np.lexsort(values.numpy().T))
+    ends = (torch.ones_like(values[:, 0]) if shares is None else shares.cpu()[order]).cumsum(0)
+    return values[order[torch.searchsorted(ends, (torch.arange(n, device="cpu").to(ends) + 0.5) * ends[-1] / n)]]
 
 
 def _refuse_useless_columns(train: Sample) -> None:

@@ -33,7 +33,8 @@ def bias_of(statistic: ComputedStatistic, train: Sample, allowance: Allowance) -
     prediction, observed = statistic.prediction, Observed.of(statistic.prediction, train)
 
     # Unequal weights carry the noise of heavy events to other places, as the fit's uncertainty says.
-    absorbed = prediction.covariances.spanned.scaled((1 - LEAST_LEFT) * observed.weights)
+    share = 0 if prediction.model.given_spectrum else 1 - LEAST_LEFT  # a fit to all columns absorbs less than it spans
+    absorbed = prediction.covariances.spanned.scaled(share * observed.weights)
     left = observed._replace(noise=observed.noise.plus(absorbed, -1))
     carried = Allowance(inflation=float(train.weight_variance is not None))
     found = Comparison.of(prediction, left, carried.covariance(prediction), Nuisances())

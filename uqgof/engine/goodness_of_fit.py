@@ -77,12 +77,14 @@ class GoodnessOfFit(ModelTest):
 
     def __call__(self, data: EventsLike, progress: Progress = silent, data_weight: EventsLike | None = None) -> Result:
         """The statistic of these data, with its p-value."""
-        return self.on(self._checked(data, data_weight), progress)
+        checked = self._checked(data, data_weight)
+        return self.at_given(checked).on(checked, progress)
 
     def statistic(self, data: EventsLike, data_weight: EventsLike | None = None) -> float:
         """The statistic alone. Only that of the computed calibration needs its toys."""
         checked = self._checked(data, data_weight)
-        return self.on(checked, silent).statistic if self.settings.computed else self._observe(checked).t
+        test = self.at_given(checked)
+        return test.on(checked, silent).statistic if self.settings.computed else test._observe(checked).t
 
     def bias(self, train: EventsLike, train_weight: EventsLike | None = None) -> Bias:
         """Whether the model's own training events show a bias in it, and from what N_test on it matters."""
@@ -99,6 +101,8 @@ class GoodnessOfFit(ModelTest):
 
         Separate jobs can each make one of `n_shards` shards, which merge into the toys of a single run.
         """
+        if self.model.given_spectrum:
+            raise InputError("the toys of a conditional model depend on the data's given values; test those data")
         n_shards = whole_number("n_shards", n_shards, most=self.options.most_toys)
         shard = whole_number("shard", shard, least=0, most=n_shards - 1)
         n_test = whole_number("n_test", n_test, 2, MAX_EVENTS)
@@ -163,6 +167,8 @@ def _on_the_fitted_events(
 ) -> Result:
     from uqgof.engine.refitted.bootstrap import refitted_test  # late: scipy.stats is slow to import
 
+    if getattr(model, "given_spectrum", None):
+        raise InputError("fit=True does not take a conditional model; test it on other events than it was fitted to")
     if options.calibration not in (None, "bootstrap"):
         raise InputError(f"fit=True refits every toy, so its calibration is the bootstrap, not {options.calibration}")
     if others := [name for name, value in arguments.items() if value is not None and name not in FOR_A_FIT]:

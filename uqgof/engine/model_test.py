@@ -39,6 +39,12 @@ class ModelTest:
         self._built: dict[int, Statistic] = {}
         self._streams: dict[str, ToyStream] = {}
 
+    def at_given(self, data: Sample) -> "ModelTest":
+        """A conditional model needs a test of its own for each data set."""
+        if not self.model.given_spectrum:
+            return self
+        return ModelTest(self.model.at_given(data), self.options, self.settings.nuisances)
+
     @threads_by_block()
     def on(self, data: Sample, progress: Progress) -> Result:
         options, nuisances = self.options, self.settings.nuisances
@@ -74,9 +80,10 @@ class ModelTest:
     @threads_by_block()
     def training_bias(self, train: Sample, result: Result | None = None) -> Bias:
         """With the allowance of a computed `result`; else with the fit's uncertainty at first order."""
+        test = self.at_given(train)
         if result and self.settings.computed:
-            return bias_of(self._computed_for(round(result.n_effective_test)), train, self._allowance(result.null))
-        return bias_of(self._computed_for(round(train.effective_size)), train, Allowance())
+            return bias_of(test._computed_for(round(result.n_effective_test)), train, self._allowance(result.null))
+        return bias_of(test._computed_for(round(train.effective_size)), train, Allowance())
 
     def _computed(self, data: Sample, progress: Progress) -> tuple[Outcome, NullDistribution]:
         null = self._given_toys(data)

@@ -79,6 +79,7 @@ class Nuisances:
 
         The responses are found on the host, so that a saved null distribution knows them again on any device.
         """
+        _refuse_counting(expected, training)
         responses = {}
         for name, systematic, variation in _variations(systematics, training, train, nominal):
             up, down, span = variation
@@ -106,6 +107,7 @@ class Nuisances:
         """A transformation then moves events of the model."""
         if (systematics or expected) and isinstance(model, AtFixedPoints):
             raise InputError("systematics and an expected number need independent events, not data at fixed points")
+        _refuse_counting(expected, model.training_sample)
         if not systematics:
             return cls({}, expected)
         simulated = Sample(host_sample(model, SIMULATED_EVENTS, derive_seed(0, "systematics")))
@@ -128,6 +130,11 @@ class Nuisances:
 
     def rate_significance(self, data: Sample) -> float:
         return float(self.rate.significance(data.total, data.total / data.effective_size)) if self.rate else 0.0
+
+
+def _refuse_counting(expected: Yield | None, training: TrainingSample) -> None:
+    if expected and training.given:
+        raise InputError("a conditional test takes the number of events as it is; leave out expected or given")
 
 
 def _variations(

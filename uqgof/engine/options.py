@@ -80,8 +80,8 @@ class Options:
         return self.n_toys or self.max_toys or MAX_TOYS
 
     def calibration_for(self, model: NullModel) -> str:
-        """Unless one is named, a scan is computed. A model whose default takes it as exact keeps that."""
-        is_computed = self.scan and model.default_calibration in ("bootstrap", "gaussian")
+        """Unless one is named, a scan and a conditional test are computed. A model whose default takes it as exact keeps that."""
+        is_computed = (self.scan or model.given_spectrum) and model.default_calibration in ("bootstrap", "gaussian")
         return self.calibration or (COMPUTED if is_computed else model.default_calibration)
 
     def with_default_scan(self, model: NullModel) -> Self:
@@ -99,6 +99,8 @@ class Options:
             raise InputError("scan needs independent events, and a calibration other than the asymptotic one")
         if toy is None and isinstance(model, AtFixedPoints):
             raise InputError(f"the {calibration} calibration does not hold for data at fixed points; choose another")
+        if model.given_spectrum and calibration == "asymptotic":
+            raise InputError("the asymptotic calibration does not hold for a conditional model; leave calibration out")
         widths = kernel_widths(self.kernels, model, scan)
         narrower = [each.tolist() for each in scanned_widths(widths, model.training_sample)] if scan else []
         if math.isfinite(model.mean_sample_size):  # its uncertainty lies in the kernel means, not in parameters

@@ -43,12 +43,18 @@ def model_rows(model: NullModel) -> Rows:
     rows = [
         ("Model", f"{model.label}, {model.n_parameters:,} parameters" if model.n_parameters else model.label),
         ("Columns", ", ".join(training.columns or ()) or f"{training.dimension}, unnamed"),
+        *given_rows(training.names, training.given),
         *kind_rows(training.names, training.kinds),
         *(("Warped", _warp(name, **each)) for name, each in model.describe().get("warped_columns", {}).items()),
         ("Training", events(training.size, training.effective_size)),
         *([("Allowance", ALLOWANCES[allowance])] if (allowance := model.describe().get("allowance")) else []),
     ]
     return rows if model.converged else [*rows, ("Warning", "The fit did not converge.")]
+
+
+def given_rows(names: Sequence[str], given: Sequence[int]) -> Rows:
+    listed = listed_briefly([names[index] for index in given])
+    return [("Given", f"{listed}; only the other columns are modelled and tested, at these values")] if given else []
 
 
 def kind_rows(names: Sequence[str], kinds: Sequence[Kind]) -> Rows:

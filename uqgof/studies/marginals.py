@@ -66,6 +66,7 @@ def marginals(
     sample = None if data is None else training.aligned(as_sample(data, "the data"))
     if sample is not None and len(sample) == 0:
         raise InputError("the data hold no events")
+    model = model if sample is None else model.at_given(sample)
     binnings = _binnings(training, model.sample(CHUNK, seed=0), sample, bins)
     usual = METHODS if model.default_calibration == "bootstrap" else "gaussian"  # refits may be costly
     methods = np.ravel(usual if bands is None else bands).tolist()

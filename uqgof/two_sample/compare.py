@@ -1,5 +1,6 @@
 """The sample test: do the data and the training sample come from one distribution?"""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,17 +9,19 @@ from typing import Literal
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from uqgof.data.events import EventsLike
 from uqgof.data.inputs import unpacked
 from uqgof.data.kinds import Kinds
-from uqgof.data.sample import Sample, as_sample
+from uqgof.data.sample import Given, Sample, as_sample
+from uqgof.data.spectrum import Spectrum
 from uqgof.data.systematic import Systematic, checked_systematics
 from uqgof.data.training import TrainingSample
 from uqgof.engine.nuisances import Expected, Nuisances, Yield
 from uqgof.errors import positive_number, whole_number
 from uqgof.numerics.devices import choose_device, full_precision
-from uqgof.report.terminal import interval
+from uqgof.report.terminal import interval, values_between
 from uqgof.two_sample.comparison import SampleComparison
 from uqgof.two_sample.copies import notes_on_copies, with_copies_merged
 from uqgof.two_sample.features import all_families
@@ -45,6 +48,7 @@ def compare_samples(
     train_weight: EventsLike | None = None,
     data_weight: EventsLike | None = None,
     kinds: Kinds | None = None,
+    given: Given | None = None,
     systematics: Mapping[str, Systematic] | None = None,
     expected: Expected | Literal["train"] | None = None,
     n_permutations: int = PERMUTATIONS,
@@ -54,8 +58,8 @@ def compare_samples(
 ) -> SampleComparison:
     """Test whether two samples come from one distribution, with no model, and rank what differs.
 
-    It is a permutation test, exact without weights, systematics and an expected number. Those, processes and `kinds`
-    are as in `validate`.
+    It is a permutation test, exact without weights, given columns, systematics and an expected number. Those,
+    processes and `kinds` are as in `validate`.
 
     Args:
         n_permutations: The p-value is counted among them. If fewer than 10 reach the statistic, it is computed.
@@ -70,7 +74,7 @@ def compare_samples(
     least = MIN_PVALUE if min_pvalue is None else positive_number("min_pvalue", min_pvalue, below=1)
     seed, device = whole_number("seed", seed, least=0), choose_device(device)
     train, train_weight, systematics, expected, inputs = unpacked(train, data, train_weight, systematics, expected)
-    nominal = as_sample(train, "the training sample", train_weight, "train_weight").with_kinds(kinds)
+    nominal = as_sample(train, "the training sample", train_weight, "train_weight").with_kinds(kinds).with_given(given)
     training = TrainingSample.of(replace(nominal, weights=None))
     tested = training.aligned(as_sample(data, "the data", data_weight, "data_weight"))
     training.independent(tested)
@@ -96,15 +100,15 @@ def compare(
 ) -> SampleComparison:
     """Only the relabellings depend on the seed."""
     # Pool the events, and choose the features without a look at the labels
-    given = train, data
-    train, data = (each.counted() for each in (with_copies_merged(train, data) if merges_copies else given))
-    notes = [*notes, *notes_on_copies(given, (train, data))]
+    unmerged = train, data
+    train, data = (each.counted() for each in (with_copies_merged(train, data) if merges_copies else unmerged))
+    notes = [*notes, *notes_on_copies(unmerged, (train, data))]
     pool = Pool(train, data)
     families = all_families(pool)
 
     # Sum the features, and say how the null hypothesis would relabel the events
     is_inconclusive = any(effective_size(each) < min(FEWEST_EFFECTIVE_EVENTS, len(each) / 2) for each in (train, data))
-    if pool.is_weighted or nuisances.responses:
+    if pool.is_weighted or nuisances.responses or pool.given:
         pairing = Pairing.of(pool)
         relabelling = multipliers(pool, families, pairing, nuisances)
         if pairing.is_left_out.any():
@@ -112,6 +116,11 @@ def compare(
             is_inconclusive, notes = is_inconclusive or share > MOST_LEFT_OUT, [*notes, note]
     else:
         relabelling = permutations(pool, families)
+    if pool.given:
+        pool, train, uncovered = _matched(pool, train, data)
+        if uncovered.any():
+            share, note = _uncovered(data.rows(uncovered), data, names)
+            is_inconclusive, notes = is_inconclusive or share > MOST_LEFT_OUT, [*notes, note]
     pulls = dict(zip(nuisances.responses, relabelling.observed[sum(map(len, families)) :].tolist(), strict=True))
     further = [PULL_SHARE / len(pulls) for _ in pulls]
     if nuisances.rate:
@@ -128,9 +137,9 @@ def compare(
         significance=tail.significance_at(t),
         significance_error=tail.significance_error,
         is_upper_limit=tail.is_upper_limit,
-        is_exact=not (pool.is_weighted or nuisances),
+        is_exact=not (pool.is_weighted or nuisances or pool.given),
         is_inconclusive=is_inconclusive,
-        is_circular=was_fitted_to(*given) or was_fitted_to(*given[::-1]),
+        is_circular=was_fitted_to(*unmerged) or was_fitted_to(*unmerged[::-1]),
         ranking=ranking(pool, families, statistic, relabelling.observed, tail.significance_at, names),
         notes=[*notes],
         pulls=pulls,
@@ -138,6 +147,35 @@ def compare(
         names=tuple(names),
         train=replace(train, known_kinds=pool.kinds),
         data=replace(data, known_kinds=pool.kinds),
+    )
+
+
+def _matched(pool: Pool, train: Sample, data: Sample) -> tuple[Pool, Sample, Tensor]:
+    """To show a difference: the training sample weighted to the data's given values; and the data that it misses."""
+    plain_train, plain_data = (replace(each, weights=each.weights_or_ones.abs()) for each in (train, data))
+    spectrum, pool = Spectrum(TrainingSample.of(plain_train), plain_data), copy.copy(pool)
+    events = torch.from_numpy(pool.values.T)
+    pool.amplitudes = pool.amplitudes * np.where(
+        pool.is_data, spectrum.is_covered(events), spectrum.matching_weights(events)
+    )
+    weights = train.weights_or_ones * spectrum.matching_weights(train.values)
+    return (
+        pool,
+        replace(train, weights=weights if weights.sum() > 0 else train.weights),
+        ~spectrum.is_covered(data.values),
+    )
+
+
+def _uncovered(missed: Sample, data: Sample, names: Sequence[str]) -> tuple[float, str]:
+    share = float(missed.weights_or_ones.abs().sum() / data.weights_or_ones.abs().sum())
+    columns = ((index, missed.values[:, index]) for index in data.given)
+    where = " and ".join(
+        f"{names[index]} {values_between(data.kinds[index], float(each.min()), float(each.max()))}"
+        for index, each in columns
+    )
+    return (
+        share,
+        f"{share:.1%} of the data are not tested, as the training sample has no given values like theirs: {where}.",
     )
 
 

@@ -41,7 +41,7 @@ class SampleComparison(JobResult):
     pulls: dict[str, float]  # of the systematics
     null_distribution: NDArray[np.float64]
     names: tuple[str, ...]
-    train: Sample  # as compared, with any copies merged
+    train: Sample  # as compared: with any copies merged, and weighted to the data's given values
     data: Sample
     inputs: Inputs = field(default_factory=Inputs)  # the processes and the cut flow
 
@@ -53,7 +53,7 @@ class SampleComparison(JobResult):
     def strength(self) -> str:
         """The p-value and the significance in words, and where they come from."""
         if self.is_inconclusive:
-            return "inconclusive: the weights leave too little to compare"
+            return f"inconclusive: the {'given values' if self.data.given else 'weights'} leave too little to compare"
         draws = "permutations" if self.is_exact else "bootstrap draws, so not exact"
         if self.is_circular:
             draws += "; no closure test"
@@ -83,6 +83,7 @@ class SampleComparison(JobResult):
                 for n, (name, pull) in enumerate(self.pulls.items())
             ),
             ("Columns", terminal.listed_briefly(self.names)),
+            *terminal.given_rows(self.names, self.data.given),
             *terminal.kind_rows(self.names, self.data.kinds),
             ("Training", terminal.events(len(self.train), effective_size(self.train))),
             ("Data", terminal.events(len(self.data), effective_size(self.data))),
@@ -93,6 +94,7 @@ class SampleComparison(JobResult):
         return {
             **{name: getattr(self, name) for name in (*plain, "is_inconclusive", "is_circular", "notes", "pulls")},
             "n_permutations": len(self.null_distribution),
+            "given": [self.names[index] for index in self.data.given],
             "n_train": len(self.train),
             "n_test": len(self.data),
             "ranking": self.ranking.to_dict("records"),

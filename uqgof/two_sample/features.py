@@ -119,10 +119,12 @@ class JointKernels(Bumps):
 def all_families(pool: Pool) -> list[Family]:
     """Their shares were set by hand, so that no kind of difference is neglected."""
     quantities = pool.quantities | {view: each.quantity for view, each in pool.residuals.items()}
+    quantities = {view: each for view, each in quantities.items() if each.column in pool.modelled}
     varied = [view for view, each in quantities.items() if not each.has_two_values]  # which have a width and tails
     linear, squared = (torch.tensor([*each], dtype=torch.long, device="cpu")[:, None] for each in (quantities, varied))
     # The shares of a flag or of a text say all about it
     columns = [index for index, kind in enumerate(pool.kinds) if not (kind.labels or 0 < len(kind.levels) <= 2)]
+    columns = [index for index in columns if index not in pool.given]
     families = [
         Products("shift", 0.24, 0.03, linear),
         Products("width", 0.12, 0.01, squared.repeat(1, 2)),
@@ -134,7 +136,8 @@ def all_families(pool: Pool) -> list[Family]:
     if pool.dimension > 1:
         families += [_tails(pool, pool.isolation, 0.03, least=1), *joint_kernels(pool, pool.whitening)]
     if pool.dimension > 2:
-        families.append(_pair_kernels(pool, pairs_by_correlation(pool.covariance)[:MOST_KERNEL_PAIRS]))
+        pairs = pairs_by_correlation(pool.covariance)
+        families.append(_pair_kernels(pool, pairs[_is_modelled(pool, pairs)][:MOST_KERNEL_PAIRS]))
     return [each for each in families if len(each)]
 
 
@@ -176,7 +179,13 @@ def _pairs_of_quantities(pool: Pool) -> Tensor:
     """The views of those of two different columns, with the most correlated first."""
     views, columns = torch.tensor([(view, each.column) for view, each in pool.quantities.items()], device="cpu").T
     pairs = pairs_by_correlation(pool.points[views, :PROBE_EVENTS].double().cov().reshape(len(views), -1))
-    return views[pairs[columns[pairs[:, 0]] != columns[pairs[:, 1]]][: PRODUCTS_PER_COLUMN * len(views)]]
+    is_telling = (columns[pairs[:, 0]] != columns[pairs[:, 1]]) & _is_modelled(pool, columns[pairs])
+    return views[pairs[is_telling][: PRODUCTS_PER_COLUMN * len(views)]]
+
+
+def _is_modelled(pool: Pool, pairs: Tensor) -> Tensor:
+    """Which pairs of columns are not both given."""
+    return torch.isin(pairs, pairs.new_tensor(pool.modelled)).any(1)
 
 
 def _tails(pool: Pool, views: Sequence[int], share: float, least: float = -math.inf) -> Family:

@@ -51,7 +51,7 @@ class Pool:
 
     def __init__(self, train: Sample, data: Sample, ratio: float = LARGEST_RATIO, worth: float = math.inf) -> None:
         """Neither sample keeps more than `ratio` times the other's effective size, or than that times `worth`."""
-        self.data_total = float(data.weights_or_ones.sum())
+        self.data_total, self.given = float(data.weights_or_ones.sum()), data.given
         enough = max(ALWAYS_KEPT, ratio * min(effective_size(train), effective_size(data), worth))
         train, data = thinned(train, enough), thinned(data, enough)
         self.values = in_common_precision(train, data)  # (D, N)
@@ -85,11 +85,12 @@ class Pool:
             for index, kind in enumerate(self.kinds)
             for each in Quantity.all_of(index, kind)
         }
+        self.modelled = [index for index in range(self.dimension) if index not in self.given]
         self.residuals = {added(view): each for each, view in self._residuals()} if self.dimension > 1 else {}
         self.isolation = [added(self._isolation(self.points.T).numpy())] if self.dimension > 1 else []
         for view in views:
             view -= view.mean(dtype=float)
-        circles = (index for index, kind in enumerate(self.kinds) if kind.period and not kind.spikes)
+        circles = (index for index in self.modelled if self.kinds[index].period and not self.kinds[index].spikes)
         self.seams = {added(self._about_the_seam(index)): index for index in circles}
         self.points = torch.from_numpy(np.stack(views))
 
@@ -180,7 +181,8 @@ class Pool:
         scaled = precision / np.sqrt(precision.diagonal())[:, None]  # gives residuals of variance 1
         explained = 1 - 1 / (precision.diagonal() * (covariance.diagonal() + RIDGE))
         is_rounding = ((scaled @ covariance) * scaled).sum(1) < 0.1  # as is all that a duplicate column leaves
-        kept = np.flatnonzero((explained > LEAST_EXPLAINED + len(probe) / probe.shape[1]) & ~is_rounding)
+        is_given = np.isin([each.column for each in quantities], self.given)
+        kept = np.flatnonzero((explained > LEAST_EXPLAINED + len(probe) / probe.shape[1]) & ~is_rounding & ~is_given)
         mean, starts = probe.mean(1, keepdims=True), range(0, len(self), PROBE_EVENTS)
         views = np.hstack(
             [compressed(scaled[kept] @ (standardized(each) - mean)).astype(np.float32) for each in starts]

@@ -43,7 +43,7 @@ class Box(NamedTuple):
 def find_boxes(baseline: Sample, data: Sample, nuisances: Nuisances, worth: float = math.inf) -> list[Box]:
     """In falling order of local significance. A simulated baseline can be `worth` fewer events than it holds."""
     pool = Pool(baseline, data, LARGEST_RATIO, worth)
-    families = [*column_kernels(pool, range(pool.dimension))]
+    families = [*column_kernels(pool, pool.modelled)]
     if pool.dimension > 1:
         families += joint_kernels(pool, torch.eye(pool.dimension, device="cpu"))
     relabelling = multipliers(pool, families, Pairing.of(pool, worth), nuisances)

@@ -21,6 +21,7 @@ from uqgof.two_sample.features import Family
 from uqgof.two_sample.partners import Side
 from uqgof.two_sample.pool import Pool
 from uqgof.two_sample.relabelling import Relabelling, bundle_sums, dealt, n_bundles
+from uqgof.two_sample.strata import Strata
 
 FEWEST_TO_COMPARE = 2.0  # events that the other sample would be expected to have in a region
 STEEP = 10.0  # times the usual weight
@@ -28,6 +29,7 @@ STRATUM = 128  # bundles whose events have like chances
 NEWTON_STEPS = 12
 LARGEST_TILT = 5.0
 N_MISSES = 24
+WEAK_PRIOR = 0.1  # the precision of a slope in the given columns, which narrow strata do not determine
 
 
 class Pairing(NamedTuple):
@@ -58,28 +60,36 @@ class Pairing(NamedTuple):
 
 
 def multipliers(pool: Pool, families: Sequence[Family], pairing: Pairing, nuisances: Nuisances) -> Relabelling:
-    """The normalisation and the systematics are profiled out of every sum. The pulls follow as further sums."""
+    """The normalisation and the systematics are profiled out of every sum. The pulls follow as further sums.
+
+    With given columns, each stratum has a normalisation of its own.
+    """
     events = torch.from_numpy(pool.values.T).to(pool.device)
     nuisances = Nuisances({name: each.with_trend or each for name, each in nuisances.responses.items()})
-    directions = np.vstack([np.ones(len(pool)), nuisances.directions(events).T.cpu().numpy()])  # g
-    prior, h = np.diag(np.arange(len(directions)) > 0).astype(float), pairing.efficiencies
+    strata, h = Strata(pool) if pool.given else None, pairing.efficiencies
+    free = strata.slopes() if strata else np.ones((1, len(pool)))
+    directions, n_free = np.vstack([free, nuisances.directions(events).T.cpu().numpy()]), len(free)  # g
+    prior = np.diag(np.where(np.arange(len(directions)) < n_free, WEAK_PRIOR * bool(strata), 1.0))
 
     best = np.zeros(len(directions))
     for _ in range(NEWTON_STEPS):
         pulls, tilt = best, np.exp((best @ directions).clip(-LARGEST_TILT, LARGEST_TILT))
+        h, tilt = strata.balance(pairing.efficiencies, tilt) if strata else (h, tilt)
         amplitudes = pool.amplitudes * np.where(pool.is_data, 1, tilt)
         own, partners = np.abs(amplitudes), pairing.partners * np.where(pool.is_data, tilt, 1)
         masses = h * own * partners / (own + partners)  # they sum to h times the density that both sides share
+        directions = strata.centered(directions, masses) if strata else directions
         inverse = np.linalg.inv(directions * masses @ directions.T + prior)
         step = inverse @ (directions @ (h * amplitudes) - prior @ pulls)
         best = pulls + 0.8 * step
 
-    scales = h * np.sqrt(own * partners)
+    scales = h * np.sqrt(own * partners / (1 - strata.lost_variance(masses) if strata else 1))
     skews = np.sign(amplitudes) * (own - partners) / np.sqrt(own * partners)
     bundles = _bundles(skews, n_bundles(families))
-    shifts = np.vstack([directions[1:], _misses(nuisances, events, np.sqrt(pulls**2 + inverse.diagonal())[1:])])
-    probes = np.vstack([h * amplitudes, masses, masses * shifts])
-    terms, totals = bundle_sums(pool, families, bundles, scales, probes)
+    misses = _misses(nuisances, events, np.sqrt(pulls**2 + inverse.diagonal())[n_free:])
+    probes = np.vstack([h * amplitudes, masses * directions, masses * misses])
+    summed = families, bundles, scales, probes
+    terms, totals = strata.bundle_sums(*summed, masses) if strata else bundle_sums(pool, *summed)
 
     def by_bundle(values: Array) -> Array:
         return (values[bundles] * (bundles >= 0)).sum(0)
@@ -88,12 +98,14 @@ def multipliers(pool: Pool, families: Sequence[Family], pairing: Pairing, nuisan
         return torch.from_numpy(values).to(totals)
 
     # Each true shift of a systematic is one more term. From every term goes what a fit of the directions would take.
-    along = np.vstack([np.stack([by_bundle(scales * each) for each in directions], 1), probes[2:] @ directions.T])
+    along = np.vstack(
+        [np.stack([by_bundle(scales * each) for each in directions], 1), probes[1 + n_free :] @ directions.T]
+    )
     responses, fitted = totals[1 : 1 + len(directions)], placed(along @ inverse).float()
-    terms = torch.cat([terms, totals[2:].float()]) if len(shifts) else terms
+    terms = torch.cat([terms, totals[1 + n_free :].float()]) if nuisances.responses else terms
     terms.addmm_(fitted, responses.float(), alpha=-1)
-    terms = torch.cat([terms, fitted[:, 1:]], 1) if len(shifts) else terms
-    observed = torch.cat([totals[0] - placed(step) @ responses, placed(pulls + step)[1:]])
+    terms = torch.cat([terms, fitted[:, n_free:]], 1) if nuisances.responses else terms
+    observed = torch.cat([totals[0] - placed(step) @ responses, placed(pulls + step)[n_free:]])
     if len(bundles) > 1:
         _discount_common_part(terms, (bundles >= 0).sum(0))
 

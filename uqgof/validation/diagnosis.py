@@ -21,7 +21,7 @@ def training_bias(test: ModelTest, train: Sample | None, result: Result) -> Bias
     if train is None or len(train) != test.model.training_sample.size:
         return None
     bias = test.training_bias(train, result)
-    can_hide = isinstance(test.model, FOLLOW_THEIR_SAMPLE) or result.allowance == "ceiling"
+    can_hide = isinstance(test.model, FOLLOW_THEIR_SAMPLE) or result.allowance == "ceiling" or train.given
     return None if bias.horizon == math.inf and can_hide else bias
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -57,6 +57,9 @@ def regions(
         worth = min(model.training_sample.effective_size, model.mean_sample_size)
         boxes = find_boxes(simulated, data, nuisances, worth)
     pulls = data.values.new_tensor([each["pull"] for each in result.systematics.values()])
+
+    if train and (spectrum := model.given_spectrum):
+        train = replace(train, weights=train.weights_or_ones * spectrum.matching_weights(train.values)).counted()
 
     def counts(sample: Sample, pulled: bool = True) -> list[float]:
         sums = pulls.new_zeros(1 + len(boxes))  # in all, and in each box

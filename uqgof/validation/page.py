@@ -63,7 +63,7 @@ def write(path: Path, report: Report, facts: dict[str, Any]) -> None:
         Section(
             "Marginals",
             "The data against the model. A band is the fit's uncertainty at first order, without any systematics.",
-            [*map(marginal_panel, quick_marginals(report.model, report.data, report.result.seed))],
+            [*map(marginal_panel, quick_marginals(report.model_at_data, report.data, report.result.seed))],
         ),
         Section(
             "Null distributions",

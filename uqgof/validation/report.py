@@ -126,10 +126,17 @@ class Report(JobResult):
     # Where the discrepancy lies. That takes time, so it is worked out on request.
 
     @cached_property
+    def model_at_data(self) -> NullModel:
+        """A conditional model at the data's given values; any other as it is."""
+        return self.model.at_given(self.data)
+
+    @cached_property
     def regions(self) -> list[localization.Region]:
         """Against the training sample if the data differ from it, and else against the model."""
         differ = self.verdict == "data_differ"
-        return localization.regions(self.model, self.train, self.data, self.result, self.settings.nuisances, differ)
+        return localization.regions(
+            self.model_at_data, self.train, self.data, self.result, self.settings.nuisances, differ
+        )
 
     @cached_property
     def features_in_regions(self) -> list[pd.DataFrame]:
@@ -160,7 +167,9 @@ class Report(JobResult):
     def anomaly_scores(self) -> NDArray[np.float64]:
         """The fitted log-ratio of the data's density to the model's, for each given row. NaN if it was not tested."""
         scores = np.full(len(self.tested), np.nan)
-        scores[self.tested] = localization.anomaly_scores(self.model, self.data, self.settings, self.result.seed)
+        scores[self.tested] = localization.anomaly_scores(
+            self.model_at_data, self.data, self.settings, self.result.seed
+        )
         return scores
 
     # As text and as files

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from uqgof.data.events import EventsLike
 from uqgof.data.kinds import Kinds
-from uqgof.data.sample import Sample, as_sample
+from uqgof.data.sample import Given, Sample, as_sample
+from uqgof.data.spectrum import Spectrum
 from uqgof.data.systematic import Systematic
 from uqgof.data.training import TrainingSample
 from uqgof.density import DensityModel
@@ -106,6 +107,33 @@ class Samples:
         features = pd.DataFrame(given[source].values.numpy()[tested], columns=list(embedding.training_sample.names))
         seen_rows = {role: int(each.sum()) for role, each in seen.items()}
         return replace(samples, tested=tested, embedded=Embedded(embedding, seen_rows, features))
+
+    def with_given(self, given: Given | None, model: NullModel) -> Self:
+        if given is None:
+            return self
+        if self.embedded:
+            raise InputError("given= names columns, and does not go with an embedding")
+        if isinstance(model, DensityModel) and not model.is_fitted:
+            return replace(self, train=self.train and self.train.with_given(given))
+        training = model.training_sample
+        if set(training.aligned(self.data).with_given(given).given) != set(training.given):
+            own = ", ".join(training.names[index] for index in training.given) or "no column"
+            raise InputError(f"the model was fitted with {own} given; leave given out, or pass an unfitted model")
+        return self
+
+    def covered(self, model: NullModel) -> Self:
+        """Without the data at whose given values the training sample has no events, so that it cannot vouch for them."""
+        if not (self.train and self.data.given):
+            return self
+        kept = Spectrum(model.training_sample, self.data).is_covered(self.data.values)
+        if kept.sum() < 2:
+            raise InputError(
+                "the data and the training sample have no given values in common; to test how a fitted model "
+                "extrapolates, leave the training sample out"
+            )
+        tested = self.tested.copy()
+        tested[tested] = kept.cpu().numpy()
+        return replace(self, data=self.data.rows(kept), tested=tested)
 
     def with_copies_merged(self, model: NullModel) -> Self:
         """So that the model test too counts a repeated row as one weighted event."""

@@ -137,6 +137,11 @@ def _open_cause(report: Report) -> str:
 def _what_would_settle(report: Report) -> str:
     result, needed = report.result, math.ceil(1 / report.level) - 1
     open_at = f"so its p-value may lie on either side of the level {report.level:.2g}."
+    if report.samples and report.samples.is_inconclusive and report.data.given:
+        return (
+            "Too few of the data can be compared with training events at like given values. More training events "
+            "there would settle it, and so would a cut that leaves those values out."
+        )
     if report.samples and report.samples.is_inconclusive:
         return (
             "The weights leave too little to compare the samples by. More events where the weights are large would "

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from uqgof.data.events import EventsLike
 from uqgof.data.inputs import unpacked
 from uqgof.data.kinds import Kinds
+from uqgof.data.sample import Given
 from uqgof.data.systematic import Systematic
 from uqgof.density import DensityModel
 from uqgof.embedding.model import Embedding
@@ -46,6 +47,7 @@ def validate(
     embedding: Embedding | None = None,
     bounds: Any = None,
     kinds: Kinds | None = None,
+    given: Given | None = None,
     train_weight: EventsLike | None = None,
     data_weight: EventsLike | None = None,
     systematics: Mapping[str, Systematic] | None = None,
@@ -74,6 +76,8 @@ def validate(
         bounds: The hard edges of the default model, as in `GaussianMixture`.
         kinds: By column, where the training sample leaves it in doubt: "continuous", "count", "flag", "category",
             "rounded" or "periodic"; or a mapping such as {"spikes": [-999]}, {"step": 0.5} or {"period": [0, 24]}.
+        given: Columns to condition on. Both tests then ask only about the other columns, at the data's own values
+            of these. A fitted model brings its own.
         train_weight, data_weight: One for each row.
         max_toys: Where toys are counted, by default 2 / level, which is 79; 39 once the sample test has rejected.
         progress: Show bars on a terminal.
@@ -83,7 +87,7 @@ def validate(
     options, alpha = Options.among(locals()), positive_number("alpha", alpha, below=1)
     model = _checked_model(model, bounds, options.seed)
     samples = Samples.checked(train, data, train_weight, data_weight, kinds, embedding, options)
-    samples = samples.with_copies_merged(model)
+    samples = samples.with_given(given, model).with_copies_merged(model)
 
     # Fit
     with progress_bar("Fitting", progress):
@@ -100,10 +104,12 @@ def validate(
             comparison = compare(train, data, names, nuisances, options.seed, min_pvalue, notes=samples.notes)
 
     # The model test compares them with the fit
+    samples = samples.covered(model)
+    data = samples.data
     options = options.with_default_scan(model)
     if options.calibration_for(model) != COMPUTED:
         options = replace(options, max_toys=options.max_toys or _toys_needed(level, comparison))
-    test = ModelTest(model, options, nuisances)
+    test = ModelTest(model.at_given(data), options, nuisances)
     with progress_bar("Pseudo-experiments", progress) as advance:
         result = test.on(data, advance)
         bias = training_bias(test, train, result)

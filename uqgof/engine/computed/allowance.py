@@ -109,8 +109,10 @@ class RefitToy:
         # The reference set, reweighted to the refit: its own noise is common to both, and cancels.
         events, weights = cast(Reference, self.reference)
         log_ratios = (refit.log_prob(events) - model.log_prob(events)).nan_to_num(-math.inf)
-        change, points = (weights.log() + log_ratios).softmax(0) - weights, model.kernel_coordinates(events)
-        return self.families.sums(points, change)
+        change = (weights.log() + log_ratios).softmax(0) - weights
+        if model.given_spectrum:
+            change = weights * model.given_spectrum.centered(change / weights, events, weights)
+        return self.families.sums(model.kernel_coordinates(events), change)
 
 
 def _mean_and_error(values: np.ndarray, usual_scatter: float) -> tuple[float, float]:

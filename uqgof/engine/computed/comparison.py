@@ -78,6 +78,8 @@ class Comparison(NamedTuple):
 
         (events, weights), together, pulls = prediction.reference, prediction.families.together, found.pulls
         directions, plain = nuisances.directions(events), prediction.sums(events, weights) + prediction.unseen
+        if spectrum := prediction.model.given_spectrum:
+            directions = torch.stack([spectrum.centered(each, events, weights) for each in directions.T], 1)
         for _ in range(PROFILING_STEPS):
             tilted = (weights.log() + directions @ pulls).softmax(0)
             slopes = tilted[:, None] * (directions - tilted @ directions)

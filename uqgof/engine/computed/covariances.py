@@ -64,8 +64,7 @@ class Covariances(NamedTuple):
         """
         (events, weights), scores = reference, _Scores(model, reference, model.n_parameters * settings.profiled)
         misses = [each.misses(events) for each in settings.nuisances.responses.values()]
-        average, variance = 1 / events_seen(model), model.training_sample.weight_variance
-        noise = variance.at(events) if variance else torch.full_like(weights, average)
+        average, noise = 1 / events_seen(model), training_noise(model, events)
         plain_and_noisy = torch.stack([torch.ones_like(noise), noise], 1).float()
         signs = torch.randn(len(events), generator=torch.Generator().manual_seed(0), device="cpu").sign()
         signs, sizes = signs.to(plain_and_noisy), [scores.count, *(each.shape[1] for each in misses)]
@@ -103,6 +102,13 @@ def events_seen(model: NullModel) -> float:
     return model.training_sample.effective_size if math.isinf(model.mean_sample_size) else model.mean_sample_size
 
 
+def training_noise(model: NullModel, events: Tensor) -> Tensor:
+    """1 / N_train near each event, as the weights and the given values of the training sample make it there."""
+    variance, spectrum = model.training_sample.weight_variance, model.given_spectrum
+    noise = variance.at(events) if variance else torch.full_like(events[:, 0], 1 / events_seen(model))
+    return noise / spectrum.coverage(events) if spectrum else noise
+
+
 class _Scores:
     """Those of the reference set, in their natural units."""
 
@@ -126,7 +132,8 @@ class _Scores:
         size = model.training_sample.effective_size
         information = fisher.information(model, matrix, self.rows, self._reference)
         steps = covariances @ whitening(model, information, self._units, settings.lambda_max)
-        if model.own_covariance() is None and not (model.training_sample.weighted or settings.lambda_max):
+        is_plain = not (model.training_sample.weighted or model.given_spectrum or settings.lambda_max)
+        if is_plain and model.own_covariance() is None:
             return steps * math.sqrt(size), steps
         matrix.diagonal().add_(1 / size)
         return torch.linalg.solve_triangular(torch.linalg.cholesky(matrix), covariances.T, upper=False).T, steps

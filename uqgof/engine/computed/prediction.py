@@ -1,7 +1,7 @@
 """What a fit predicts for the mean of each kernel, and how well it knows that to first order."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, cast
 
 import torch
@@ -42,15 +42,16 @@ class Prediction:
         self.n_seen = events_seen(model)
 
         self._sizes = self._sizes_for(n_test)
-        (self.means, squares, cubes), self.sampling_noise = self._moments()
-        variances, centered = (squares - self.means.square()).clamp(min=0), self.centered_blocks(self.reference.events)
+        (self._cell_means, squares, cubes), shares, self.sampling_noise = self._moments()
+        means, centered = self._cell_means, self.centered_blocks(self.reference.events)
+        self.means, variances = shares @ means, shares @ (squares - means.square()).clamp(min=0)
         self.covariances = Covariances.of(model, settings, self.reference, centered, variances, self.families.together)
 
         # Where the model expects next to nothing, the training sample cannot vouch for it.
         noise = self.covariances.training_noise
         self.unseen = UNSEEN_UNDER_A_KERNEL * self._sizes.doubt * noise
         self.of_the_unseen = self.unseen * self._sizes.doubt * noise  # the variance that they add to a predicted mean
-        third = cubes - 3 * self.means * squares + 2 * self.means**3
+        third = shares @ (cubes - 3 * means * squares + 2 * means**3)
         self.variances = variances + self.unseen
         self.jumps = (third + self.unseen) / self.variances  # of a count with the same skew
 
@@ -76,23 +77,34 @@ class Prediction:
 
     def centered_blocks(self, events: Tensor) -> Iterator[tuple[slice, Tensor]]:
         """The kernels less their means, (J, n), for N_BUNDLES events at a time."""
-        points = self._points(events)
+        points, spectrum = self._points(events), self.model.given_spectrum
         for rows in (slice(start, start + N_BUNDLES) for start in range(0, len(events), N_BUNDLES)):
-            yield rows, self.families(points[rows]).sub_(self.means[:, None])
+            means = self._cell_means[spectrum.cells(events[rows])] if spectrum else self._cell_means
+            yield rows, self.families(points[rows]).sub_(means.T)
 
     def _points(self, events: Tensor) -> Tensor:
         return self.model.kernel_coordinates(events).clamp(-FARTHEST, FARTHEST)
 
-    def _moments(self) -> tuple[Tensor, float]:
-        """E k, E k² and E k³, and one over the number of events from which they were sampled."""
+    def _moments(self) -> tuple[Tensor, Tensor, float]:
+        """E k, E k² and E k³ in each cell, (3, C, J); the cells' shares; and one over the number of events sampled.
+
+        The cells are those of a conditional model's given values, between which nothing scatters. Others have one.
+        """
+        spectrum, zeros = self.model.given_spectrum, self.reference.weights.new_zeros
         if exact := [each for power in POWERS if (each := self.families.means(self.model, power)) is not None]:
-            return torch.stack(exact), 0.0
-        size = self._sizes.n_chunks * MEAN_CHUNK
-        moments = self.reference.weights.new_zeros(len(POWERS), len(self.families))
+            return torch.stack(exact)[:, None], zeros(1) + 1, 0.0
+        size, n_cells = self._sizes.n_chunks * MEAN_CHUNK, spectrum.n_cells if spectrum else 1
+        moments, counts = zeros(len(POWERS), n_cells, len(self.families)), zeros(n_cells)
         for index in range(self._sizes.n_chunks):
-            points = self._points(self.model.sample(MEAN_CHUNK, derive_seed(0, "means", index)))
-            for rows in blocks(points, len(self.families), least=128):
-                values = self.families(points[rows])
-                squares = values * values
-                moments += torch.stack([values.sum(1), squares.sum(1), squares.mul_(values).sum(1)])
-        return moments / size, 1 / size
+            events = self.model.sample(MEAN_CHUNK, derive_seed(0, "means", index))
+            for cell, points in enumerate(_by_cell(self._points(events), spectrum.cells(events) if spectrum else None)):
+                counts[cell] += len(points)
+                for rows in blocks(points, len(self.families), least=128):
+                    values = self.families(points[rows])
+                    squares = values * values
+                    moments[:, cell] += torch.stack([values.sum(1), squares.sum(1), squares.mul_(values).sum(1)])
+        return moments / counts.clamp(min=1)[:, None], counts / size, 1 / size
+
+
+def _by_cell(points: Tensor, cells: Tensor | None) -> Sequence[Tensor]:
+    return [points] if cells is None else points[cells.argsort(stable=True)].split(cells.bincount().tolist())

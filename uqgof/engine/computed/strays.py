@@ -26,6 +26,8 @@ class Strays:
         margin = EDGE_MARGIN * model.training_sample.spread.to(reference.events)
         self._low, self._high = reference.events.amin(0) - margin, reference.events.amax(0) + margin
         self._one_event = float(variance.variances.max()) if variance else 1 / events_seen(model)
+        if model.given_spectrum:
+            self._one_event /= float(model.given_spectrum.coverage(reference.events).min())
 
     def __call__(self, data: Sample) -> tuple[int, float]:
         """Their number, and the log of its p-value. Those that are far out count for more."""

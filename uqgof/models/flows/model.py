@@ -88,7 +88,7 @@ class FlowEnsemble(DensityModel):
         device: str | torch.device = "auto",
     ) -> None:
         super().__init__(seed=seed, device=device)
-        self._given = ((), {})  # or every copy would carry the original members
+        self._passed = ((), {})  # or every copy would carry the original members
         self.hyperparameters = Hyperparameters(
             n_layers, n_bins, n_blocks, width, dropout, learning_rate, schedule, batch_size, max_epochs, patience
         )

@@ -149,3 +149,12 @@ class Components:
         by_shape[:, row == column] *= self.frames.diagonal(dim1=1, dim2=2)[:, 1:, None]
         by_shape[:, row == column, 0] -= rows
         return coefficients(pull[..., None] * one), by_shape
+
+    def complete(self, points: Tensor, is_open: Tensor, component: Tensor) -> Tensor:
+        """In place, draw the entries of the points (N, D) that are open, given those before them."""
+        for column, rows in enumerate(self.whitening.unbind(1)):
+            row = rows[component]
+            known = row[:, 0] + (row[:, 1 : column + 1] * points[:, :column]).sum(1)
+            drawn = (torch.randn_like(known) - known) / row[:, column + 1]
+            points[:, column] = drawn.where(is_open[:, column], points[:, column])
+        return points

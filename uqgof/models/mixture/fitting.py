@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -106,7 +107,9 @@ class Fitting:
         components, converged = fits.components[index], bool(fits.converged[index])
         if not self._layout.pattern:
             moments = components.means, components.variances
-            refuse_collapse(*moments, self._floor, least_variances(moments[0]), self._seen.points, self._model.columns)
+            places = np.argsort(self._layout.order).tolist()
+            by_column = (each[..., places] for each in (*moments, self._floor, least_variances(moments[0])))
+            refuse_collapse(*by_column, self._seen.points, self._model.columns)
         if self._rounding.is_fine:
             return components, converged
 

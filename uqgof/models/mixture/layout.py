@@ -22,7 +22,7 @@ class Seen(NamedTuple):
     points: Tensor  # (N, D): warped and standardised, with 0 for a spike
     spikes: dict[int, Tensor]  # by column: each event's place among the spikes, or their number
     cells: dict[int, Tensor]  # by column: each event's cell in its table
-    log_jacobian: Tensor  # of the way to `points`; −∞ beyond an edge
+    log_jacobian: Tensor  # of the way to `points`; −∞ beyond an edge. This and the next leave out given columns.
     n_unseen: Tensor  # values that no table has a cell for
 
 
@@ -32,16 +32,22 @@ class Layout:
         self.discrete = [index for index, kind in enumerate(self.kinds) if kind.levels]
         self.free = [index for index, kind in enumerate(self.kinds) if not kind.atoms]
         self.spiked = spiked = [index for index, kind in enumerate(self.kinds) if kind.spikes and not kind.levels]
-        self._leaders = {index: index if (other := self.kinds[index].follows) is None else other for index in spiked}
-        self._tabled = self.discrete + sorted(set(self._leaders.values()))
-        self.order = self.discrete + self.free + spiked  # that of the rows of a component's frame
+        # The columns in the order of the rows of a component's frame, and the rows that are fitted
+        self.order = sorted(self.discrete + self.free + spiked, key=lambda index: index not in training.given)
+        self.open_rows = [row for row, index in enumerate(self.order) if index not in self.discrete]
+
+        # Of the columns that have their spikes together, the first holds the table
+        heads = {index: index if (other := self.kinds[index].follows) is None else other for index in spiked}
+        self._leaders = {index: next(i for i in self.order if heads.get(i) == head) for index, head in heads.items()}
+        self.tabled = self.discrete + sorted(set(self._leaders.values()))
 
         # The units of those rows
         self.center, self.spread = (each[self.order].to(device) for each in (training.center, training.spread))
-        self.center[: len(self.discrete)], self.spread[: len(self.discrete)] = 0, 1
+        for row in map(self.order.index, self.discrete):
+            self.center[row], self.spread[row] = 0, 1
 
         self.pattern: Pattern | None = None
-        if self._tabled:
+        if self.tabled:
             groups = [self.free, *([i for i in spiked if self._leaders[i] == each] for each in self._heads)]
             masks = self.spread.new_tensor([[index in group for index in self.order] for group in groups])
             self.pattern = Pattern(masks, [len(kind.atoms) + (not kind.levels) for kind in self._tabled_kinds])
@@ -49,24 +55,26 @@ class Layout:
     @property
     def _heads(self) -> list[int]:
         """The first column of each further group."""
-        return self._tabled[len(self.discrete) :]
+        return self.tabled[len(self.discrete) :]
 
     @property
     def _tabled_kinds(self) -> list[Kind]:
-        return [self.kinds[index] for index in self._tabled]
+        return [self.kinds[index] for index in self.tabled]
 
     @property
     def component_size(self) -> int:
         """The parameters of one, with its weight."""
         cells = sum(size - 1 for size in self.pattern.table_sizes) if self.pattern else 0
-        return math.comb(len(self.kinds) + 2, 2) - math.comb(len(self.discrete) + 2, 2) + 1 + cells
+        return sum(row + 2 for row in self.open_rows) + 1 + cells
 
     def see(self, events: Tensor) -> Seen:
         spikes = {index: kind.spike_of(events[:, index]) for index, kind in enumerate(self.kinds) if kind.spikes}
         is_spike = {index: places < len(self.kinds[index].spikes) for index, places in spikes.items()}
-        warped, log_jacobian = self.warp.forward(events, skipped=is_spike)
+        warped, log_jacobian = self.warp.forward(events, skipped=is_spike, given=self.training.given)
         points, cells, n_unseen = self.training.standardize(warped), {}, torch.zeros_like(log_jacobian)
         log_spreads = self.training.spread.log().tolist()
+        for index in self.training.given:
+            log_spreads[index] = 0
         log_jacobian -= sum(log_spreads[index] for index in self.free)
         for index in self.discrete:
             kind = self.kinds[index]
@@ -74,10 +82,10 @@ class Layout:
             points[:, index], cells[index] = self._of_levels(index)[places], places + len(kind.spikes)
             if kind.spikes:
                 cells[index], is_known = spikes[index].where(is_spike[index], cells[index]), is_known | is_spike[index]
-            n_unseen += ~is_known
+            n_unseen += ~is_known & (index not in self.training.given)
         for index, leader in self._leaders.items():
             cells[leader] = spikes[leader]
-            n_unseen += is_spike[index] != is_spike[leader]
+            n_unseen += (is_spike[index] != is_spike[leader]) & (index not in self.training.given)
             log_jacobian -= log_spreads[index] * (~is_spike[index]).double()
         for index, chosen in is_spike.items():
             for low, high in reversed(self._holes(index)):
@@ -103,11 +111,11 @@ class Layout:
 
     def features(self, seen: Seen) -> Tensor:
         """q, shape (Q, N)."""
+        q = monomials(seen.points if self.order == sorted(self.order) else seen.points[:, self.order])
         if self.pattern is None:
-            return monomials(seen.points)
-        q = monomials(seen.points[:, self.order])
+            return q
         groups = (q * (seen.cells[index] == len(self.kinds[index].spikes)) for index in self._heads)
-        sizes = zip(self._tabled, self.pattern.table_sizes, strict=True)
+        sizes = zip(self.tabled, self.pattern.table_sizes, strict=True)
         cells = (torch.nn.functional.one_hot(seen.cells[index], size).T.to(q) for index, size in sizes)
         return torch.cat([q, *groups, *cells])
 
@@ -120,13 +128,13 @@ class Layout:
         if self.pattern is None:
             return seen.points
         scales = seen.points.new_tensor([LEVELS_IN_STARTS if kind.levels else 1 for kind in self.kinds])
-        spikes = (SPIKES_IN_STARTS * seen.spikes[i][:, None] for i in self._tabled if self.kinds[i].spikes)
+        spikes = (SPIKES_IN_STARTS * seen.spikes[i][:, None] for i in self.tabled if self.kinds[i].spikes)
         return torch.cat([seen.points * scales, *spikes], 1)
 
     def for_kernels(self, events: Tensor) -> Tensor:
         """On the scale of the user's units, with the spikes in a row beside the other values."""
         if self.pattern is None:
-            return self.warp.forward(events)[0]
+            return self.warp.forward(events, given=self.training.given)[0]
         points, spikes, *_ = self.see(events)
         for index, places in spikes.items():
             beside = FIRST_SPIKE - WIDEST_SPACING * places.double()
@@ -136,18 +144,24 @@ class Layout:
     def _in_users_scale(self, points: Tensor) -> Tensor:
         return self.training.center.to(points) + self.training.spread.to(points) * points
 
-    def draw(self, components: MixedComponents, component: Tensor) -> Tensor:
-        """An event from each of these components, before any rounding."""
-        cells = dict(zip(self._tabled, components.draw_cells(component), strict=True))
-        cells |= {index: cells[leader] for index, leader in self._leaders.items()}
+    def draw(self, components: Components, component: Tensor, known: Seen | None = None) -> Tensor:
+        """An event from each of these components, before any rounding. The given columns are those of `known`."""
+        drawn = components.draw_cells(component) if isinstance(components, MixedComponents) else []
+        cells, given = dict(zip(self.tabled, drawn, strict=True)), [*self.training.given]
         points = self.spread.new_zeros(len(component), len(self.kinds))
+        if known:
+            cells |= {index: cell for index, cell in known.cells.items() if index in given}
+            points[:, given] = known.points[:, given]
+        cells |= {index: cells[leader] for index, leader in self._leaders.items()}
         atoms = torch.full_like(points, math.nan)
         for index, cell in cells.items():
             kind = self.kinds[index]
             atoms[:, index] = points.new_tensor([*kind.atoms, math.nan])[cell]
             if kind.levels:
                 points[:, index] = torch.nn.functional.pad(self._of_levels(index), (len(kind.spikes), 0))[cell]
-        points[:, self.order] = components.complete(points[:, self.order], atoms.isnan()[:, self.order], component)
+        is_open = atoms.isnan()[:, self.order]
+        is_open[:, : len(given)] = False
+        points[:, self.order] = components.complete(points[:, self.order], is_open, component)
         for index in self._leaders:
             for low, high in self._holes(index):
                 points[:, index] += (high - low) * (points[:, index] > low).double()

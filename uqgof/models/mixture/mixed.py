@@ -3,7 +3,8 @@
 A component gives each column that has atoms a table of probabilities. Its Gaussian is a chain of regressions, one for
 each row of its frame, and an event takes part only in the rows of the columns that it has in their continuum. So a
 column with levels has no row of its own, and comes first: the others are regressed on it. A column with spikes comes
-last, and is filled with 0 where it has one. Rows that the same events take part in form a *group*.
+last, and is filled with 0 where it has one. Any given columns go in that order before all others. Rows that the same
+events take part in form a *group*.
 
 q holds the monomials once for each group, as zeros where the event is not in it, and then an indicator for each cell
 of the tables. All events are in the first group.
@@ -100,12 +101,3 @@ class MixedComponents(Components):
                 members = (component == index).nonzero()[:, 0]
                 drawn[members] = draw_categories(probabilities, len(members))
         return cells
-
-    def complete(self, points: Tensor, is_open: Tensor, component: Tensor) -> Tensor:
-        """In place, draw the entries of the points (N, D) that are open, given those before them."""
-        for column, rows in enumerate(self.whitening.unbind(1)):
-            row = rows[component]
-            known = row[:, 0] + (row[:, 1 : column + 1] * points[:, :column]).sum(1)
-            drawn = (torch.randn_like(known) - known) / row[:, column + 1]
-            points[:, column] = drawn.where(is_open[:, column], points[:, column])
-        return points

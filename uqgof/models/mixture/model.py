@@ -17,9 +17,9 @@ from uqgof.models.mixture.ascent import climb_together
 from uqgof.models.mixture.components import Components, monomials
 from uqgof.models.mixture.fitting import Fitting
 from uqgof.models.mixture.layout import Layout
-from uqgof.models.mixture.mixed import MixedComponents
+from uqgof.models.mixture.marginal import marginal_of
 from uqgof.models.mixture.rounding import Rounding
-from uqgof.models.mixture.scores import AveragedScores, FactoredScores
+from uqgof.models.mixture.scores import FactoredScores, SummedScores
 from uqgof.null_model import Reference
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.devices import threads_by_block
@@ -39,6 +39,7 @@ class GaussianMixture(DensityModel):
 
     θ holds the first K − 1 logits, the means, and the entries of each L with the logarithm on the diagonal.
     For counts, flags, categories and spikes, each component also has tables of probabilities, whose logits follow.
+    With given columns, it is fitted to all columns, and divided by its own density of the given ones.
 
     Args:
         n_components: K, or "auto" to choose it by an information criterion.
@@ -128,8 +129,14 @@ class GaussianMixture(DensityModel):
         return factors @ factors.mT
 
     def _refuse_tables(self, name: str) -> None:
-        if self.layout.pattern:
-            raise InputError(f"the components have no plain {name} where there are counts, flags or spikes; use sample")
+        if not self._is_plain:
+            raise InputError(
+                f"the components have no plain {name} where there are counts, flags, spikes or given columns; use sample"
+            )
+
+    @property
+    def _is_plain(self) -> bool:
+        return not (self.layout.pattern or self.given_spectrum)
 
     @property
     def is_approximation(self) -> bool:
@@ -186,7 +193,7 @@ class GaussianMixture(DensityModel):
         fits = climb_together(ascents)
         for index, (refit, fitting) in enumerate(zip(refits, fittings, strict=True)):
             refit._adopt(*fitting.finished(fits, index))
-        return refits
+        return [*map(self._at_own_spectrum, refits)]
 
     def _freeze_choices(self, clone: Self) -> None:
         clone.requested_components, clone.warp_table, clone.transform = len(self.locations), self.warp_table, False
@@ -194,17 +201,30 @@ class GaussianMixture(DensityModel):
     # The density and its scores
 
     def _log_prob(self, events: Tensor) -> Tensor:
-        at_nodes = self._log_prob_at_nodes(events)
-        return at_nodes[0] if len(at_nodes) == 1 else at_nodes.logsumexp(0) - math.log(len(at_nodes))
+        layout, components, nodes = self.layout, self._components(), Rounding(self.training_sample).nodes(events)
+        log_prob = _log_mean([layout.log_prob(components, each) for each in nodes])
+        if self.given_spectrum:
+            marginal = marginal_of(components, layout)
+            log_prob = log_prob - _log_mean([marginal.shares(layout.features(layout.see(each)))[2] for each in nodes])
+        return log_prob
 
-    def _log_prob_at_nodes(self, events: Tensor) -> Tensor:
-        """Shape (nodes, N), with one node unless a column is coarsely rounded."""
-        layout, components = self.layout, self._components()
-        return torch.stack([layout.log_prob(components, each) for each in Rounding(self.training_sample).nodes(events)])
+    def _sample_given(self, given: Tensor) -> Tensor:
+        layout, components, training = self.layout, self._components(), self.training_sample
+        marginal, rounding, modelled = marginal_of(components, layout), Rounding(training), training.modelled
+        events = training.joined(given, training.center[modelled].to(given).expand(len(given), -1))
+        for rows in blocks(events, len(self.locations), least=8192):
+            known = events[rows]
+            if not rounding.is_fine:
+                known = rounding.placed(known, lambda each: marginal.shares(layout.features(layout.see(each)))[2])
+            seen = layout.see(known)
+            shares, totals, _ = marginal.shares(layout.features(seen))
+            component = (shares.cumsum(0)[:-1] < torch.rand_like(totals) * totals).sum(0)
+            events[rows] = layout.draw(components, component, seen)
+        return rounding.applied(events)[:, modelled]
 
     def _sample(self, n: int) -> Tensor:
         layout, components, component = self.layout, self._components(), draw_categories(self.weights, n)
-        if isinstance(components, MixedComponents):
+        if layout.pattern:
             events = layout.draw(components, component)
         else:
             noise = torch.randn(n, self.locations.shape[1], dtype=torch.float64, device=self.device)
@@ -224,10 +244,21 @@ class GaussianMixture(DensityModel):
     @torch.no_grad()
     def score_table(self, events: Tensor) -> ScoreTable:
         layout, components = self.layout, self._components()
-        coefficients = parameters.score_coefficients(components, layout)
-        nodes = Rounding(self.training_sample).nodes(events)
-        tables = [FactoredScores(components, coefficients, layout.features(layout.see(each))) for each in nodes]
-        return tables[0] if len(nodes) == 1 else AveragedScores(tables, self._log_prob_at_nodes(events))
+        nodes = [layout.see(each) for each in Rounding(self.training_sample).nodes(events)]
+        features = [*map(layout.features, nodes)]
+
+        def over_nodes(density: Components, sign: int) -> list[tuple[FactoredScores, Tensor]]:
+            """Those of a density that is averaged over nodes are each node's own, weighted by its share."""
+            coefficients = parameters.score_coefficients(density, layout)
+            tables = [FactoredScores(density, coefficients, q) for q in features]
+            logs = torch.stack([each.log_prob for each in tables])
+            logs += torch.stack([each.log_jacobian for each in nodes]) if sign > 0 else 0
+            return [*zip(tables, sign * logs.softmax(0).nan_to_num(1 / len(nodes)), strict=True)]
+
+        parts = over_nodes(components, 1) + (
+            over_nodes(marginal_of(components, layout), -1) if self.given_spectrum else []
+        )
+        return SummedScores(parts) if len(parts) > 1 else parts[0][0]
 
     def _scores(self, events: Tensor) -> Tensor:
         return self.score_table(events).rows(slice(None))
@@ -251,7 +282,7 @@ class GaussianMixture(DensityModel):
 
     def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor | None:
         layout, rounding = self.layout, Rounding(self.training_sample)
-        if layout.pattern or not rounding.is_fine or any(layout.warp.of(i).has_edge for i in rounding.kinds):
+        if not self._is_plain or not rounding.is_fine or any(layout.warp.of(i).has_edge for i in rounding.kinds):
             return None  # an edge's warp stretches the cells beside it
         factors = torch.linalg.cholesky(self.covariances + widths.square().diag())
         z = torch.linalg.solve_triangular(factors, (centers - self.means[:, None]).mT, upper=False)
@@ -264,7 +295,7 @@ class GaussianMixture(DensityModel):
 
         Light components and tails get more than their share, since their scores are the large ones.
         """
-        if self.layout.pattern:
+        if not self._is_plain:
             return super().reference(n, seed)
         components, (k, dimension) = self._components(), self.locations.shape
         widening = 1 + math.sqrt(8 / dimension)
@@ -284,3 +315,8 @@ class GaussianMixture(DensityModel):
         ]
         events = Rounding(self.training_sample).applied(self.layout.warp.inverse(events))
         return Reference(events, torch.cat(log_ratios).softmax(0))
+
+
+def _log_mean(logs: list[Tensor]) -> Tensor:
+    """Over the nodes, of which there is one unless a column is coarsely rounded."""
+    return logs[0] if len(logs) == 1 else torch.stack(logs).logsumexp(0) - math.log(len(logs))

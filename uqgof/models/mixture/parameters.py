@@ -17,7 +17,7 @@ def of_components(components: Components, layout: Layout) -> dict[str, Tensor]:
     factors.diagonal(dim1=1, dim2=2).log_()
     found = {
         "logits": _logits(components.log_weights),
-        "locations": (layout.center + layout.spread * components.means)[:, len(layout.discrete) :].contiguous(),
+        "locations": (layout.center + layout.spread * components.means)[:, layout.open_rows],
         "shapes": factors[:, row, column].contiguous(),
     }
     if isinstance(components, MixedComponents):
@@ -30,7 +30,8 @@ def as_components(
 ) -> Components:
     frames = pad(cholesky(shapes, layout) / layout.spread[:, None], (1, 0, 1, 0))
     frames[:, 0, 0] = 1
-    frames[:, 1:, 0] = (pad(locations, (len(layout.discrete), 0)) - layout.center) / layout.spread
+    rows = layout.open_rows
+    frames[:, [1 + row for row in rows], 0] = (locations - layout.center[rows]) / layout.spread[rows]
     if tables is None or layout.pattern is None:
         return Components(_log_probabilities(logits), frames)
     by_table = tables.split([size - 1 for size in layout.pattern.table_sizes], 1)
@@ -48,23 +49,26 @@ def cholesky(shapes: Tensor, layout: Layout) -> Tensor:
 def score_coefficients(components: Components, layout: Layout) -> tuple[Tensor, ...]:
     """For each group of θ but the logits of the weights."""
     by_location, by_shape, *by_table = components.score_coefficients()
-    by_location = (by_location / layout.spread[:, None])[:, len(layout.discrete) :]
-    shape_units = _shape_units(layout.spread, layout)
-    return by_location, by_shape[:, by_shape.shape[1] - len(shape_units) :] / shape_units[:, None], *by_table
+    by_location = (by_location / layout.spread[:, None])[:, layout.open_rows]
+    return by_location, by_shape[:, _open_entries(layout)] / _shape_units(layout.spread, layout)[:, None], *by_table
 
 
 def units(layout: Layout, shapes: Tensor, n_parameters: int) -> Tensor:
     """A component's own widths for what is a length, and else 1."""
     widths = cholesky(shapes, layout).norm(dim=2)
-    lengths = torch.cat([widths[:, len(layout.discrete) :].flatten(), _shape_units(widths, layout).flatten()])
+    lengths = torch.cat([widths[:, layout.open_rows].flatten(), _shape_units(widths, layout).flatten()])
     return pad(lengths, (len(shapes) - 1, n_parameters - len(lengths) - len(shapes) + 1), value=1)
 
 
 def _entries(layout: Layout) -> tuple[Tensor, Tensor]:
     """The row and the column of L for each of a component's `shapes`."""
     row, column = lower_triangle(len(layout.order), layout.spread.device)
-    first = len(layout.discrete) * (len(layout.discrete) + 1) // 2
-    return row[first:], column[first:]
+    return row[(entries := _open_entries(layout))], column[entries]
+
+
+def _open_entries(layout: Layout) -> list[int]:
+    """Their places in the lower triangle."""
+    return [row * (row + 1) // 2 + column for row in layout.open_rows for column in range(row + 1)]
 
 
 def _shape_units(lengths: Tensor, layout: Layout) -> Tensor:

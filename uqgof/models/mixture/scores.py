@@ -16,7 +16,7 @@ class FactoredScores:
     """
 
     def __init__(self, components: Components, coefficients: tuple[Tensor, ...], q: Tensor) -> None:
-        shares, total, _ = components.shares(q)
+        shares, total, self.log_prob = components.shares(q)
         self._shares = torch.threshold_(shares.div_(total), 1e-16, 0)  # smaller ones would turn denormal
         self._weights, self._coefficients, self._q = components.log_weights.exp(), coefficients, q
 
@@ -39,18 +39,17 @@ class FactoredScores:
         return torch.cat([(moments[:, 0] - weights.sum() * self._weights)[:-1], *others])
 
 
-class AveragedScores:
-    """Those of a density that is averaged over nodes: each node's own, weighted by its share."""
+class SummedScores:
+    """Several tables, each with a factor for every event."""
 
-    def __init__(self, tables: Sequence[FactoredScores], log_densities: Tensor) -> None:
-        shares = log_densities.softmax(0).nan_to_num(1 / len(tables))  # beyond an edge, all have none
-        self._parts = [*zip(tables, shares, strict=True)]
+    def __init__(self, parts: Sequence[tuple[FactoredScores, Tensor]]) -> None:
+        self._parts = parts
 
     def rows(self, rows: slice) -> Tensor:
-        return reduce(Tensor.add_, (table.rows(rows) * shares[rows, None] for table, shares in self._parts))
+        return reduce(Tensor.add_, (table.rows(rows) * factors[rows, None] for table, factors in self._parts))
 
     def times(self, step: Tensor) -> Tensor:
-        return reduce(Tensor.add_, (table.times(step) * shares for table, shares in self._parts))
+        return reduce(Tensor.add_, (table.times(step) * factors for table, factors in self._parts))
 
     def summed(self, weights: Tensor) -> Tensor:
-        return reduce(Tensor.add_, (table.summed(weights * shares) for table, shares in self._parts))
+        return reduce(Tensor.add_, (table.summed(weights * factors) for table, factors in self._parts))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 import torch
@@ -28,7 +29,7 @@ QUICK_GAIN = 1 / 320  # the same in a fit for a test, times P·D²: later passes
 
 @threads_by_block()
 def tuned_for(model: Mixture, train: Sample, n_test: float) -> Mixture:
-    tuned = copy.deepcopy(model)
+    tuned, train = copy.deepcopy(model), replace(train, given=())  # a conditional mixture is fitted to all columns
     if model.requested_components is not None:
         return tuned
     tuned.transform = model.transform is not False

@@ -170,10 +170,15 @@ class Warp:
     def of(self, index: int) -> ColumnWarp:
         return self._active.get(index, IDLE)
 
-    def forward(self, events: Tensor, skipped: Mapping[int, Tensor] | None = None) -> tuple[Tensor, Tensor]:
-        """The warped events, and the log of the Jacobian. That leaves out the `skipped` rows of some columns."""
+    def forward(
+        self, events: Tensor, skipped: Mapping[int, Tensor] | None = None, given: Sequence[int] = ()
+    ) -> tuple[Tensor, Tensor]:
+        """The warped events, and the log of the Jacobian, but for the `given` columns and the `skipped` rows of others."""
         warped, log_jacobian = events.clone() if self._active else events, events.new_zeros(len(events))
         for index, column in self._active.items():
+            if index in given:  # a value beyond an edge counts as one on it
+                warped[:, index] = column.forward(events[:, index].clamp(column.low, column.high))[0]
+                continue
             warped[:, index], log_slope = column.forward(events[:, index])
             log_jacobian += log_slope.masked_fill(skipped[index], 0) if skipped and index in skipped else log_slope
         return warped, log_jacobian

@@ -77,7 +77,7 @@ class Tilted(DensityModel):
         if not isinstance(base, DensityModel):
             raise InputError(f"the base of a tilt must be a uqgof.DensityModel, not {type(base).__name__}")
         super().__init__(seed=base.seed if seed is None else seed, device=base.device)
-        self._given = ((), {})  # or every copy would carry the original base
+        self._passed = ((), {})  # or every copy would carry the original base
         self.base = copy.deepcopy(base)
         self._kernels = Kernels(n_kernels, width)
         self.strength, self.ceiling = positive_number("strength", strength), positive_number("ceiling", ceiling)

@@ -132,7 +132,7 @@ class WrappedModel(DensityModel):
         self, adapter: Adapter, training: TrainingSample, probe: Tensor, may_profile: bool, device: str | torch.device
     ) -> None:
         super().__init__(device=device)
-        self._given, self._adapter, self._training_sample = ((), {}), adapter, training
+        self._passed, self._adapter, self._training_sample = ((), {}), adapter, training
         self.converged, self._probe = adapter.converged, probe.cpu()
         self._kept: list[int] = []  # of the adapter's scores
         self.eval()
