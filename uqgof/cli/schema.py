@@ -42,6 +42,7 @@ INNER_KEYS: dict[str, Any] = {
 }
 
 TRAIN = "The training sample: an NPY, NPZ, CSV, Parquet, HDF5 or ROOT file, a folder, a pattern or a list."
+GIVEN = "Columns to condition on, as in `given=[mass]`. Only the others are modelled and tested."
 FORMAT = "The format of the events: `csv`, `npy`, `npz`, `parquet`, `h5` or `root`."
 
 
@@ -96,6 +97,7 @@ class TwoSamples:
     expected: float | list[float] | str | None = setting(
         "The number of events that the data should hold, or `[N,error]`. `train` takes the sum of its weights."
     )
+    given: Names = setting(GIVEN)
     systematics: ByName = setting("Nuisances, each added as in `+systematics.NAME.scale.COLUMN=0.01`.", {})
 
 
@@ -118,6 +120,7 @@ class Fit(Training, Reading, Task):
 
     function = "models:fit"
     groups = ("model", "preset")
+    given: Names = setting(GIVEN)
     train: Files = setting(TRAIN)
     train_weight: Name = setting("The column that holds its weights.")
 
@@ -194,6 +197,7 @@ class Sample(SavedModel, Task):
 
     function = "models:sample"
     n: int = setting("How many events to draw.", 10000)
+    given_file: Files = setting("For a conditional model, in place of `n`: one event is drawn for each of its rows.")
     format: str = setting(FORMAT, "csv")
 
 

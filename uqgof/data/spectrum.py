@@ -6,12 +6,14 @@ from torch import Tensor
 
 from uqgof.data.sample import Sample
 from uqgof.data.training import TrainingSample, typical_rows
+from uqgof.errors import InputError
 from uqgof.numerics.arrays import Array
 from uqgof.numerics.cells import Cells
 
 APART = 1e4  # the distance between two levels or spikes, in spreads, so that cells part them first
 FINE_CELLS = 256
 COMPARED_EVENTS = 48  # of both samples in a cell, so that chance never leaves it without training events
+GAPS_BRIDGED, LEAST_REACH = 2.0, 0.1  # times the training sample's third widest gap; and in spreads
 DENSEST = 4.0  # no more is credited to a training sample where the data are sparse
 
 
@@ -67,7 +69,7 @@ class Spectrum:
         return change - (zeros.index_add(0, cells, weights * change) / zeros.index_add(0, cells, weights))[cells]
 
     def coverage(self, events: Tensor) -> Tensor:
-        """The density of the training sample's given values over that of these, with half an event where it has none."""
+        """The density of the training sample's given values over that of these. An empty cell gets half an event."""
         seen = self._of_training.clip(min=0.5 / self._training.effective_size)
         return self._at(events, (seen / self._of_data.clip(min=1e-300)).clip(max=DENSEST))
 
@@ -76,11 +78,27 @@ class Spectrum:
         return self._at(events, self._of_data / self._of_training.clip(min=1 / len(self._training.given_values)))
 
     def is_covered(self, events: Tensor) -> Tensor:
-        """Whether the training sample has any event with given values like each one's."""
-        return self._at(events, self._of_training) > 0
+        """Whether the training sample has events in each one's cell, and one about as near as its own are to others."""
+        from scipy.spatial import KDTree  # late: it is slow to import
+
+        tree = KDTree(own := np.unique(given_points(self._training.given_values, self._training), axis=0))
+        gaps = np.sort(tree.query(own, [2])[0][:, 0])
+        reach = GAPS_BRIDGED * gaps[gaps < APART / 4][-3:].min(initial=APART / 4 / GAPS_BRIDGED)
+        is_near = torch.from_numpy(tree.query(self._points(events))[0] <= max(reach, LEAST_REACH))
+        return is_near.to(events.device) & (self._at(events, self._of_training) > 0)
 
     def _at(self, events: Tensor, by_cell: Array) -> Tensor:
         return torch.from_numpy(by_cell[self._coarse(self._points(events))]).to(events.device)
 
     def _points(self, events: Tensor) -> Array:
         return given_points(events[:, self._training.given], self._training)
+
+
+def covered_rows(training: TrainingSample, data: Sample) -> Tensor:
+    """The data that can be compared with the training sample."""
+    if (covered := Spectrum(training, data).is_covered(data.values)).sum() < 2:
+        raise InputError(
+            "the data and the training sample have no given values in common; to test how a fitted model "
+            "extrapolates, leave the training sample out"
+        )
+    return covered

@@ -80,7 +80,7 @@ class Options:
         return self.n_toys or self.max_toys or MAX_TOYS
 
     def calibration_for(self, model: NullModel) -> str:
-        """Unless one is named, a scan and a conditional test are computed. A model whose default takes it as exact keeps that."""
+        """A scan and a conditional test are computed, unless the user or the model's default says otherwise."""
         is_computed = (self.scan or model.given_spectrum) and model.default_calibration in ("bootstrap", "gaussian")
         return self.calibration or (COMPUTED if is_computed else model.default_calibration)
 

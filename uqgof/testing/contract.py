@@ -3,6 +3,7 @@
 import copy
 import math
 import warnings
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -16,13 +17,15 @@ from uqgof.engine.kernels import Kernels
 from uqgof.engine.workers import first_line
 from uqgof.errors import InputError, whole_number
 from uqgof.numerics.seeds import derive_seed, seeded
-from uqgof.testing.bridge import Bridge
+from uqgof.testing.bridge import Bridge, next_seed
 from uqgof.testing.fault import ALARM, ModelFault
 from uqgof.testing.parameters import check_parameters
 from uqgof.testing.shortcuts import check_covariance, check_shortcuts
+from uqgof.testing.slices import slice_of
 
 COARSE_ERROR = 0.02
 TESTED_EVENTS = 256
+SLICES = (0.15, 0.85)  # of the sorted given values
 
 
 class Checked(NamedTuple):
@@ -57,10 +60,11 @@ def check_density_model(model: DensityModel, events: EventsLike, *, n_draws: int
         _check_seeding(model)
         sample = model.sample(n_draws, derive_seed(seed, "check sample"))
         _check_order(model, sample)
-        bridge = Bridge(model, sample, values)
+        bridges = [Bridge(*each) for each in _plain_densities(model, sample, values)]
         _check_rows_are_separate(model, sample[:64])
-        bridge.check_sampler()
-        bridge.check_normalisation()
+        for bridge in bridges:
+            bridge.check_sampler()
+            bridge.check_normalisation()
         if model.uncertain_parameters():  # a wrapped model's stay with its own library
             check_parameters(model, sample)
         check_shortcuts(model, sample)
@@ -70,6 +74,19 @@ def check_density_model(model: DensityModel, events: EventsLike, *, n_draws: int
         message = f"the normalisation could be checked only to {ALARM * bridge.error:.0%}; raise n_draws"
         warnings.warn(message, stacklevel=2)
     return Checked(bridge.integral, bridge.integral * bridge.error)
+
+
+def _plain_densities(
+    model: DensityModel, sample: Tensor, values: Tensor
+) -> Iterator[tuple[DensityModel, Tensor, Tensor]]:
+    """Each with its own sample and with real events. A conditional model is one at each row of given values."""
+    if not model.given_spectrum:
+        yield model, sample, values
+        return
+    rows = model.training_sample.given_values
+    for share in SLICES:
+        density = slice_of(model, rows[int(share * len(rows))].to(model.device))
+        yield density, (own := density.sample(len(sample), next_seed())), own[:0]
 
 
 def _check_seeding(model: DensityModel) -> None:

@@ -9,6 +9,7 @@ from uqgof.density import DensityModel
 from uqgof.errors import InputError
 from uqgof.testing.bridge import Bridge, next_seed
 from uqgof.testing.fault import ALARM, ModelFault
+from uqgof.testing.slices import slice_of
 
 PROBE_EVENTS = 256
 MEAN_EVENTS = 8192
@@ -111,5 +112,6 @@ def _check_stays_normalised(model: DensityModel, sample: Tensor, units: Tensor) 
     if pulls.max() > ALARM:
         index = pulls.argmax()
         moved = model.shifted(VISIBLE_STEP * units * (torch.arange(len(units), device=units.device) == index))
-        bridge = Bridge(moved, moved.sample(len(sample), next_seed()), sample[:0])
+        moved = slice_of(moved, sample[0, moved.given_columns]) if moved.given_spectrum else moved
+        bridge = Bridge(moved, (own := moved.sample(len(sample), next_seed())), own[:0])
         bridge.check_normalisation(f" once {_label(model, index)} moves, so its scores are too")

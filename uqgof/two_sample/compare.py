@@ -1,6 +1,5 @@
 """The sample test: do the data and the training sample come from one distribution?"""
 
-import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,22 +8,21 @@ from typing import Literal
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from uqgof.data.events import EventsLike
 from uqgof.data.inputs import unpacked
 from uqgof.data.kinds import Kinds
 from uqgof.data.sample import Given, Sample, as_sample
-from uqgof.data.spectrum import Spectrum
 from uqgof.data.systematic import Systematic, checked_systematics
 from uqgof.data.training import TrainingSample
 from uqgof.engine.nuisances import Expected, Nuisances, Yield
 from uqgof.errors import positive_number, whole_number
 from uqgof.numerics.devices import choose_device, full_precision
-from uqgof.report.terminal import interval, values_between
+from uqgof.report.terminal import interval
 from uqgof.two_sample.comparison import SampleComparison
 from uqgof.two_sample.copies import notes_on_copies, with_copies_merged
 from uqgof.two_sample.features import all_families
+from uqgof.two_sample.given import matched, without_uncovered
 from uqgof.two_sample.marks import was_fitted_to
 from uqgof.two_sample.pool import Pool, effective_size
 from uqgof.two_sample.ranking import ranking
@@ -103,11 +101,13 @@ def compare(
     unmerged = train, data
     train, data = (each.counted() for each in (with_copies_merged(train, data) if merges_copies else unmerged))
     notes = [*notes, *notes_on_copies(unmerged, (train, data))]
-    pool = Pool(train, data)
+    data, uncovered, own_notes = without_uncovered(train, data, names)
+    pool, notes = Pool(train, data), [*notes, *own_notes]
     families = all_families(pool)
 
     # Sum the features, and say how the null hypothesis would relabel the events
     is_inconclusive = any(effective_size(each) < min(FEWEST_EFFECTIVE_EVENTS, len(each) / 2) for each in (train, data))
+    is_inconclusive |= uncovered > MOST_LEFT_OUT
     if pool.is_weighted or nuisances.responses or pool.given:
         pairing = Pairing.of(pool)
         relabelling = multipliers(pool, families, pairing, nuisances)
@@ -116,11 +116,6 @@ def compare(
             is_inconclusive, notes = is_inconclusive or share > MOST_LEFT_OUT, [*notes, note]
     else:
         relabelling = permutations(pool, families)
-    if pool.given:
-        pool, train, uncovered = _matched(pool, train, data)
-        if uncovered.any():
-            share, note = _uncovered(data.rows(uncovered), data, names)
-            is_inconclusive, notes = is_inconclusive or share > MOST_LEFT_OUT, [*notes, note]
     pulls = dict(zip(nuisances.responses, relabelling.observed[sum(map(len, families)) :].tolist(), strict=True))
     further = [PULL_SHARE / len(pulls) for _ in pulls]
     if nuisances.rate:
@@ -131,6 +126,7 @@ def compare(
     statistic = Statistic(relabelling, families, further)
     t = -math.inf if is_inconclusive else float(statistic(relabelling.observed[None]))
     tail = Tail(relabelling, statistic, t, n_draws, min_pvalue, seed)
+    pool, train = matched(pool, train, data)
     return SampleComparison(
         statistic=0.0 if is_inconclusive else t,
         pvalue=tail.pvalue_at(t),
@@ -147,35 +143,6 @@ def compare(
         names=tuple(names),
         train=replace(train, known_kinds=pool.kinds),
         data=replace(data, known_kinds=pool.kinds),
-    )
-
-
-def _matched(pool: Pool, train: Sample, data: Sample) -> tuple[Pool, Sample, Tensor]:
-    """To show a difference: the training sample weighted to the data's given values; and the data that it misses."""
-    plain_train, plain_data = (replace(each, weights=each.weights_or_ones.abs()) for each in (train, data))
-    spectrum, pool = Spectrum(TrainingSample.of(plain_train), plain_data), copy.copy(pool)
-    events = torch.from_numpy(pool.values.T)
-    pool.amplitudes = pool.amplitudes * np.where(
-        pool.is_data, spectrum.is_covered(events), spectrum.matching_weights(events)
-    )
-    weights = train.weights_or_ones * spectrum.matching_weights(train.values)
-    return (
-        pool,
-        replace(train, weights=weights if weights.sum() > 0 else train.weights),
-        ~spectrum.is_covered(data.values),
-    )
-
-
-def _uncovered(missed: Sample, data: Sample, names: Sequence[str]) -> tuple[float, str]:
-    share = float(missed.weights_or_ones.abs().sum() / data.weights_or_ones.abs().sum())
-    columns = ((index, missed.values[:, index]) for index in data.given)
-    where = " and ".join(
-        f"{names[index]} {values_between(data.kinds[index], float(each.min()), float(each.max()))}"
-        for index, each in columns
-    )
-    return (
-        share,
-        f"{share:.1%} of the data are not tested, as the training sample has no given values like theirs: {where}.",
     )
 
 

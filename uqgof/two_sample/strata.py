@@ -19,6 +19,7 @@ from uqgof.two_sample.features import Family
 from uqgof.two_sample.pool import Pool
 
 LARGEST, LARGEST_WEIGHTED = 24, 64  # events in a stratum. Each loses the worth of one.
+WIDEST, UNUSUALLY_WIDE = 0.15, 3.0  # a stratum may always be as wide as the first, or else the second times the usual
 MOST_FOR_PRODUCTS = 8  # given columns
 
 
@@ -28,7 +29,8 @@ class Strata:
         points = [pool.points[each].double().numpy() * (APART if pool.kinds[each].levels else 1) for each in pool.given]
         spikes = (pool.kinds[each].spike_of(torch.from_numpy(pool.values[each])) for each in pool.given)
         points += [APART * each.numpy() for each in spikes if each.any()]
-        cells = Cells(np.stack(points, 1), size, widest=APART**0.5).of_points
+        widest = max(WIDEST, UNUSUALLY_WIDE * (size / len(pool)) ** (1 / len(pool.given)))
+        cells = Cells(np.stack(points, 1), size, widest**2).of_points
 
         # A cell of tied events can be of any size, and is dealt into several strata.
         order, counts = np.argsort(cells, kind="stable"), np.bincount(cells)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from uqgof.data.events import EventsLike
 from uqgof.data.kinds import Kinds
 from uqgof.data.sample import Given, Sample, as_sample
-from uqgof.data.spectrum import Spectrum
+from uqgof.data.spectrum import covered_rows
 from uqgof.data.systematic import Systematic
 from uqgof.data.training import TrainingSample
 from uqgof.density import DensityModel
@@ -122,15 +122,10 @@ class Samples:
         return self
 
     def covered(self, model: NullModel) -> Self:
-        """Without the data at whose given values the training sample has no events, so that it cannot vouch for them."""
+        """Without the data at whose given values the training sample has no events."""
         if not (self.train and self.data.given):
             return self
-        kept = Spectrum(model.training_sample, self.data).is_covered(self.data.values)
-        if kept.sum() < 2:
-            raise InputError(
-                "the data and the training sample have no given values in common; to test how a fitted model "
-                "extrapolates, leave the training sample out"
-            )
+        kept = covered_rows(model.training_sample, self.data)
         tested = self.tested.copy()
         tested[tested] = kept.cpu().numpy()
         return replace(self, data=self.data.rows(kept), tested=tested)

@@ -47,7 +47,7 @@ def test_each_member_stops_early_and_keeps_its_best_epoch(monkeypatch):
     assert len(runs) < 100
     for member, (rows, best) in enumerate(zip(runs[0].validation_rows, runs[0].best_loss, strict=True)):
         events = torch.from_numpy(TRAIN[array(rows)]).to(fit.device)
-        inner = fit.member_log_prob(events)[:, member] - fit.members.preprocessing.forward(events)[1]
+        inner = fit.member_log_prob(events)[:, member] - fit.members.preprocessing.forward(events)[1].sum(1)
         assert -inner.mean().item() == pytest.approx(best.item(), abs=1e-4)
 
 

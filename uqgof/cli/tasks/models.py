@@ -23,9 +23,10 @@ def fit(config: Config, folder: Path) -> terminal.Rows:
     run = Run(config, folder, [MODEL_FILE, EMBEDDING_FILE] if embedding else [MODEL_FILE], embedding)
     train, _, weights, _ = read_train(run)
     with terminal.progress_bar("Fitting", config["progress"]):
-        stated = train if config["kinds"] is None else as_sample(train).with_kinds(config["kinds"])
-        n_train = as_sample(train, "the training sample", weights).counted().effective_size
-        model = model.tuned_for(stated, n_train, weights).fit(stated, weights)  # as `validate` would for as many data
+        stated = (
+            as_sample(train, "the training sample", weights).with_kinds(config["kinds"]).with_given(config["given"])
+        )
+        model = model.tuned_for(stated, stated.counted().effective_size).fit(stated)  # as `validate` would for as many
     likelihood = float(np.average(model.log_prob(train).cpu().numpy(), weights=weights))
     with run.saving(model=model.describe(), mean_log_likelihood=likelihood) as draft:
         model.save(draft / MODEL_FILE)
@@ -40,7 +41,12 @@ def sample(config: Config, folder: Path) -> terminal.Rows:
     run = Run(config, folder, [name])
     check_writable(folder / name)
     model = objects.fitted_density(run)
-    events = pd.DataFrame(model.training_sample.for_function(model.sample(config["n"], config["seed"])))
+    if config["given_file"] is None:
+        drawn = model.sample(config["n"], config["seed"])
+    else:
+        given = run.read("given_file", [*model.given] if model.columns and model.given else None).events
+        drawn = model.sample(None, config["seed"], given=given)
+    events = pd.DataFrame(model.training_sample.for_function(drawn))
     positions = model.training_sample.positions or ()
     if sorted(positions) == [*range(events.shape[1])]:  # so that the model finds its columns by their numbers
         events = events.iloc[:, np.argsort(positions)]

@@ -27,6 +27,8 @@ class ExternalDensity:
     def __init__(self, density: Any, name: str) -> None:
         if not all(callable(getattr(density, method, None)) for method in ("log_prob", "sample")):
             raise InputError(f"{name} must have the methods log_prob and sample, but is a {type(density).__name__}")
+        if getattr(density, "given_spectrum", None):
+            raise InputError(f"{name} is a conditional model, which your own members cannot be")
         self.name, self._default_dtype = name, torch.get_default_dtype()
         self._is_nflows = any(each.__module__ == "nflows.flows.base" for each in type(density).__mro__)
         with self._calling("could not be copied"):
@@ -105,6 +107,8 @@ class ExternalMembers(Members):
 
     def require_columns(self, training: TrainingSample) -> None:
         dimension = training.dimension
+        if training.given:
+            raise InputError("your own members cannot be conditional; test each with uqgof.wrap(..., given=...)")
         for each in self.external:
             if each.columns and training.columns not in (None, each.columns):
                 raise InputError(f"{each.name} was fitted to the columns {list(each.columns)}, in that order")
@@ -117,7 +121,7 @@ class ExternalMembers(Members):
             logs[rows] = torch.stack([each.log_prob(events[rows]) for each in self.external], 1)
         return logs
 
-    def _sample_each(self, counts: Tensor) -> Tensor:
+    def _sample_each(self, counts: Tensor, given: Tensor | None) -> Tensor:
         seeds = torch.randint(2**32, (len(self),), device="cpu").tolist()
         orders = zip(self.external, counts.tolist(), seeds, strict=True)
         return torch.cat([each.sample(count, seed).to(counts.device) for each, count, seed in orders if count])

@@ -15,6 +15,7 @@ class BatchedMAF(NamedTuple):
 
     A layer is nflows' MADE with B residual blocks of width H, then a spline with K bins in each of the D
     coordinates, then their reversal. The first coordinate's spline depends on nothing, and nothing on the last.
+    With `n_given`, so many first coordinates only condition the others: they get no spline, and keep their places.
     """
 
     leading: Tensor  # (3K − 1, 1): the first coordinate's spline
@@ -37,24 +38,24 @@ class BatchedMAF(NamedTuple):
         """The size of one flow's widest activation."""
         return max(self.output_weight.shape[-2:])
 
-    def log_prob(self, x: Tensor, dropout: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+    def log_prob(self, x: Tensor, n_given: int = 0, dropout: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """Each flow's log-density at its own events: (M, D, N) to (M, N)."""
-        log_volume = x.new_zeros(())
+        log_volume, first = x.new_zeros(()), max(n_given, 1)
         for layer in self._layers():
-            parts = [spline.forward(x[:, :1], layer.leading[:, None])]
+            parts = [] if n_given else [spline.forward(x[:, :1], layer.leading[:, None])]
             if x.shape[1] > 1:
-                parts.append(spline.forward(x[:, 1:], layer._conditioned(x, dropout)))
+                parts.append(spline.forward(x[:, first:], layer._conditioned(x, dropout)[:, first - 1 :]))
             outputs, log_slopes = (torch.cat(each, 1) for each in zip(*parts, strict=True))
-            x, log_volume = outputs.flip(1), log_volume + log_slopes.sum(1)
-        return log_volume - (x.square().sum(1) + x.shape[1] * math.log(2 * math.pi)) / 2
+            x, log_volume = torch.cat([x[:, :n_given], outputs.flip(1)], 1), log_volume + log_slopes.sum(1)
+        return log_volume - (x[:, n_given:].square() + math.log(2 * math.pi)).sum(1) / 2
 
-    def invert(self, noise: Tensor) -> Tensor:
-        """The events that each flow maps to its standard normal `noise`, shape (M, D, N)."""
+    def invert(self, noise: Tensor, n_given: int = 0) -> Tensor:
+        """The events that each flow maps to its standard normal `noise`, which follows any given values: (M, D, N)."""
         for layer in reversed(self._layers()):
-            y, x = noise.flip(1), torch.zeros_like(noise)
-            x[:, 0] = spline.inverse(y[:, 0], layer.leading)
-            for axis in range(1, x.shape[1]):
-                x[:, axis] = spline.inverse(y[:, axis], layer._conditioned(x)[:, axis - 1])
+            y, x = noise[:, n_given:].flip(1), noise.clone()
+            for axis in range(n_given, x.shape[1]):
+                splines = layer._conditioned(x)[:, axis - 1] if axis else layer.leading
+                x[:, axis] = spline.inverse(y[:, axis - n_given], splines)
             noise = x
         return noise
 

@@ -180,7 +180,8 @@ class FlowEnsemble(DensityModel):
         free, covariance, self.converged = fit_weights(densities, weights)
         self.free_weights = nn.Parameter(free)
         self.register_buffer("_covariance", covariance)
-        mass = sampling.negative_mass(self.members, self.weights, min(4 * len(events), MOST_EVENTS_FOR_NEGATIVE_MASS))
+        n = min(4 * len(events), MOST_EVENTS_FOR_NEGATIVE_MASS)
+        mass = sampling.negative_mass(self.members, self.weights, n, self._given_values(n))
         if not mass < MOST_NEGATIVE_MASS:
             raise InputError(
                 f"the best weights make the density negative, with a mass of {float(mass):.2g}; "
@@ -199,16 +200,20 @@ class FlowEnsemble(DensityModel):
 
     def _train(self, events: Tensor, weights: Tensor) -> SplineMembers:
         self.hyperparameters.refuse_oversized(self.n_members, events.shape[1])
-        refuse_degenerate_columns(self.training_sample.standardize(events), self.columns, "a flow")
+        refuse_degenerate_columns(
+            self.training_sample.standardize(events), self.columns, "a flow", self.modelled_columns
+        )
         from uqgof.models.flows import training  # late: Lightning and nflows take seconds to import
 
         preprocessing = Preprocessing.covering(events, self.training_sample)
         seeds = [derive_seed(self.seed, "member", number) for number in range(self.n_members)]
-        name = code_digest(self.hyperparameters, seeds, events, weights)
+        given, order = self.given_columns, self.given_columns + self.modelled_columns
+        name = code_digest(self.hyperparameters, seeds, events, weights, given)
         file = None if self.checkpoint is None else Path(self.checkpoint).expanduser() / f"flows-{name}.ckpt"
-        inner, _ = preprocessing.forward(events)
-        network = training.train(inner, weights * len(events), self.hyperparameters, seeds, file)
-        return SplineMembers(network, preprocessing, seeds=torch.tensor(seeds, device=self.device))
+        inner = preprocessing.forward(events)[0][:, order]
+        network = training.train(inner, weights * len(events), self.hyperparameters, seeds, file, len(given))
+        places = torch.tensor(given, device=self.device) if given else None
+        return SplineMembers(network, preprocessing, seeds=torch.tensor(seeds, device=self.device), given=places)
 
     def _freeze_choices(self, clone: Self) -> None:
         """A refit trains new flows. The user's own cannot be, so only their weights are fitted again."""
@@ -234,6 +239,13 @@ class FlowEnsemble(DensityModel):
             return torch.cat([each.events for each in rounds])
         return self._cache.put(MemberDensities.joined(rounds)).events
 
+    def _sample_given(self, given: Tensor) -> Tensor:
+        events = sampling.accepted_given(self.members, self.weights, given, self.training_sample.dimension)
+        return events[:, self.modelled_columns]
+
+    def _given_values(self, n: int) -> Tensor | None:
+        return self.given_spectrum.draw(n).to(self.device) if self.given_spectrum else None
+
     # Shortcuts for the engine, so that the members are evaluated once for each event
 
     def plausibility(self, events: Tensor) -> Tensor:
@@ -245,7 +257,8 @@ class FlowEnsemble(DensityModel):
     def reference(self, n: int, seed: int) -> Reference:
         """Events of the members' plain mean, weighted to g. A few members are enough to tell where the tails are."""
         with seeded(derive_seed(seed, "reference"), self.device):
-            drawn = self.members.sample(torch.randint(self.n_members, (OVERSAMPLING * n,), device=self.device))
+            owners = torch.randint(self.n_members, (OVERSAMPLING * n,), device=self.device)
+            drawn = self.members.sample(owners, self._given_values(len(owners)))
         judges = self.members.select(torch.arange(self.n_members, device=self.device)[:JUDGES_OF_TAILS])
         events, weights = thinned(drawn, judges.log_prob(drawn).logsumexp(1), n)
         weights = weights * self._cache.put(self.members.densities(events)).importance(self.weights)
@@ -254,7 +267,12 @@ class FlowEnsemble(DensityModel):
     def pseudo_data(self, n: int, seed: int) -> Tensor:
         size = self.toy_pool * n
         is_part = 2 * n >= LARGEST_DRAW  # of a larger toy, perhaps, whose parts must not share events
-        if self.n_members == 1 or is_part or not 0 < size * self.n_members <= sampling.MOST_SHARED:
+        if (
+            self.n_members == 1
+            or is_part
+            or self.given_spectrum
+            or not 0 < size * self.n_members <= sampling.MOST_SHARED
+        ):
             return self.sample(n, seed)
         with seeded(derive_seed(seed, "pick"), self.device):
             toy = sampling.from_shared_proposals(self.members, self.weights, n, size, self._identity, self.seed)

@@ -31,11 +31,11 @@ class Preprocessing(NamedTuple):
         return cls(training.center.to(events), training.spread.to(events), grid[(fitting - 1).clamp(min=0)])
 
     def forward(self, events: Tensor) -> tuple[Tensor, Tensor]:
-        """The events (N, D) as the splines see them, and the logarithm of the map's Jacobian."""
+        """The events (N, D) as the splines see them, and the logarithm of the map's slope in each column."""
         z = (events - self.center) / self.spread
         core, excess, softness = self._split(z)
         log_slopes = -(excess / softness).log1p() - self.spread.log()
-        return core + z.sign() * _squeezed(excess, softness), log_slopes.sum(1)
+        return core + z.sign() * _squeezed(excess, softness), log_slopes
 
     def inverse(self, inner: Tensor) -> Tensor:
         core, excess, softness = self._split(inner)

@@ -42,7 +42,8 @@ class Pretrained:
             raise InputError(f"the members were fitted to the columns {list(self.training.columns)}, in that order")
         elif self.training and not self.training.is_same_as(training):
             raise InputError(
-                "the members were trained on other events or weights; give their training sample, or leave them out"
+                "the members were trained on other events or weights, or with other given columns; "
+                "give their training sample, or leave them out"
             )
         return self.members.select(torch.randperm(len(self.members), device="cpu")[:n].sort().values)
 
@@ -89,7 +90,8 @@ def _merged(ensembles: dict[str, "FlowEnsemble"]) -> Pretrained:
                 raise InputError(f"{name} was trained with {key}={value}, but {first_name} with {other}")
         groups.append(copy.deepcopy(each.members).cpu())
     network = BatchedMAF(*map(torch.cat, zip(*(each.network for each in groups), strict=True)))
-    everyone = SplineMembers(network, groups[0].preprocessing, seeds=torch.cat([each.seeds for each in groups]))
+    seeds = torch.cat([each.seeds for each in groups])
+    everyone = SplineMembers(network, groups[0].preprocessing, seeds=seeds, given=groups[0].given)
     rows = {seed: row for row, seed in enumerate(everyone.seeds.tolist())}
     distinct = everyone.select(everyone.seeds.new_tensor([*rows.values()]))
     return Pretrained(distinct, first.hyperparameters, first.training_sample)

@@ -18,9 +18,9 @@ CHUNK = 2**15
 MOST_SHARED = 2**27  # densities that toys share, of 4 bytes each
 
 
-def proposals(members: Members, weights: Tensor, n: int) -> MemberDensities:
+def proposals(members: Members, weights: Tensor, n: int, given: Tensor | None = None) -> MemberDensities:
     """n events from the members, mixed by `weights` that are not negative."""
-    return members.densities(members.sample(draw_categories(weights, n)))
+    return members.densities(members.sample(draw_categories(weights, n), given))
 
 
 def accepted(members: Members, weights: Tensor, n: int) -> Iterator[MemberDensities]:
@@ -29,18 +29,32 @@ def accepted(members: Members, weights: Tensor, n: int) -> Iterator[MemberDensit
     while n:
         wanted = math.ceil(float(positive.sum()) * (n + 3 * math.sqrt(n)))
         densities = proposals(members, positive, min(wanted, ROUND // len(members)))
-        threshold = torch.rand_like(densities.log_scale) * (densities.relative @ positive)
-        kept = (densities.relative @ weights >= threshold).nonzero()[:n, 0]
+        kept = _is_accepted(densities, weights).nonzero()[:n, 0]
         n -= len(kept)
         yield densities.at(kept)
 
 
-def negative_mass(members: Members, weights: Tensor, n: int) -> Tensor:
+def accepted_given(members: Members, weights: Tensor, given: Tensor, dimension: int) -> Tensor:
+    """The same at each row of given values, which is tried until it has its event."""
+    events, waiting = given.new_empty(len(given), dimension), torch.arange(len(given), device=given.device)
+    while len(rows := waiting[: ROUND // len(members)]):
+        densities = proposals(members, weights.clamp(min=0), len(rows), given[rows])
+        events[rows] = densities.events
+        waiting = torch.cat([rows[~_is_accepted(densities, weights)], waiting[len(rows) :]])
+    return events
+
+
+def _is_accepted(densities: MemberDensities, weights: Tensor) -> Tensor:
+    threshold = torch.rand_like(densities.log_scale) * (densities.relative @ weights.clamp(min=0))
+    return ~(densities.relative @ weights < threshold)
+
+
+def negative_mass(members: Members, weights: Tensor, n: int, given: Tensor | None = None) -> Tensor:
     """∫ max(−g, 0), from n events of the members of negative weight, which add up to at least that integrand."""
     negative = (-weights).clamp(min=0)
     if not negative.any():
         return negative.sum()
-    relative = proposals(members, negative, n).relative
+    relative = proposals(members, negative, n, given).relative
     return negative.sum() * ((relative @ -weights).clamp(min=0) / (relative @ negative)).mean()
 
 

@@ -25,10 +25,15 @@ MOST_VALIDATION_EVENTS = 50_000
 
 
 def train(
-    events: Tensor, weights: Tensor, hyper: Hyperparameters, seeds: Sequence[int], checkpoint: Path | None
+    events: Tensor,
+    weights: Tensor,
+    hyper: Hyperparameters,
+    seeds: Sequence[int],
+    checkpoint: Path | None,
+    n_given: int = 0,
 ) -> BatchedMAF:
-    """A flow for each seed, at its best epoch. The weights have a mean of 1."""
-    training = Training(events.float(), weights.float(), hyper, seeds)
+    """A flow for each seed, at its best epoch. The weights have a mean of 1, and any given columns come first."""
+    training = Training(events.float(), weights.float(), hyper, seeds, n_given)
     lightning.run(training, range(training.n_batches), hyper.max_epochs, events.device, checkpoint)
     if failed := int((~training.best_loss.isfinite()).sum()):
         raise InputError(f"the training of {failed} flow(s) diverged; lower learning_rate={hyper.learning_rate:g}")
@@ -79,10 +84,12 @@ class Training(LightningModule):
     best_loss: Tensor
     stale_epochs: Tensor
 
-    def __init__(self, events: Tensor, weights: Tensor, hyper: Hyperparameters, seeds: Sequence[int]) -> None:
+    def __init__(
+        self, events: Tensor, weights: Tensor, hyper: Hyperparameters, seeds: Sequence[int], n_given: int = 0
+    ) -> None:
         super().__init__()
         self.events, self.weights, self.hyper, self.seed = events, weights, hyper, seeds[0]
-        self.n_batches = hyper.n_batches(len(events))
+        self.n_batches, self.n_given = hyper.n_batches(len(events)), n_given
         flows, replicas = [], []
         for seed in seeds:
             with seeded(seed, torch.device("cpu")), torch.device("cpu"):
@@ -130,7 +137,7 @@ class Training(LightningModule):
 
     def _losses(self, network: BatchedMAF, rows: Tensor, drop: bool = False) -> Tensor:
         events = self.events[rows].mT.contiguous()
-        return -self.weights[rows] * network.log_prob(events, self._dropout if drop else None)
+        return -self.weights[rows] * network.log_prob(events, self.n_given, self._dropout if drop else None)
 
     def _dropout(self, hidden: Tensor) -> Tensor:
         kept = 1 - self.hyper.dropout

@@ -106,10 +106,9 @@ class Fitting:
         """The components of one of a batch of fits, and whether it converged."""
         components, converged = fits.components[index], bool(fits.converged[index])
         if not self._layout.pattern:
-            moments = components.means, components.variances
-            places = np.argsort(self._layout.order).tolist()
-            by_column = (each[..., places] for each in (*moments, self._floor, least_variances(moments[0])))
-            refuse_collapse(*by_column, self._seen.points, self._model.columns)
+            rows = np.argsort(self._layout.order).tolist()  # of each column
+            means, variances, floor = components.means[:, rows], components.variances[:, rows], self._floor[rows]
+            refuse_collapse(means, variances, floor, least_variances(means), self._seen.points, self._model.columns)
         if self._rounding.is_fine:
             return components, converged
 

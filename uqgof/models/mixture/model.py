@@ -131,7 +131,7 @@ class GaussianMixture(DensityModel):
     def _refuse_tables(self, name: str) -> None:
         if not self._is_plain:
             raise InputError(
-                f"the components have no plain {name} where there are counts, flags, spikes or given columns; use sample"
+                f"the components have no plain {name} with counts, flags, spikes or given columns; use sample"
             )
 
     @property

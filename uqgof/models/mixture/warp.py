@@ -173,7 +173,7 @@ class Warp:
     def forward(
         self, events: Tensor, skipped: Mapping[int, Tensor] | None = None, given: Sequence[int] = ()
     ) -> tuple[Tensor, Tensor]:
-        """The warped events, and the log of the Jacobian, but for the `given` columns and the `skipped` rows of others."""
+        """The warped events, and the log of the Jacobian without the `given` columns and the `skipped` rows."""
         warped, log_jacobian = events.clone() if self._active else events, events.new_zeros(len(events))
         for index, column in self._active.items():
             if index in given:  # a value beyond an edge counts as one on it

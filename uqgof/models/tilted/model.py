@@ -76,6 +76,8 @@ class Tilted(DensityModel):
         base = GaussianMixture() if base is None else base
         if not isinstance(base, DensityModel):
             raise InputError(f"the base of a tilt must be a uqgof.DensityModel, not {type(base).__name__}")
+        if base.given_spectrum:
+            raise InputError("the base of a tilt cannot be a conditional model")
         super().__init__(seed=base.seed if seed is None else seed, device=base.device)
         self._passed = ((), {})  # or every copy would carry the original base
         self.base = copy.deepcopy(base)

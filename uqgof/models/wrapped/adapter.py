@@ -32,6 +32,10 @@ class Adapter(ABC):
     def sample(self, n: int, seed: int) -> Any:
         """An array or a tensor of n events, in any order."""
 
+    def sample_given(self, given: Tensor, seed: int) -> Tensor:
+        """The other columns, for each row of the given ones."""
+        raise NotImplementedError
+
     def scores(self, events: Tensor) -> Tensor:
         """(N, P): functions that, with a constant, span the derivatives of the log-density by all that was fitted."""
         raise NotImplementedError

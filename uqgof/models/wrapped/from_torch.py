@@ -27,12 +27,16 @@ MOST_PROBED = 10_000  # numbers, among which those that the density depends on a
 def adapter_for(trained: Any) -> Adapter | None:
     if not (_is_lazy(trained) or has_methods(trained, "log_prob", "sample")):
         return None
-    # A network keeps its precision, for speed. In single precision, nflows' inverse can fail next to a knot.
-    is_network = isinstance(trained, nn.Module) and sum(each.numel() for each in trained.parameters()) > MOST_PROBED
-    first, second = (None, torch.float64) if is_network and not _is_nflows(trained) else (torch.float64, None)
+    first, second = precisions_for(trained)
     with suppress(InputError):
         return TorchDensity(trained, first)
     return TorchDensity(trained, second)
+
+
+def precisions_for(trained: Any) -> tuple[torch.dtype | None, torch.dtype | None]:
+    """To try in turn. A network keeps its own, for speed; but in single, nflows' inverse can fail next to a knot."""
+    is_network = isinstance(trained, nn.Module) and sum(each.numel() for each in trained.parameters()) > MOST_PROBED
+    return (None, torch.float64) if is_network and not _is_nflows(trained) else (torch.float64, None)
 
 
 def _is_nflows(trained: Any) -> bool:
@@ -70,7 +74,7 @@ class TorchDensity(Adapter):
             with suppress(Exception):  # it may want a shape, as torch's distributions do
                 return self._draw(PROBE_EVENTS, seed=0)
             self._takes_shape = True
-        advice = " without a context (if it needs one, wrap flow(context))" * _is_lazy(self._density)
+        advice = " (if it has a context, name those columns with given=)" * _is_lazy(self._density)
         with blamed_on(self.name, f"draw a sample{advice}"):
             return self._draw(PROBE_EVENTS, seed=0)
 
@@ -107,10 +111,14 @@ class TorchDensity(Adapter):
         shaped: Any = events.reshape(len(events), *self._like.shape[1:])
         shaped = shaped.to(self._like) if torch.is_tensor(self._like) else shaped.cpu().numpy()
         with self._calling() as density:
-            logs = torch.as_tensor(density.log_prob(shaped)).reshape(len(events), -1)
-            with suppress(AttributeError, NotImplementedError):
-                logs = logs.where(density.support.check(shaped).reshape(logs.shape), -math.inf)
-        return logs.sum(1).to(events)  # a batch of distributions stands for independent columns
+            return self._within_support(density, shaped).to(events)
+
+    @staticmethod
+    def _within_support(density: Any, events: Any) -> Tensor:
+        logs = torch.as_tensor(density.log_prob(events)).reshape(len(events), -1)
+        with suppress(AttributeError, NotImplementedError):
+            logs = logs.where(density.support.check(events).reshape(logs.shape), -math.inf)
+        return logs.sum(1)  # a batch of distributions stands for independent columns
 
     def scores(self, events: Tensor) -> Tensor:
         return autograd.scores(self._log_prob, events, self._tensors, self._entries.tolist()).nan_to_num(0, 0, 0)
@@ -142,10 +150,13 @@ class TorchDensity(Adapter):
         Distribution.set_default_validate_args(False)
         try:
             with full_precision():
-                yield self._density() if _is_lazy(self._density) else self._density
+                yield self._bound()
         finally:
             torch.set_default_dtype(dtype)
             Distribution.set_default_validate_args(validates)
+
+    def _bound(self) -> Any:
+        return self._density() if _is_lazy(self._density) else self._density
 
 
 class _DetachedCopies(TorchFunctionMode):

@@ -12,14 +12,15 @@ import torch
 from torch import Tensor
 
 from uqgof.data.events import EventsLike, as_numbers
-from uqgof.data.sample import Sample, as_sample
+from uqgof.data.sample import Given, Sample, as_sample
+from uqgof.data.spectrum import Spectrum
 from uqgof.data.training import TrainingSample
 from uqgof.density import DensityModel
 from uqgof.engine.calibrations import COMPUTED
 from uqgof.errors import InputError, whole_number
 from uqgof.models.generated.empirical import EmpiricalDistribution
 from uqgof.models.generated.worth import MOST_EVENTS
-from uqgof.models.wrapped import from_scipy, from_sklearn, from_torch
+from uqgof.models.wrapped import conditional, from_scipy, from_sklearn, from_torch
 from uqgof.models.wrapped.adapter import Adapter, blamed_on
 from uqgof.null_model import NullModel, Reference, thinned
 from uqgof.numerics.seeds import derive_seed, seeded
@@ -38,6 +39,7 @@ def wrap(
     train: EventsLike | int,
     *,
     sample_weight: EventsLike | None = None,
+    given: Given | None = None,
     known_params: Collection[str] = (),
     allowance: Literal["auto", "ceiling"] = "auto",
     device: str | torch.device = "auto",
@@ -49,6 +51,8 @@ def wrap(
             distribution, or anything with `log_prob(events)` and `sample(n)`.
         train: The events that it was trained on, in the units and the order of its columns; or their number.
         sample_weight: Their weights in that training.
+        given: The columns of `train` that are its context, in that order. It must then be a zuko or nflows flow, or
+            a module or function that takes the context and returns a torch distribution.
         known_params: The names of a SciPy distribution's parameters that were fixed in its fit.
         allowance: "auto" profiles the parameters through their scores where they are few. "ceiling" always allows
             the model the statistical error of its training sample.
@@ -61,7 +65,11 @@ def wrap(
     """
     if allowance not in ("auto", "ceiling"):
         raise InputError(f"allowance must be 'auto' or 'ceiling', not {allowance!r}")
-    adapter = _adapter_for(trained)
+    if given is not None and isinstance(train, Real | str | None):
+        raise InputError("given= needs the training events, and not only their number")
+    sample = None if given is None else as_sample(train, "the training sample", sample_weight).with_given(given)
+    training = TrainingSample.of(sample.counted()) if sample and sample.given else None
+    adapter = _adapter_for(trained, training)
     if known_params:
         if not isinstance(adapter, from_scipy.Frozen):
             raise InputError(f"known_params is for SciPy's frozen distributions of one column, not {adapter.name}")
@@ -71,16 +79,18 @@ def wrap(
     probe = _shuffled_sample(adapter, PROBE_EVENTS, derive_seed(0, "probe"))
     if torch.equal(*(_shuffled_sample(adapter, 256, seed).sort(0).values for seed in (0, 1))):
         raise InputError(f"{adapter.name} gives the same events each time; let it draw from the global generators")
-    training = _training_sample(adapter, probe, train, sample_weight)
+    training = training or _training_sample(adapter, probe, train, sample_weight)
     return WrappedModel(adapter, training, probe, allowance == "auto", device)
 
 
-def _adapter_for(trained: Any) -> Adapter:
+def _adapter_for(trained: Any, conditioned: TrainingSample | None) -> Adapter:
     name = type(trained).__name__
     if isinstance(trained, NullModel):
         raise InputError(f"a {name} is one of uqgof's own models; test it as it is")
     if isinstance(trained, str | os.PathLike):
         raise InputError("wrap takes the trained object and opens no file; load it with its own library first")
+    if conditioned:
+        return conditional.adapter_for(trained, conditioned)
     for library in () if isinstance(trained, type) else (from_sklearn, from_scipy, from_torch):
         with blamed_on(name, "be wrapped"):
             if adapter := library.adapter_for(trained):
@@ -133,6 +143,7 @@ class WrappedModel(DensityModel):
     ) -> None:
         super().__init__(device=device)
         self._passed, self._adapter, self._training_sample = ((), {}), adapter, training
+        self.given_spectrum = Spectrum(training) if training.given else None
         self.converged, self._probe = adapter.converged, probe.cpu()
         self._kept: list[int] = []  # of the adapter's scores
         self.eval()
@@ -186,7 +197,8 @@ class WrappedModel(DensityModel):
 
     def digest(self) -> str:
         training = self.training_sample
-        return digest(self.label, self._probe, self._kept, training.effective_size, training.fingerprint)
+        conditions = [self.given_spectrum.values] if self.given_spectrum else []
+        return digest(self.label, self._probe, self._kept, training.effective_size, training.fingerprint, *conditions)
 
     # The density
 
@@ -197,6 +209,10 @@ class WrappedModel(DensityModel):
 
     def _sample(self, n: int) -> Tensor:
         return _shuffled_sample(self._adapter, n, int(torch.randint(2**32, (), device="cpu")))
+
+    def _sample_given(self, given: Tensor) -> Tensor:
+        with blamed_on(self._adapter.name, "draw a sample"):
+            return self._adapter.sample_given(given, int(torch.randint(2**32, (), device="cpu")))
 
     def _scores(self, events: Tensor) -> Tensor:
         if not self.n_parameters:
@@ -226,6 +242,8 @@ class WrappedModel(DensityModel):
             inward = min(EDGE_EVENTS / self.training_sample.effective_size, 0.5)
             levels[is_outside] = self.log_prob(events[is_outside].lerp(self.training_sample.center.to(events), inward))
         # Beyond its support a formula can go on rising, as that of an exponential does.
+        if self.given_spectrum:  # the probe tells nothing of other given values, and torch knows its supports
+            return levels
         low, high = self._probe.to(events).aminmax(dim=0)
         is_remote = ((2 * events - low - high).abs() > 1.5 * (high - low)).any(1)
         return levels.masked_fill(is_remote & (levels > self._usual_level), -math.inf)
