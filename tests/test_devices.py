@@ -6,6 +6,7 @@ only what does not depend on those is compared closely.
 """
 
 from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -124,6 +125,18 @@ def test_a_mixture_of_all_kinds_of_column(on_both):
 
     found, expected = on_both(job)
     assert found == pytest.approx(expected, rel=0.1)
+
+
+@pytest.mark.parametrize("build", [partial(GaussianMixture, 2, n_starts=1), partial(FlowEnsemble, 2, **TINY)])
+def test_a_conditional_model_and_both_its_tests(on_both, build):
+    def job(device):
+        report = uqgof.validate(TRAIN, DATA, build(device=device), given=1, **QUICK, progress=False)
+        assert report.result.first_toy_error is None
+        assert (host(report.model.sample(5, given=0.5), device)[:, 1] == 0.5).all()
+        return report.samples.statistic
+
+    found, expected = on_both(job)
+    assert found == pytest.approx(expected, rel=0.01)
 
 
 @pytest.mark.parametrize("calibration", ["gaussian", "asymptotic", "point"])

@@ -216,6 +216,7 @@ def test_data_beyond_the_training_sample_are_left_out_and_named(coarse):
         (lambda m: uqgof.goodness_of_fit(m, line(99, 1), expected=99), "leave out expected"),
         (lambda m: uqgof.goodness_of_fit(m, line(99, 1), calibration="asymptotic"), "conditional model"),
         (lambda m: uqgof.GoodnessOfFit(m).simulate(99), "depend on the data"),
+        (lambda m: uqgof.to_pyhf(m, line(99, 1), column="c", bins=4, signal=line(9, 2)), "without given"),
         (lambda m: uqgof.wrap(Normal(0.0, 1.0), line(99, 0), given="c"), "with a context"),
         (lambda m: uqgof.wrap(lambda c: Normal(c, 1), 99, given="c"), "needs the training events"),
     ],

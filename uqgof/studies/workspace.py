@@ -73,6 +73,8 @@ def to_pyhf(
     # Check the arguments
     if not isinstance(model, NullModel) or isinstance(model, AtFixedPoints):
         raise InputError(f"to_pyhf takes a fitted model of events, not {type(model).__name__}; see uqgof.wrap")
+    if model.given_spectrum:
+        raise InputError("a conditional model does not predict the spectrum of its given columns; fit it without given")
     propagation, training = Propagation(method, n_toys, seed, n_jobs, progress), model.training_sample
     train, train_weight, systematics, expected, _ = unpacked(train, data, train_weight, systematics, expected)
     systematics = {key: each.paired_with(train) for key, each in checked_systematics(systematics or {}).items()}
