@@ -127,7 +127,7 @@ def test_a_mixture_of_all_kinds_of_column(on_both):
     assert found == pytest.approx(expected, rel=0.1)
 
 
-@pytest.mark.parametrize("build", [partial(GaussianMixture, 2, n_starts=1), partial(FlowEnsemble, 2, **TINY)])
+@pytest.mark.parametrize("build", [partial(GaussianMixture, 2, n_starts=1), partial(FlowEnsemble, 1, **TINY)])
 def test_a_conditional_model_and_both_its_tests(on_both, build):
     def job(device):
         report = uqgof.validate(TRAIN, DATA, build(device=device), given=1, **QUICK, progress=False)

@@ -74,7 +74,7 @@ class TorchDensity(Adapter):
             with suppress(Exception):  # it may want a shape, as torch's distributions do
                 return self._draw(PROBE_EVENTS, seed=0)
             self._takes_shape = True
-        advice = " (if it has a context, name those columns with given=)" * _is_lazy(self._density)
+        advice = " without a context (if it needs one, add given=, or wrap flow(context))" * _is_lazy(self._density)
         with blamed_on(self.name, f"draw a sample{advice}"):
             return self._draw(PROBE_EVENTS, seed=0)
 
