@@ -72,6 +72,7 @@ def assert_shows(page, printed, start):
         ("verdict", "out/report.html"),
         ("comparing", "out/ranking.csv"),
         ("reweighting", "out/weights.csv"),
+        ("conditional", "showers.safetensors"),
         ("analyses", "weighted.safetensors"),
         ("python", "toy.safetensors"),
         ("tilted", "tilted.safetensors"),

@@ -80,7 +80,7 @@ def test_a_model_that_would_lose_state_is_not_saved(tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"format": 2}, "newer"), ({"class": "os.system"}, "import that class"), ({"training": None}, "damaged")],
+    [({"format": 3}, "newer"), ({"class": "os.system"}, "import that class"), ({"training": None}, "damaged")],
 )
 def test_a_header_that_cannot_be_honoured_is_refused(change, message, tmp_path):
     with pytest.raises(InputError, match=message):

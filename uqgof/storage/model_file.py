@@ -12,7 +12,7 @@ from torch import Tensor
 from uqgof.errors import InputError
 from uqgof.storage.atomic import whole_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 is the same without kinds of column, given columns and straightened warps
 
 
 class Section(NamedTuple):
