@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/uqgof validate
 
 test: install
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -q --numprocesses 2 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,16 +1,32 @@
 import gc
 import os
+import pickle
 from functools import cache
 from pathlib import Path
 
 import pytest
 import torch
 import yaml
+from hydra import version
+from hydra._internal.config_repository import ConfigRepository
+from hydra.core.object_type import ObjectType
 from omegaconf import grammar_parser
 
 import uqgof
+from uqgof.cli.config import CONF
 
-parse_once = cache(grammar_parser.parse)
+parse_once, version_once = cache(grammar_parser.parse), cache(version._get_version)
+BUILT_IN_CONFIGS = {}
+
+
+def load_built_ins_once(repository, config_path, load=ConfigRepository.load_config):
+    """A test's own files are read every time."""
+    source = repository._find_object_source(config_path, ObjectType.CONFIG)
+    if source is None or (source.scheme() == "file" and Path(source.path).resolve() != CONF.resolve()):
+        return load(repository, config_path)
+    if (key := (source.provider, source.full_path(), config_path)) not in BUILT_IN_CONFIGS:
+        BUILT_IN_CONFIGS[key] = pickle.dumps(load(repository, config_path))
+    return pickle.loads(BUILT_IN_CONFIGS[key])  # Hydra changes what it gets, and this is the quickest copy
 
 
 def pytest_addoption(parser):
@@ -24,6 +40,10 @@ def pytest_configure():
         os.environ.setdefault(name, str(2**30))
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LOKY_MAX_CPU_COUNT"):  # unless a test names its `n_jobs`
         os.environ.setdefault(name, "1")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # no later collection goes through the imported libraries, and pytest ends with several
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -77,6 +97,15 @@ def coarse(monkeypatch, small_constants):
 
 
 @pytest.fixture
+def small_probes(monkeypatch):
+    """For `check_density_model`, whose tolerances follow from these sizes."""
+    monkeypatch.setattr("uqgof.testing.parameters.MEAN_EVENTS", 2**11)
+    monkeypatch.setattr("uqgof.testing.shortcuts.REFERENCE_EVENTS", 2**11)
+    monkeypatch.setattr("uqgof.engine.features.MEAN_CHUNK", 2**11)
+    monkeypatch.setattr("uqgof.engine.computed.prediction.MEAN_CHUNK", 2**11)
+
+
+@pytest.fixture
 def rough_plots(monkeypatch):
     """Figures are drawn, but small and with their panels not arranged."""
     monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
@@ -96,6 +125,8 @@ def quick_hydra(monkeypatch):
     monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # so that the command's own setting is undone
     monkeypatch.setattr(yaml, "SafeLoader", getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     monkeypatch.setattr("hydra.core.config_store.ConfigStore.__deepcopy__", lambda store, _: store, raising=False)
+    monkeypatch.setattr(ConfigRepository, "load_config", load_built_ins_once)
+    monkeypatch.setattr(version, "_get_version", version_once)
     monkeypatch.setattr("omegaconf._utils.parse", parse_once)
     monkeypatch.setattr("omegaconf.base.parse", parse_once)
     monkeypatch.setattr("omegaconf._utils.attr", None)  # or it asks of every value whether it is a class of attrs

@@ -9,14 +9,16 @@ from matplotlib.figure import Figure
 
 from uqgof import cli
 
+EVENTS = pd.DataFrame(np.random.default_rng(0).normal([0, 5], [1, 2], (1800, 2)), columns=["x", "[red]"])
+FILES = {"a.csv": EVENTS[:1000].to_csv(index=False), "b.csv": EVENTS[1000:].iloc[:, ::-1].to_csv(index=False)}
+
 
 @pytest.fixture(autouse=True)
 def _folder(tmp_path, monkeypatch, quick_hydra, coarse):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    events = pd.DataFrame(np.random.default_rng(0).normal([0, 5], [1, 2], (1800, 2)), columns=["x", "[red]"])
-    events[:1000].to_csv("a.csv", index=False)
-    events[1000:].iloc[:, ::-1].to_csv("b.csv", index=False)
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
 
 
 @pytest.fixture

@@ -1,10 +1,13 @@
+import shutil
 import subprocess
 import sys
 import zipfile
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
 import torch
+from hatchling.build import build_sdist, build_wheel
 
 import uqgof
 
@@ -102,13 +105,15 @@ def test_a_mistake_gets_one_line(run, arguments, message):
     assert error.count("\n") == 1
 
 
-def test_the_wheel_is_whole_and_runs_outside_the_checkout():
+def test_the_wheel_is_whole_and_runs_outside_the_checkout(tmp_path):
     root = Path(__file__).parents[2]
-    subprocess.run([sys.executable, "-m", "build", "-n", "-o", ".", root], check=True, capture_output=True)
-    with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
-        wheel.extractall()
+    with chdir(root):
+        sdist = build_sdist(str(tmp_path))
+    shutil.unpack_archive(sdist, filter="data")
+    with chdir(sdist.removesuffix(".tar.gz")), zipfile.ZipFile(tmp_path / build_wheel(str(tmp_path))) as wheel:
+        wheel.extractall(tmp_path)
     assert files_in(Path("uqgof")) == files_in(root / "uqgof") | {"conf" / each for each in files_in(root / "conf")}
-    script = "from uqgof import cli; print(cli.config.CONF); cli.main()"
+    script = "import runpy, uqgof.cli; print(uqgof.cli.config.CONF); runpy.run_module('uqgof', run_name='__main__')"
     arguments = ["validate", "preset=paper", "--cfg", "job"]
     printed = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True)
     assert printed.startswith(str(Path("uqgof/conf").resolve()))

@@ -9,8 +9,7 @@ from examples import blobs
 from .commands import ONE, write_config
 
 
-@pytest.mark.parametrize("change", ["code", "version", "link"])
-def test_a_repeated_sweep_refuses_results_of_another_origin(run, monkeypatch, change):
+def test_a_repeated_sweep_refuses_results_of_another_origin(run, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     source = "import uqgof\ndef build():\n    return uqgof.GaussianMixture(min(1, 2))\n"
     Path("my_builder.py").write_text(source)
@@ -26,18 +25,22 @@ def test_a_repeated_sweep_refuses_results_of_another_origin(run, monkeypatch, ch
         sys.modules.pop("my_builder", None)
         return outcome
 
+    def assert_is_refused():
+        code, out, error = repeat()
+        assert (code, "Sweep" in out) == (2, False)
+        assert "has changed" in error
+
     assert repeat()[0] == 0
-    if change == "code":
-        assert "Already finished" in repeat()[1]
-        Path("my_builder.py").write_text(source.replace("min", "max"))
-    elif change == "version":
-        monkeypatch.setattr("uqgof.cli.tasks.origin.version", lambda _: "99")
-    else:
-        Path("parts").unlink()
-        Path("parts").symlink_to("old")
-    code, out, error = repeat()
-    assert (code, "Sweep" in out) == (2, False)
-    assert "has changed" in error
+    with monkeypatch.context() as patch:
+        patch.setattr("uqgof.cli.tasks.origin.version", lambda _: "99")
+        assert_is_refused()
+    Path("my_builder.py").write_text(source.replace("min", "max"))
+    assert_is_refused()
+    Path("my_builder.py").write_text(source)
+    assert "Already finished" in repeat()[1]
+    Path("parts").unlink()
+    Path("parts").symlink_to("old")
+    assert_is_refused()
 
 
 def test_a_cache_that_the_users_code_fills_is_no_change(run):

@@ -4,7 +4,6 @@ import re
 import runpy
 import shlex
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hatchling.build import build_wheel
 from joblib.externals.loky import get_reusable_executor
 
 import uqgof
@@ -39,8 +39,7 @@ def _project(_folder):
 
 
 def test_an_installed_plugin_is_found_by_its_entry_point_and_runs_in_a_multirun(run):
-    install = ["install", "--no-build-isolation", "--no-deps", "--no-index", "--target", "site", "."]
-    subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
+    shutil.unpack_archive(Path("dist", build_wheel("dist")), "site", "zip")
     Path("my_density.py").unlink()
     sys.path.append(str(Path("site").resolve()))
 
@@ -56,6 +55,7 @@ def test_an_installed_plugin_is_found_by_its_entry_point_and_runs_in_a_multirun(
     assert result("scan/1")["statistic"] > result("scan/0")["statistic"]  # the events have 4 degrees of freedom
 
 
+@pytest.mark.usefixtures("small_probes")
 def test_the_pages_script_runs():
     sys.path.append(str(Path.cwd()))
     model = runpy.run_path("try_it.py")["model"]

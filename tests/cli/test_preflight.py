@@ -33,7 +33,10 @@ def test_what_is_mistyped_is_answered_without_torch():
         "fit --config-dir conf model=latin": "UTF-8",
     }
     script = """if True:
-        import contextlib, sys, uqgof.cli
+        import contextlib, sys, yaml, uqgof.cli
+        yaml.SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+        from hydra._internal.hydra import Hydra
+        Hydra.get_mode = lambda *_, **__: None  # it composes the config once more
         for line in sys.argv[1:]:
             sys.argv[1:] = line.split()
             with contextlib.suppress(SystemExit):

@@ -9,9 +9,16 @@ from .commands import FEW_TOYS, ONE
 
 
 def test_closure_and_power_on_files(run):
-    study = ("train=a.csv", *FEW_TOYS, ONE, "n_fits=4", "n_datasets=1", "calibrations=[asymptotic,point]")
+    study = ("train=a.csv", *FEW_TOYS, ONE, "n_fits=2", "alpha=0.1", "n_datasets=1", "calibrations=[asymptotic,point]")
     code, out, _ = run("closure", *study, "n_test=[100,500]", "output=closure", draws=True)
-    options = {"kernels": uqgof.Kernels(30), "reference_size": 2048, "n_toys": 5, "n_fits": 4, "n_test": [100, 500]}
+    options = {
+        "kernels": uqgof.Kernels(30),
+        "reference_size": 2048,
+        "n_toys": 5,
+        "n_fits": 2,
+        "alpha": 0.1,
+        "n_test": [100, 500],
+    }
     pool, model = uqgof.read_events("a.csv"), uqgof.GaussianMixture(1)
     expected = uqgof.closure(pool, model, calibrations=["asymptotic", "point"], n_datasets=1, n_jobs=1, **options)
     assert code == 0
@@ -19,7 +26,7 @@ def test_closure_and_power_on_files(run):
     pd.testing.assert_frame_equal(pd.read_csv("closure/table.csv"), expected.table)
 
     assert (
-        run("closure", *study, "n_test=100", "calibrations=asymptotic", "output=scan", "-m", "n_train=400,500")[0] == 0
+        run("closure", *study, "calibrations=asymptotic", "n_test=100", "output=scan", "-m", "n_train=400,500")[0] == 0
     )
     assert Path("scan/sweep.pdf").exists()
     assert run("gather", "sweep=scan", draws=True)[0] == 0

@@ -1,12 +1,11 @@
 import json
-import subprocess
-import sys
-import time
+import shutil
 from pathlib import Path
 
 import numpy as np
 
 import uqgof
+from uqgof.engine import toys
 
 from .commands import FEW_TOYS, FILES, ONE, QUICK, result
 
@@ -53,19 +52,25 @@ def test_the_paper_preset_on_the_built_in_toy(run):
     assert result("out")["model"]["arguments"].items() >= {"tol": 1e-6, "covariance_floor": 1e-8, "n_starts": 1}.items()
 
 
-def test_a_killed_run_resumes_with_the_same_toys(run):
-    arguments = ["validate", *FILES, *FEW_TOYS, "test.n_toys=16", ONE]
-    with subprocess.Popen([sys.executable, "-m", "uqgof", *arguments, "output=killed"]) as process:
-        while process.poll() is None and len(recorded("killed")) < 8:
-            time.sleep(0.01)
-        process.kill()
-    assert not Path("killed/result.json").exists()
-    before = recorded("killed")
-    run(*arguments, "output=killed")
-    run(*arguments, "output=whole")
-    assert Path("killed/null.jsonl").read_text() == Path("whole/null.jsonl").read_text()
-    assert recorded("killed")[: len(before)] == before
-    assert len(recorded("killed")) == 16
+def test_a_killed_run_resumes_with_the_same_toys(run, monkeypatch):
+    """A copy of the folder in mid-run holds just what a kill would leave: nothing that is still in a buffer."""
+
+    def copying_toy(*arguments, run_toy=toys.run_toy):
+        made.append(arguments)
+        if len(made) == 4:
+            shutil.copytree("out", "killed")
+        return run_toy(*arguments)
+
+    made, arguments = [], ["validate", *FILES, *FEW_TOYS, "test.n_toys=6", ONE, "output=out"]
+    monkeypatch.setattr(toys, "run_toy", copying_toy)
+    run(*arguments)
+    Path("out").rename("whole")
+    Path("killed").rename("out")
+    assert (len(recorded("out")), Path("out/result.json").exists()) == (3, False)
+    run(*arguments)
+    assert len(made) == 6 + 3
+    assert Path("out/null.jsonl").read_text() == Path("whole/null.jsonl").read_text()
+    assert recorded("out") == recorded("whole")
 
 
 def recorded(folder):

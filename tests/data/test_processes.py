@@ -24,6 +24,7 @@ def test_processes_become_weights_and_systematics():
     assert (own.up_weight.tolist(), own.down_weight.tolist()) == ([0.625, 1.25, -0.625, 3, 3], [0.4, 0.8, -0.4, 3, 3])
 
 
+@pytest.mark.usefixtures("coarse")
 def test_a_normalisation_error_absorbs_its_process_and_nothing_else():
     def compared(data, error):
         processes = {"a": Process(events(0, 2000), 1), "b": Process(events(1, 2000, 3), 0.25, error)}

@@ -115,6 +115,7 @@ def test_a_column_on_which_a_density_would_collapse_is_refused(job):
 
 
 @pytest.mark.parametrize("change", [change for change, _ in DISCRETE])
+@pytest.mark.usefixtures("coarse")
 def test_what_needs_no_density_handles_such_a_column(change):
     model, same, moved = GeneratedSample(change(TRAIN), 300), change(DATA), change(DATA + 0.3)
     test = uqgof.GoodnessOfFit(model, calibration="asymptotic", **QUICK)

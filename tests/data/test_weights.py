@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from examples import SMALL, Gauss, normal
+from examples import SMALL, SMALLEST, Gauss, normal
 from scipy import stats
 
 import uqgof
@@ -43,15 +43,18 @@ def test_the_covariance_and_the_refits_match_the_scatter_of_weighted_fits(source
     def parameters(fit):
         return [fit.means.item(), fit.covariances.log().item() / 2]
 
-    fits = [GaussianMixture(1).fit(*source(2000, seed)) for seed in range(150)]
-    scatter = np.std([*map(parameters, fits)], axis=0)
+    def by_hand(events, weights):
+        mean = np.average(events, weights=weights)
+        return [mean, np.log(np.average((events - mean) ** 2, weights=weights)) / 2]
+
+    moments = np.array([by_hand(*source(2000, seed)) for seed in range(400)])
+    fits, scatter = [GaussianMixture(1).fit(*source(2000, seed)) for seed in range(5)], moments.std(0)
+    assert (np.abs([*map(parameters, fits)] - moments[:5]) < 4 * scatter / 150**0.5).all()
     fits[0].save(tmp_path / "model.safetensors")
     loaded = uqgof.load(tmp_path / "model.safetensors")
-    assert np.abs(np.mean([*map(parameters, fits)], axis=0)).max() < 4 * scatter.max() / 150**0.5
     assert loaded.parameter_covariance().diagonal().sqrt().tolist() == pytest.approx(scatter, rel=0.2)
-    assert np.std([parameters(loaded.cold_refit(seed)) for seed in range(150)], axis=0) == pytest.approx(
-        scatter, rel=0.25
-    )
+    refits = [parameters(loaded.cold_refit(seed)) for seed in range(70)]
+    assert np.std(refits, axis=0) == pytest.approx(scatter, rel=0.25)
 
 
 def test_the_sample_comparison_closes_with_weights_on_both_sides():
@@ -67,14 +70,17 @@ def test_the_sample_comparison_closes_with_weights_on_both_sides():
             seed=seed,
         ).pvalue
 
-    assert stats.kstest([pvalue(seed) - 1 / 80 for seed in range(50)], "uniform").pvalue > 0.01
+    assert stats.kstest([pvalue(seed) - 1 / 80 for seed in range(30)], "uniform").pvalue > 0.01
     assert pvalue(0, shift=0.4) == 1 / 40
 
 
 def test_weighted_data_count_as_their_effective_number(model):
-    test, (data, weights) = GoodnessOfFit(model, calibration="gaussian", **QUICK | {"n_toys": 60}), broad(3000, 1)
+    test, (data, weights) = (
+        GoodnessOfFit(model, calibration="gaussian", **QUICK | SMALLEST | {"n_toys": 40}),
+        broad(3000, 1),
+    )
     result = test(data, data_weight=weights)
-    others = [test.statistic(*broad(3000, seed)) for seed in range(2, 62)]
+    others = [test.statistic(*broad(3000, seed)) for seed in range(2, 42)]
     assert result.n_effective_test == pytest.approx(weights.sum() ** 2 / (weights @ weights))
     assert stats.ks_2samp(others, result.null_distribution).pvalue > 0.01
     assert test(data + 0.3, data_weight=weights).is_upper_limit

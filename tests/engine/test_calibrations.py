@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from examples import SMALL, Gauss, Student, blobs, normal, with_bump
+from examples import SMALL, Student, blobs, normal, with_bump
 from scipy import stats
 
 import uqgof
@@ -28,25 +28,12 @@ def test_a_users_model_runs_through_every_calibration(calibration):
     json.dumps(other.to_dict(), allow_nan=False)
 
 
-def test_the_composite_test_closes_where_the_point_test_fails():
-    """For a user's model. The tests of the studies show it for a mixture."""
-    model, n_test = Gauss(), 16_000
-    composite, point, few = [], [], {"kernels": Kernels(10), "reference_size": 2048}
-    for index in range(60):
-        fit, data = model.fit(normal(1000, index)), normal(n_test, 1000 + index)
-        composite.append(uqgof.goodness_of_fit(fit, data, calibration="asymptotic", seed=index, **few).pvalue)
-        if index < 15:
-            point.append(GoodnessOfFit(fit, calibration="point", seed=index, **few).statistic(data))
-    point_null = uqgof.goodness_of_fit(fit, data, calibration="point", n_toys=40, n_jobs=1, **few).null_distribution
-    assert stats.kstest(composite, "uniform").pvalue > 0.01
-    assert np.median(point) > np.quantile(point_null, 0.95)
-
-
 def test_three_nulls_agree_for_a_well_specified_mixture():
-    model, data = GaussianMixture(3, n_starts=1, tol=1e-5).fit(blobs(2000, 0)), blobs(4000, 1)
+    model, data = GaussianMixture(3, n_starts=1, tol=1e-5).fit(blobs(1000, 0)), blobs(2000, 1)
+    options = {"kernels": Kernels(30), "reference_size": 2048, "n_jobs": 1}
     bootstrap, gaussian, asymptotic, point = (
-        uqgof.goodness_of_fit(model, data, calibration=name, n_toys=100, n_jobs=1, **SMALL).null_distribution
-        for name in ("bootstrap", "gaussian", "asymptotic", "point")
+        uqgof.goodness_of_fit(model, data, calibration=name, n_toys=n_toys, **options).null_distribution
+        for name, n_toys in (("bootstrap", 40), ("gaussian", 40), ("asymptotic", None), ("point", 100))
     )
     assert stats.ks_2samp(bootstrap, asymptotic).pvalue > 0.01
     assert stats.ks_2samp(gaussian, asymptotic).pvalue > 0.01

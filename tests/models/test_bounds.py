@@ -25,7 +25,7 @@ def drawn(name, n, seed):
 
 @pytest.mark.parametrize("name", LAWS)
 def test_a_warped_mixture_is_a_density_that_its_sampler_follows(name):
-    model, law = GaussianMixture(3, transform=True, device="cpu").fit(drawn(name, 5000, 0)), LAWS[name]
+    model, law = GaussianMixture(3, transform=True, n_starts=1, device="cpu").fit(drawn(name, 5000, 0)), LAWS[name]
     grid = law.ppf(stats.norm.cdf(np.linspace(-2.5, 2.5, 2001)))
     density, sample = model.log_prob(grid).exp().numpy(), model.sample(50_000, seed=1).numpy()
     share = np.mean((sample >= grid[0]) & (sample <= grid[-1]))

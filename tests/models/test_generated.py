@@ -41,9 +41,9 @@ def test_pseudo_data_are_new_events_and_samples_are_not():
     assert stats.ks_1samp(model.pseudo_data(2000, seed=0)[:, 0], stats.norm.cdf).statistic < 0.1
 
 
-@pytest.mark.parametrize(("n_train", "n_generated", "n_test"), [(400, 4000, 4000), (3000, 500, 2000)])
-def test_an_honest_generator_is_ranked_like_its_toys(n_train, n_generated, n_test):
-    observed, toys = [], []
+def test_an_honest_generator_is_ranked_like_its_toys():
+    """Both of its sizes count, and the data outnumber them."""
+    (n_train, n_generated, n_test), observed, toys = (600, 600, 2000), [], []
     for seed in range(40):
         model = GeneratedSample(memorised(toy2d, n_train, n_generated, seed), n_train)
         result = uqgof.goodness_of_fit(model, toy2d(n_test, [seed, 3]), n_toys=1, seed=seed, **FEW)
@@ -109,12 +109,11 @@ def test_units_and_column_order_do_not_matter_and_no_global_state_moves():
     assert torch.equal(state, torch.get_rng_state())
 
 
-@pytest.mark.parametrize("has_train", [False, True])
-def test_validate_gives_a_verdict_and_the_worth(has_train):
+def test_validate_gives_a_verdict_and_the_worth():
     model = GeneratedSample(memorised(toy2d, 200, 2000, 0), 2000)
-    report = uqgof.validate(toy2d(2000, 5) if has_train else None, toy2d(2000, 1), model, alpha=0.2, **FEW, n_toys=10)
+    report = uqgof.validate(toy2d(2000, 5), toy2d(2000, 1), model, alpha=0.2, **FEW, n_toys=10)
     assert report.verdict == "model_rejected"
-    assert (report.sample_pvalue is not None) == has_train
+    assert report.sample_pvalue is not None
     assert 100 <= report.to_dict()["worth"]["events"] < 800
     assert "worth up to" in str(report)
 

@@ -110,6 +110,7 @@ class WithoutTheSpikesShare(GaussianMixture):
 
 
 @pytest.mark.usefixtures("coarse")
+@pytest.mark.usefixtures("small_probes")
 def test_the_contract_holds_and_a_fault_in_an_atom_is_found(monkeypatch):
     monkeypatch.setattr("uqgof.testing.contract.CALIBRATIONS", ["computed"])
     monkeypatch.setattr("uqgof.testing.bridge.MOST_ROUNDS", 1)

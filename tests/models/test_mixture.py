@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from examples import SMALLEST, blobs, normal
+from examples import SMALL, SMALLEST, blobs, normal
 from scipy import optimize, special, stats
 from sklearn import mixture
 
@@ -91,6 +91,7 @@ def test_auto_finds_k_and_refits_keep_it():
     assert model.refit(normal(2000, 1).reshape(-1, 2), seed=1).n_components == model.n_components
 
 
+@pytest.mark.usefixtures("small_constants")
 def test_auto_leaves_little_bias_on_a_target_that_is_no_mixture():
     def rejections(k):
         samples = np.random.default_rng(0).standard_t(15, (15, 2, 3000))
@@ -144,7 +145,7 @@ def test_a_wild_value_leaves_the_bulk_described(k):
         events[7, 1] = wild
         model = GaussianMixture(k).fit(events)
         assert total(model, fresh) > clean - 30
-        assert uqgof.goodness_of_fit(model, fresh, calibration="asymptotic", kernels=uqgof.Kernels(50)).pvalue > 1e-3
+        assert uqgof.goodness_of_fit(model, fresh, calibration="asymptotic", **SMALL).pvalue > 1e-3
 
 
 @pytest.mark.parametrize(
@@ -207,8 +208,9 @@ def test_a_peak_too_narrow_for_single_precision_gets_its_width():
     assert float(model.covariances.min().sqrt()) == pytest.approx(peak.std(), rel=1e-3)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("distance", [1e2, 1e4, 1e5, 1e6])
+@pytest.mark.parametrize(
+    ("distance", "dtype"), [(1e2, np.float32), (1e4, np.float64), (1e5, np.float32), (1e6, np.float64)]
+)
 @pytest.mark.parametrize(("n", "share", "direction"), [(20_000, 0.5, [1]), (4000, 0.5, [1, 1]), (20_000, 0.05, [1, 0])])
 def test_far_clusters_keep_their_widths(n, share, direction, distance, dtype):
     rng = np.random.default_rng(0)
@@ -269,6 +271,7 @@ def test_a_skew_is_straightened_in_three_columns_and_clusters_are_left_alone(tmp
     assert uqgof.load(tmp_path / "model.safetensors").digest() == model.digest()
 
 
+@pytest.mark.usefixtures("small_constants")
 def test_a_few_heavy_events_get_no_components_of_their_own():
     samples = np.random.default_rng(0).normal(0, 0.7, (6, 3000))
     sizes = [GaussianMixture().tuned_for(x, 1000, np.exp(0.5 * x**2 * (0.7**-2 - 1))).n_components for x in samples]

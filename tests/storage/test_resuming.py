@@ -40,7 +40,7 @@ class Shifted(GaussianMixture):
 
 
 def defined(text):
-    names = {"Gauss": Gauss, "__name__": "__main__"}
+    names = {"Gauss": Gauss, "__name__": "notebook"}
     exec(text, names)
     return names["made"]
 

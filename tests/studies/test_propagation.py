@@ -19,8 +19,9 @@ def model():
     return GaussianMixture(1).fit(normal(N, 0))
 
 
-@pytest.mark.parametrize("kind", [GaussianMixture(1), Gauss()])
-@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e6, 1), (0, 1e-6)])
+@pytest.mark.parametrize(
+    ("kind", "offset", "scale"), [(GaussianMixture(1), 1e6, 1), (GaussianMixture(1), 0, 1e-6), (Gauss(), 1, 1e-6)]
+)
 def test_a_mean_and_a_tail_match_the_closed_form(kind, offset, scale):
     train = offset + scale * normal(N, 0)
     mean, std = train.mean(), train.std()

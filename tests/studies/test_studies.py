@@ -35,7 +35,7 @@ def spike(n, seed):
 
 
 def test_the_composite_tests_close_on_the_ladder_where_the_point_test_fails():
-    names = ["point", "gaussian", "bootstrap", "asymptotic"]
+    names = ["point", "bootstrap", "asymptotic"]  # the calibrations' tests show that gaussian toys follow the last
     sizes = {"n_train": 270, "n_test": 8100, "n_fits": 40, "n_datasets": 1, "n_toys": 2, "n_jobs": 1}
     few = {"kernels": uqgof.Kernels(10), "reference_size": 2048}
     study = uqgof.closure(normal, GaussianMixture(1), calibrations=names, **sizes, **few)

@@ -101,8 +101,10 @@ SOUND = {
 
 
 @pytest.mark.parametrize(("model", "events"), SOUND.values(), ids=SOUND)
-@pytest.mark.usefixtures("coarse")
-def test_a_sound_model_passes(model, events):
+@pytest.mark.usefixtures("coarse", "small_probes")
+def test_a_sound_model_passes(model, events, monkeypatch):
+    if isinstance(model, uqgof.GaussianMixture | Student):  # their own tests run every calibration
+        monkeypatch.setattr("uqgof.testing.contract.CALIBRATIONS", ["computed"])
     state = torch.get_rng_state()
     checked = check_density_model(model, events, n_draws=20_000)
     assert checked.integral == pytest.approx(1, abs=0.015)

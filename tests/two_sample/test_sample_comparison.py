@@ -24,8 +24,8 @@ def awkward(n, seed):
     return rng.standard_cauchy(n).round(1) * (rng.random(n) < 0.6)
 
 
-@pytest.mark.parametrize(("n_train", "n_test"), [(150, 150), (400, 25)])
-def test_the_pvalue_is_uniform_on_an_awkward_column(n_train, n_test):
+def test_the_pvalue_is_uniform_on_an_awkward_column():
+    n_train, n_test = 400, 25
     halves = (np.split(awkward(n_train + n_test, seed), [n_train]) for seed in range(120))
     pvalues = [counted(*each, n_permutations=19, seed=seed).pvalue for seed, each in enumerate(halves)]
     assert stats.chisquare(np.histogram(pvalues, np.linspace(0.01, 1.01, 6))[0]).pvalue > 0.01

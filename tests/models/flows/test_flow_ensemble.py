@@ -18,7 +18,7 @@ from uqgof.models.flows import training
 SAVED = Path(__file__).parents[2] / "saved/flow-format-1.safetensors"
 
 
-@pytest.mark.usefixtures("coarse")
+@pytest.mark.usefixtures("coarse", "small_probes")
 def test_an_ensemble_keeps_the_contract():
     model = tiny_fit()
     checked = uqgof.testing.check_density_model(model, TRAIN, n_draws=10_000)
