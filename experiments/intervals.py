@@ -12,7 +12,7 @@ from joblib import Parallel, delayed
 from scipy import optimize, stats
 
 import uqgof
-from uqgof.studies.bands import METHODS
+from uqgof.studies.bands import METHODS, Propagation
 from uqgof.studies.propagation import estimates
 
 N_TRAIN, N_REFITS = 20_000, 12
@@ -44,9 +44,8 @@ def quantities(x):
 def pulls(kind, seed):
     train, model = uqgof.datasets.toy2d(N_TRAIN, seed), uqgof.GaussianMixture(seed=seed)
     model = (model.tuned_for(train, N_TRAIN) if kind == "tuned" else model).fit(train)
-    return [
-        (each.value - TRUTH) / each.error for each in estimates(model, quantities, None, METHODS, N_REFITS, seed, 1)
-    ]
+    ways = [Propagation(method, N_REFITS, seed, n_jobs=1) for method in METHODS]
+    return [(each.value - TRUTH) / each.error for each in estimates(model, quantities, ways)]
 
 
 if __name__ == "__main__":

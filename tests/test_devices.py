@@ -287,6 +287,20 @@ def test_propagation(on_both, method):
     assert method == "bootstrap" or found.error == pytest.approx(expected.error, rel=1e-3)
 
 
+def test_a_workspace(on_both, monkeypatch):
+    monkeypatch.setattr("uqgof.studies.background.DRAWS_AT_ONCE", 2**15)
+    monkeypatch.setattr("uqgof.studies.background.CHUNK", 2**12)
+    monkeypatch.setattr("uqgof.engine.nuisances.SIMULATED_EVENTS", 2**10)
+
+    def job(device):
+        given = {"moved": Systematic(shift=0.1), "varied": Systematic(TRAIN + 1, TRAIN - 1)}
+        model = GaussianMixture(1, device=device).fit(TRAIN, WEIGHTS)
+        spec = uqgof.to_pyhf(model, DATA, column=0, bins=[-5, 0, 5], signal=DATA[:20], systematics=given)
+        return [each["data"]["hi_data"] for each in spec["channels"][0]["samples"][1]["modifiers"][1::2]]
+
+    np.testing.assert_allclose(*on_both(job), rtol=0.05)
+
+
 def test_a_study(on_both):
     def job(device):
         sizes = {"n_train": 200, "n_test": 100, "n_fits": 2, "n_datasets": 1, "alpha": 0.5}

@@ -22,7 +22,8 @@ from uqgof.engine.workers import Workers
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
-        get_mp_context().set_forkserver_preload(["distributed", "torch"])  # imported once for all workers
+        shared = ["distributed", "uqgof.studies.closure", "uqgof.global_fit.likelihood.model"]
+        get_mp_context().set_forkserver_preload(shared)  # imported once for all workers
         with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
             yield client
 

@@ -87,7 +87,7 @@ class Propagation:
     n_toys: int
     seed: int
     n_jobs: int
-    progress: Progress
+    progress: Progress = silent
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:

@@ -82,7 +82,8 @@ def _principal_shifts(yields: Tensor, covariance: Tensor) -> Tensor:
     variances, axes = torch.linalg.eigh(covariance / errors / errors[:, None])
     kept = variances > NEGLIGIBLE_VARIANCE
     shifts = (axes[:, kept] * variances[kept].sqrt() * errors[:, None]).T.flip(0) * (covariance.diagonal() > 0)
-    return shifts * shifts.gather(1, shifts.abs().argmax(1, keepdim=True)).sign()  # an eigenvector's sign is arbitrary
+    is_rising = shifts @ torch.arange(1, len(yields) + 1, dtype=shifts.dtype, device="cpu") > 0
+    return shifts.where(is_rising[:, None], -shifts)  # an eigenvector's sign is arbitrary
 
 
 def _systematics(yields: Tensor, sides: Mapping[str, Tensor]) -> Iterator[Spec]:

@@ -20,7 +20,7 @@ from uqgof.null_model import NullModel
 from uqgof.numerics.arrays import Array
 from uqgof.report.bins import Bins
 from uqgof.report.estimate import Estimate
-from uqgof.studies.bands import METHODS
+from uqgof.studies.bands import METHODS, Propagation
 from uqgof.studies.propagation import CHUNK, MAX_VALUES, estimates, even_edges, in_bins
 
 Bands: TypeAlias = str | Sequence[str] | None
@@ -69,10 +69,11 @@ def marginals(
     model = model if sample is None else model.at_given(sample)
     binnings = _binnings(training, model.sample(CHUNK, seed=0), sample, bins)
     usual = METHODS if model.default_calibration == "bootstrap" else "gaussian"  # refits may be costly
-    methods = np.ravel(usual if bands is None else bands).tolist()
+    methods = np.ravel(usual if bands is None else bands).tolist() or [bands]  # none at all is refused as a method
+    ways = [Propagation(method, n_toys, seed, n_jobs, progress) for method in methods]
     function = partial(_in_every_columns_bins, training, binnings)
     by_draws = any(kind.atoms for kind in training.kinds)
-    found = estimates(model, function, None, methods, n_toys, seed, n_jobs, progress, chunk, by_draws)
+    found = estimates(model, function, ways, chunk=chunk, by_draws=by_draws)
     return [*_by_column(training.names, binnings, found[0].value, found, sample)]
 
 

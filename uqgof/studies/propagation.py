@@ -21,7 +21,7 @@ from uqgof.null_model import NullModel
 from uqgof.numerics.arrays import Array
 from uqgof.numerics.seeds import derive_seed
 from uqgof.report.estimate import Estimate
-from uqgof.studies.bands import METHODS, MeanErrors, Propagation, weighted_mean
+from uqgof.studies.bands import MeanErrors, Propagation, weighted_mean
 
 MAX_VALUES = 2000
 CHUNK = 2**16
@@ -125,43 +125,34 @@ def propagate(
     0.01
     """
     usual = "bootstrap" if getattr(model, "default_calibration", None) == "bootstrap" else "gaussian"
-    return estimates(model, function, bins, [method or usual], n_toys, seed, n_jobs, progress)[0]
+    return estimates(model, function, [Propagation(method or usual, n_toys, seed, n_jobs, progress)], bins)[0]
 
 
 def estimates(
     model: DensityModel,
     function: Callable[[Any], ArrayLike],
-    bins: int | ArrayLike | None,
-    methods: Sequence[str],
-    n_toys: int = 100,
-    seed: int = 0,
-    n_jobs: int = -1,
-    progress: Progress = silent,
+    ways: Sequence[Propagation],
+    bins: int | ArrayLike | None = None,
     chunk: int | None = None,
     by_draws: bool = False,
 ) -> list[Estimate]:
-    """As `propagate`, by several methods that share one integration. A smaller `chunk` of events is quicker.
+    """As `propagate`, in several ways that share one integration. A smaller `chunk` of events is quicker.
 
     `by_draws` integrates over plain draws, for a model whose reference sets are thinned from many times as many.
     """
-    if not methods:
-        raise InputError(f"name a method from {', '.join(METHODS)}")
-    ways = [Propagation(method, n_toys, seed, n_jobs, progress) for method in methods]
     if not isinstance(model, DensityModel) or not callable(function):
         raise InputError("propagate takes a fitted uqgof.DensityModel, and then a function of events")
     fisher.check_uncertainty(model)
-    quantity = Quantity(function)
+    quantity, seed, chunk = Quantity(function), ways[0].seed, chunk or CHUNK
     quantity.refuse_wide(model)
     if bins is not None:
         typical = partial(model.sample, CHUNK, derive_seed(seed, "bins"))
         edges = checked_edges(bins, lambda: Quantity(function)(model, typical()).double().cpu().numpy())
         quantity = Quantity(function, edges)
-    reference = model.reference(
-        fisher.reference_size(model.n_parameters, least=chunk or CHUNK), derive_seed(seed, "reference")
-    )
+    reference = model.reference(fisher.reference_size(model.n_parameters, least=chunk), derive_seed(seed, "reference"))
     values = quantity(model, reference.events)
     errors = MeanErrors(model, reference, values)
-    chunks = _integrate(model, quantity, errors.first_order.diagonal(), seed, chunk or CHUNK, by_draws)
+    chunks = _integrate(model, quantity, errors.first_order.diagonal(), seed, chunk, by_draws)
     value, noise = chunks.mean(0).reshape(values.shape[1:]), (chunks.var(0) / len(chunks)).diag()
     found = []
     for way in ways:
