@@ -69,7 +69,8 @@ def marginals(
     model = model if sample is None else model.at_given(sample)
     binnings = _binnings(training, model.sample(CHUNK, seed=0), sample, bins)
     usual = METHODS if model.default_calibration == "bootstrap" else "gaussian"  # refits may be costly
-    methods = np.ravel(usual if bands is None else bands).tolist() or [bands]  # none at all is refused as a method
+    if not (methods := np.ravel(usual if bands is None else bands).tolist()):
+        raise InputError(f"bands must name a method from {', '.join(METHODS)}")
     ways = [Propagation(method, n_toys, seed, n_jobs, progress) for method in methods]
     function = partial(_in_every_columns_bins, training, binnings)
     by_draws = any(kind.atoms for kind in training.kinds)
