@@ -89,7 +89,7 @@ def test_data_that_cannot_tell_give_a_lower_bound():
     worth = model.worth(data, n_toys=15, **FEW)
     assert worth.is_lower_bound
     assert 10 < worth.events < 300
-    assert f"at least {worth.events}" in uqgof.validate(None, data, model, n_toys=15, **FEW).findings["worth"][1]
+    assert f"at least {worth.events}" in str(uqgof.validate(None, data, model, n_toys=15, **FEW))
 
 
 def test_a_mode_that_the_generator_lacks_is_seen():

@@ -36,6 +36,11 @@ class WeightVariance:
         logs = np.average(self.variances.log().numpy()[nearest], axis=1, weights=1 / (distances + 1e-9))
         return torch.from_numpy(logs).exp().to(events.device)
 
+    def outline(self) -> list[float]:
+        """A few numbers by which a saved null distribution knows the weights again."""
+        offsets = (self.anchors - self.anchors.amin(0)) / self.scale
+        return [float(self.effective_size), *(self.variances @ offsets).tolist()]
+
 
 def as_weights(weights: EventsLike, n: int, role: str, is_a_part: bool = False) -> Tensor:
     """Only those of a whole sample need a positive sum."""

@@ -158,10 +158,15 @@ class ModelTest:
         described, nuisances = self._described(), self.settings.nuisances
         kernels = {f"kernels.{name}": value for name, value in described.pop("kernels").items()}
         conditions = {"model": self.model.digest(), "n_test": len(data), **described, **kernels}
+        saved, variance = self.options.null.conditions if self.options.null else {}, data.weight_variance
         if nuisances:
-            conditions["nuisances"] = nuisances.digest()
-        if data.weight_variance or (nuisances.rate and data.mean_weight != 1):
-            conditions["data_weight"] = digest(data.weight_variance, data.mean_weight)
+            conditions["nuisances"] = (
+                nuisances.digest() if isinstance(saved.get("nuisances"), str) else nuisances.outline()
+            )
+        if isinstance(saved.get("data_weight"), str):  # as up to version 0.3
+            conditions["data_weight"] = digest(variance, data.mean_weight)
+        elif variance or (nuisances.rate and data.mean_weight != 1):
+            conditions["data_weight"] = [data.mean_weight, *(variance.outline() if variance else ())]
         empty = NullDistribution(conditions, {})
         return empty.merge(self.options.null) if self.options.null else empty
 

@@ -116,7 +116,13 @@ class Nuisances:
     def __bool__(self) -> bool:
         return bool(self.responses or self.rate)
 
+    def outline(self) -> list[float]:
+        """A few numbers by which a saved null distribution knows them again."""
+        shapes = (each for name in sorted(self.responses) for each in self.responses[name].outline())
+        return [*(self.rate or ()), *shapes]
+
     def digest(self) -> str:
+        """What stood in their place up to version 0.3. It changes with the last digit of any amplitude."""
         return digest({name: each.amplitudes for name, each in self.responses.items()}, self.rate)
 
     def directions(self, events: Tensor) -> Tensor:

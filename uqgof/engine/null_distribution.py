@@ -14,6 +14,7 @@ from uqgof.errors import InputError
 from uqgof.storage.checkpoint import Location, Record, read_records, write_records
 
 FORMAT_VERSION = 1
+ROUNDED_CONDITIONS = ("nuisances", "data_weight", "expected", "kernels.width")  # computed, so their last digits vary
 
 
 class ToyKey(NamedTuple):
@@ -47,9 +48,11 @@ class NullDistribution:
         if self.conditions.get("model") != conditions.get("model"):
             raise InputError("the null distribution was made for another model; use the model file that it came from")
         for name in self.conditions | conditions:
-            if (own := self.conditions.get(name)) != conditions.get(name):
-                made, asked = reprlib.repr(own), reprlib.repr(conditions.get(name))
-                raise InputError(f"the null distribution was made with {name}={made}, not {asked}")
+            own, asked = self.conditions.get(name), conditions.get(name)
+            if own != asked and not (name in ROUNDED_CONDITIONS and _differ_by_rounding(own, asked)):
+                raise InputError(
+                    f"the null distribution was made with {name}={reprlib.repr(own)}, not {reprlib.repr(asked)}"
+                )
 
     def merge(self, *others: Self) -> Self:
         """All the toys together. One that several hold counts once."""
@@ -86,6 +89,11 @@ class NullDistribution:
         if len(null) < (expected := records[0].get("n_toys", 0)):
             raise InputError(f"{path} is cut short: it holds {len(null):,} of its {expected:,} toys")
         return null
+
+
+def _differ_by_rounding(first: Any, second: Any) -> bool:
+    are_alike = isinstance(first, list) and isinstance(second, list) and len(first) == len(second)
+    return are_alike and np.allclose(first, second, rtol=1e-6, atol=0)
 
 
 def header(conditions: dict[str, Any]) -> Record:

@@ -25,6 +25,7 @@ Basis = Callable[[Tensor], Tensor]  # from points (N, D) to values (J, N)
 
 N_KERNELS = 300
 CANDIDATES = 4096
+OUTLINE_POINTS = 8
 KNEE = 2.0  # spreads beyond which distances are compressed
 FAINTEST = 1e-7  # the least variance of a component, relative to the largest
 LEAST_GAIN = 9.0  # in 2 log L, for the samples to count as showing an effect
@@ -119,6 +120,12 @@ class Response:
         points = _coordinates(events, self.training)
         asymmetry = torch.cat([(self.basis(points[r]).T - self.means) @ amplitudes for r in blocks(points, N_KERNELS)])
         return asymmetry.clamp(-LARGEST_ASYMMETRY, LARGEST_ASYMMETRY).atanh() * (2 / self.span)
+
+    def outline(self) -> list[float]:
+        """exp(g) at a few points that are scattered over the training sample, and the noise."""
+        center, spread = self.training.center, self.training.spread
+        steps = torch.arange(OUTLINE_POINTS * len(center), device="cpu").to(center).view(OUTLINE_POINTS, -1)
+        return [*self((center + 2 * spread * steps.square().sin()).to(self.means)).exp().tolist(), self.noise]
 
     def misses(self, events: Tensor) -> Tensor:
         """Independent one-sigma changes of g, shape (N, m)."""

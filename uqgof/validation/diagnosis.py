@@ -1,19 +1,15 @@
 """What the samples tell of the model beside the verdict: its bias, and for a generator its worth."""
 
 import math
-from typing import Any
 
 from uqgof.data.sample import Sample
 from uqgof.engine.bias import Bias
 from uqgof.engine.model_test import ModelTest
 from uqgof.engine.options import Options
 from uqgof.engine.result import Result
-from uqgof.models.flows.model import FlowEnsemble
 from uqgof.models.generated.model import LEAST_TOYS, WORTH_TOYS, GeneratedSample
-from uqgof.models.tilted.model import Tilted
+from uqgof.models.generated.worth import Worth
 from uqgof.null_model import NullModel
-
-FOLLOW_THEIR_SAMPLE = (FlowEnsemble, GeneratedSample, Tilted)  # so closely that it can hide their errors
 
 
 def training_bias(test: ModelTest, train: Sample | None, result: Result) -> Bias | None:
@@ -21,16 +17,13 @@ def training_bias(test: ModelTest, train: Sample | None, result: Result) -> Bias
     if train is None or len(train) != test.model.training_sample.size:
         return None
     bias = test.training_bias(train, result)
-    can_hide = isinstance(test.model, FOLLOW_THEIR_SAMPLE) or result.allowance == "ceiling" or train.given
+    can_hide = getattr(test.model, "follows_its_sample", False) or result.allowance == "ceiling" or train.given
     return None if bias.horizon == math.inf and can_hide else bias
 
 
-def worth_of(model: NullModel, data: Sample, alpha: float, options: Options) -> dict[str, tuple[Any, str]]:
-    """By name, a value and its sentence."""
+def worth_of(model: NullModel, data: Sample, alpha: float, options: Options) -> Worth | None:
     if not isinstance(model, GeneratedSample) or data.weight_variance:
-        return {}
+        return None
     shared = ("calibration", "kernels", "reference_size", "checkpoint", "seed", "n_jobs")
     n_toys = min(max(options.n_toys or WORTH_TOYS, LEAST_TOYS), WORTH_TOYS)
-    worth = model.worth(data.values, alpha, n_toys=n_toys, **{name: getattr(options, name) for name in shared})
-    caveat = "; these data cannot tell it from the truth" if worth.is_lower_bound else ""
-    return {"worth": (worth._asdict(), f"At the broad kernels' width, the generator is worth {worth}{caveat}.")}
+    return model.worth(data.values, alpha, n_toys=n_toys, **{name: getattr(options, name) for name in shared})

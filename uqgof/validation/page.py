@@ -90,7 +90,7 @@ def _nulls(report: Report) -> list[Figure]:
 def _region_table(report: Report) -> pd.DataFrame:
     rows = [
         {
-            "Region": f"{number}: {summary.extent(region)}",
+            "Region": f"{number}: {region.description}",
             "In features": summary.typical_features(report, number - 1) if report.embedded else None,
             "Observed": region.observed if report.data.weight_variance else round(region.observed),
             "Model": region.expected,

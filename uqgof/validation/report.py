@@ -20,6 +20,7 @@ from uqgof.engine.result import Result
 from uqgof.engine.settings import Settings
 from uqgof.engine.tails import Evidence
 from uqgof.errors import InputError
+from uqgof.models.generated.worth import Worth
 from uqgof.null_model import NullModel
 from uqgof.report import terminal
 from uqgof.report.folder import MODEL_FILE, NULL_FILE, PAGE_FILE, PLOTS_FILE, write_table
@@ -59,7 +60,7 @@ class Report(JobResult):
     result: Result  # of the model test
     samples: SampleComparison | None  # of the sample test; None without the training events, as is `bias`
     bias: Bias | None
-    findings: dict[str, tuple[Any, str]]  # for a generator, its "worth"
+    worth: Worth | None  # of a generator, in real events
     settings: Settings
     train: Sample | None
     data: Sample
@@ -199,7 +200,7 @@ class Report(JobResult):
             "bias_pvalue": self.bias and self.bias.pvalue,
             "data_were_held_out": self.held_out,
             "regions": [*map(asdict, self.regions)],
-            **{name: value for name, (value, _) in self.findings.items()},
+            **({"worth": self.worth._asdict()} if self.worth else {}),
             "model": self.model.describe(),
             **self.inputs.describe(),
             **({"embedding": self.embedded.describe()} if self.embedded else {}),

@@ -22,16 +22,17 @@ MOST_FEATURES_IN_A_LINE = 3
 
 def verdict_rows(report: Report) -> Rows:
     """What a reader needs first."""
-    result, own = report.result, report.findings.items()
     rows = [
         ("Verdict", report.verdict),
         ("Meaning", meaning(report)),
-        ("Model test", _model_test(result)),
+        ("Model test", _model_test(report.result)),
         ("Sample test", _sample_test(report)),
         *(report.samples.difference_rows() if report.samples else []),
         *([("Horizon", _horizon(report))] if report.bias else []),
-        *((name.replace("_", " ").capitalize(), sentence) for name, (_, sentence) in own),
     ]
+    if worth := report.worth:
+        caveat = "; these data cannot tell it from the truth" * worth.is_lower_bound
+        rows.append(("Worth", f"At the broad kernels' width, the generator is worth {worth}{caveat}."))
     return [*rows, *_nuisance_rows(report)]
 
 
@@ -120,7 +121,7 @@ def meaning(report: Report) -> str:
 
 def _open_cause(report: Report) -> str:
     if report.samples and report.samples.is_upper_limit:
-        return "no permutation reached the sample test's statistic either, so they may differ from the training sample."
+        return "the sample test's p-value is only an upper limit, so they may differ from the training sample."
     if report.samples and report.bias is None:
         return (
             "they agree with the training sample, but the bias of this kind of fit cannot be checked on that. "
@@ -153,10 +154,7 @@ def _what_would_settle(report: Report) -> str:
             "data would settle it, and so would the closure that `reweight` reports."
         )
     if not is_unresolved(result, report.level):
-        return (
-            f"No permutation reached the sample test's statistic, {open_at} More events would settle it, "
-            "as a real difference grows with them; so would a larger alpha."
-        )
+        return f"The sample test's tail could not be followed far enough, {open_at} More events would settle it."
     if not result.is_upper_limit:
         return f"It is the failed toys that keep the model test's p-value up, {open_at} Mend the fit to settle it."
     more = f", and so would n_toys={needed}" if needed <= MAX_REPEATS else ""
@@ -185,10 +183,6 @@ def _horizon(report: Report) -> str:
     return f"about {report.trust_horizon:,.0f} events; beyond it the model's bias gets noticed"
 
 
-def extent(region: Region) -> str:
-    return region.description
-
-
 def _count(events: float) -> str:
     return f"{round(events, 1):,.12g}"
 
@@ -198,7 +192,7 @@ def _region(region: Region) -> str:
         "" if region.expected_from_training is None else f" (training sample: {region.expected_from_training:,.1f})"
     )
     counts = f"{_count(region.observed)} events for {region.expected:,.1f} expected{training}"
-    return f"{extent(region)}: {counts}, local Z = {region.significance:+.1f}"
+    return f"{region.description}: {counts}, local Z = {region.significance:+.1f}"
 
 
 def _warnings(report: Report) -> Iterator[str]:

@@ -113,7 +113,7 @@ def validate(
     with progress_bar("Pseudo-experiments", progress) as advance:
         result = test.on(data, advance)
         bias = training_bias(test, train, result)
-        findings = {} if nuisances else worth_of(model, data, alpha, options)
+        worth = None if nuisances else worth_of(model, data, alpha, options)
 
     return Report(
         verdict=decide(result, comparison, level),
@@ -123,7 +123,7 @@ def validate(
         result=result,
         samples=comparison,
         bias=bias,
-        findings=findings,
+        worth=worth,
         settings=test.settings,
         train=train,
         data=data,

@@ -90,7 +90,7 @@ class ScipyFamily(Family):
 
     def _measures(self, samples: Array, parameters: Array) -> Tensor:
         uniforms = self._family.cdf(samples, *parameters.T[:, :, None])
-        if self._family.name == "vonmises":  # its distribution function goes on round the circle
+        if self._fit.is_of_angles:  # its distribution function goes on round the circle
             uniforms %= 1
         return measures.of_uniforms(torch.from_numpy(uniforms.clip(self._margins[0], 1 - self._margins[1])))
 

@@ -30,8 +30,9 @@ class MaximumLikelihood:
     def __init__(self, family: Any, known: Mapping[str, float], x: Array) -> None:
         self.family, self._known, self.converged = family, dict(known), True
         self.is_free = np.array([name not in known for name in parameter_names(family)])
+        self.is_of_angles = family.name == "vonmises"
         # SciPy's solvers suit a spread of about 1, and a power of 2 rounds nothing. An angle keeps its unit.
-        self._unit = 1.0 if family.name == "vonmises" else 2.0 ** round(math.log2(_spread(x)))
+        self._unit = 1.0 if self.is_of_angles else 2.0 ** round(math.log2(_spread(x)))
         self._has_solver = not self.is_free.any()
         with suppress(_NeedsSearch, ValueError, RuntimeError):  # as for an event beyond a fixed edge
             self.fitted, self._has_solver = self._solved(x, optimizer=_refuse_search), True
