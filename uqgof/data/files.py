@@ -236,6 +236,10 @@ def write_events(path: str | os.PathLike[str], frame: pd.DataFrame) -> None:
             WRITERS[suffix](draft, frame.astype({name: object if name in texts else np.float64 for name in names}))
             # Writers mangle some names without a word: DuckDB renames `M` beside `m`, and `x[2]` is an array to ROOT.
             with FORMATS[suffix].open(draft) as table:
+                if table.names == names and (lost := [n for n in texts if not table.find(n).text]):
+                    raise InputError(
+                        f"the text in {listed(lost)} would be read as numbers from a {suffix} file; use .h5"
+                    )
                 if table.names != names or not all(each.numeric or each.name in texts for each in table.columns):
                     raise InputError(f"a {suffix} file cannot keep the names {listed(names)}; use .h5 or rename them")
 

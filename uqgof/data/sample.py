@@ -1,10 +1,12 @@
 """The one checked type in which events travel: their values, their columns' names and their weights."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, TypeAlias, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -26,6 +28,7 @@ from uqgof.data.weights import WeightVariance, as_weights, shares_and_variance
 from uqgof.errors import MAX_COLUMNS, InputError
 
 Given: TypeAlias = str | int | Iterable[str | int]  # columns, by name or number
+SEEDS = 1000  # about as many orders as samples of one size and density are shuffled into
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +91,17 @@ class Sample:
     def rows(self, chosen: Tensor) -> Self:
         chosen = chosen.to(self.values.device)
         return replace(self, values=self.values[chosen], weights=None if self.weights is None else self.weights[chosen])
+
+    def shuffled(self) -> Self:
+        """In a random order that the events alone decide, whatever their units and the order of rows and columns."""
+        values, places = self.values.cpu().numpy(), np.argsort(np.argsort(self.columns or range(self.values.shape[1])))
+        widths = np.ptp(values, axis=0)
+        keys = values @ (np.sqrt(np.pi + places) / np.where(widths > 0, widths, 1))
+        order = keys.argsort(kind="stable")
+        # With one seed for all samples, the same ranks would always be held out, and so their noise would be frozen.
+        bulk = keys[order[len(order) // 10 :]].clip(max=keys[order[-1 - len(order) // 10]])
+        seed = round(SEEDS * math.sqrt(len(bulk)) * (bulk - bulk[0]).mean() / (np.ptp(bulk) or 1))
+        return self.rows(torch.from_numpy(np.random.default_rng(seed).permutation(order)))
 
     def to(self, device: torch.device | str, copy: bool = False) -> Self:
         weights = None if self.weights is None else self.weights.to(device, copy=copy)

@@ -2,9 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-import torch
-
 from uqgof.data.sample import Sample
 from uqgof.data.training import TrainingSample
 from uqgof.engine.nuisances import Nuisances
@@ -28,7 +25,7 @@ class RealEvents:
     @full_precision()
     def __init__(self, train: Sample, data: Sample, training: TrainingSample) -> None:
         given = train, data
-        train, data = (_shuffled(replace(each.counted(), weights=None)) for each in with_copies_merged(*given))
+        train, data = (replace(each.counted(), weights=None).shuffled() for each in with_copies_merged(*given))
         if (fewest := min(len(train), len(data))) < LEAST_EVENTS:
             raise InputError(f"the training sample and the data each need at least {LEAST_EVENTS} events, not {fewest}")
         self._data, self._names = data, training.names
@@ -41,7 +38,7 @@ class RealEvents:
 
     @full_precision()
     def assess(self, generated: Sample, min_pvalue: float, seed: int) -> Assessment:
-        events = _shuffled(generated).values
+        events = generated.shuffled().values
         copying = self._copy_check(events)
         if copying.share_of_data:
             share = share_in_words(copying.share_of_data)
@@ -50,8 +47,3 @@ class RealEvents:
         # In this order a difference reads as the generator less the data. If it repeats rows, that is one.
         comparison = compare(self._data, generated, self._names, Nuisances(), seed, min_pvalue, merges_copies=False)
         return Assessment(distance, copying, comparison)
-
-
-def _shuffled(sample: Sample) -> Sample:
-    """A file may be sorted, and any part of the events has to stand for all."""
-    return sample.rows(torch.from_numpy(np.random.default_rng(0).permutation(len(sample))))

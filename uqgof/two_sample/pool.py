@@ -61,7 +61,8 @@ class Pool:
         coordinates = np.stack([*map(self._coordinates, range(self.dimension))])
 
         rng = np.random.default_rng(0)
-        keys = sum(factor * each for factor, each in zip(1 + rng.random(self.dimension), coordinates, strict=True))
+        factors = 1 + rng.random(self.dimension)[np.argsort(np.argsort(train.columns or range(self.dimension)))]
+        keys = sum(factor * each for factor, each in zip(factors, coordinates, strict=True))
         order = np.argsort(keys, kind="stable")[rng.permutation(coordinates.shape[1])]
         for row in (*self.values, *coordinates):
             row[:] = row[order]

@@ -34,7 +34,7 @@ def refitted_test(model: Any, data: Sample, known: Mapping[str, Any], options: O
     if isinstance(model, DensityModel) and model.is_fitted:
         data = model.training_sample.aligned(data)
     family = fitted = _fitted(model, data, known)
-    if cells := Cells.of(data, family):
+    if cells := Cells.of(data := data.shuffled(), family):
         rng = np.random.default_rng(derive_seed(options.seed, "ties"))
         family = _fitted(model, cells.evenly(data, family, rng), known)
         if (placed := cells.as_fitted(data, family, rng)) is not None:

@@ -67,6 +67,7 @@ def reweight(
                 f"reweighting needs {FEWEST_EFFECTIVE_EVENTS} effective events in {each.role}, not {size:.3g}"
             )
 
+    train, data = train.shuffled(), data.shuffled()  # copies too, as the closure test must not follow the user's arrays
     coverage = Coverage(train, data)
     log_ratio = fit_log_ratio(train, coverage.data_to_fit(), seed)
     log_ratios, weights = log_ratio(given.values), given.weights_or_ones
@@ -82,8 +83,8 @@ def reweight(
             *([] if log_ratio.converged else ["The fit did not converge."]),
         ],
         notes=[*notes_on_copies(counted, (train, data))],
-        train=train.to(device, copy=True),  # the closure test comes later, and must not follow the user's arrays
-        data=data.to(device, copy=True),
+        train=train,
+        data=data,
         seed=seed,
         inputs=inputs,
     )
