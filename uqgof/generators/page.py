@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from uqgof.data.inputs import Inputs
 from uqgof.generators import plots, summary
 from uqgof.generators.assessment import Assessment
 from uqgof.report.page import Section, write_page
+from uqgof.report.sections import command_section, input_sections
 from uqgof.report.terminal import Rows
 
 MOST_PANELS = 12
@@ -34,7 +37,7 @@ COPYING = (
 )
 
 
-def write(path: Path, head: Rows, table: pd.DataFrame, assessments: Mapping[str, Assessment]) -> None:
+def write(path: Path, head: Rows, table: pd.DataFrame, assessments: Mapping[str, Assessment], facts: dict[str, Any]) -> None:
     found = {name: assessments[name] for name in table.index if name in assessments}
     sections = [
         Section("Ranking", RANKING, summary.overview(table)),
@@ -46,4 +49,5 @@ def write(path: Path, head: Rows, table: pd.DataFrame, assessments: Mapping[str,
         sections += [Section("What differs", DIFFERENCES, lines), Section("The worst columns", HISTOGRAMS, histograms)]
     copies_first = sorted(found, key=lambda name: not found[name].copying.share)[:MOST_PANELS]
     sections.append(Section("Copying", COPYING, plots.copying({name: found[name].copying for name in copies_first})))
+    sections += [*input_sections(Inputs(cut_flows=facts.get("cut_flow", {}))), *command_section(facts)]
     write_page(path, "The generators against the data", head, sections)

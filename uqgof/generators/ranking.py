@@ -100,4 +100,4 @@ class GeneratorRanking(JobResult):
         lists = {key: self.table[key].map(summary.listed) for key in ("tied_with", "worst_columns")}
         write_table(folder / TABLE_FILE, self.table.assign(**lists).reset_index())
         head = [("Result", summary.result(self.table)), *self._remarks()]
-        page.write(folder / PAGE_FILE, head, self.table, self._assessments)
+        page.write(folder / PAGE_FILE, head, self.table, self._assessments, facts)

@@ -1,12 +1,14 @@
 """What `report.html` shows of a fit to data sets in tension."""
 
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
 from uqgof.global_fit import summary
 from uqgof.global_fit.tension import TensionReport
 from uqgof.report.page import Section, write_page
+from uqgof.report.sections import command_section
 
 MOST_POINTS = 500
 LEFT_OUT = "Each against the rest, worst first. The p-value allows for their number; a shift is that of least squares."
@@ -15,7 +17,7 @@ SPREAD = "Quote the recommended row. The mixture's error is a spread, and a comp
 SIDES = "A share is the probability of following a component; chi2 is the χ² under it."
 
 
-def write(path: Path, report: TensionReport, bands: Figure, ellipses: Figure) -> None:
+def write(path: Path, report: TensionReport, bands: Figure, ellipses: Figure, facts: dict[str, Any]) -> None:
     sections = [
         Section("Bands", "One standard deviation by each method.", bands),
         Section("Parameters", SPREAD, summary.parameter_table(report)),
@@ -27,4 +29,4 @@ def write(path: Path, report: TensionReport, bands: Figure, ellipses: Figure) ->
     ]
     if report.fit.mixing == "point" and report.n_points <= MOST_POINTS:
         sections.append(Section("Points", SIDES, report.fit.sides("point")))
-    write_page(path, "Data sets in tension", summary.sentences(report), sections)
+    write_page(path, "Data sets in tension", summary.sentences(report), [*sections, *command_section(facts)])

@@ -280,7 +280,7 @@ class TensionReport(JobResult):
         bands, ellipses = self.plot_bands(), self.plot_parameters()
         save_figure(bands, folder / "bands", (".pdf",))
         save_figure(ellipses, folder / "parameters", (".pdf",))
-        page.write(folder / PAGE_FILE, self, bands, ellipses)
+        page.write(folder / PAGE_FILE, self, bands, ellipses, facts)
 
 
 def _as_result(values: torch.Tensor) -> Any:

@@ -23,9 +23,9 @@ POINTS: dict[str, Any] = {"fmt": "ko", "markersize": 2.5, "elinewidth": 0.7}
 SAMPLES = ("training sample", "data")
 
 
-def column(comparison: SampleComparison, name: str) -> Figure:
-    events = Events.of(comparison)
-    return _histogram(events, Shown.of(comparison, name))
+def column(comparison: SampleComparison, name: str, binned_as: SampleComparison | None = None) -> Figure:
+    bins = _bins(Events.of(binned_as), Shown.of(binned_as, name)) if binned_as else None
+    return _histogram(Events.of(comparison), Shown.of(comparison, name), bins)
 
 
 def draw_difference(cell: SubplotSpec, comparison: SampleComparison, labels: tuple[str, str]) -> Axes:
@@ -49,8 +49,8 @@ def _bins(events: Events, shown: Shown) -> Bins:
     return shown.bins(events, int(np.clip(2 * events.size**0.3, 8, MOST_BINS)))
 
 
-def _histogram(events: Events, shown: Shown) -> Figure:
-    bins = _bins(events, shown)
+def _histogram(events: Events, shown: Shown, bins: Bins | None = None) -> Figure:
+    bins = bins or _bins(events, shown)
     with panel(2.7, below=bins.room(True), n_labels=1 + (len(events.processes) or 1)) as figure:
         _draw_histogram(figure.add_gridspec(1, 1)[0], events, shown, bins, SAMPLES)
     return figure

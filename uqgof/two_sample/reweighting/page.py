@@ -15,7 +15,7 @@ from uqgof.two_sample.page import COLUMNS, USUAL_COLUMNS, sections
 from uqgof.two_sample.reweighting.result import LEVEL, Reweighting
 
 BEFORE = "The held-out events in the columns that differ most, without the new weights. "
-AFTER = "The same events and columns, with weights that were fitted to the other events."
+AFTER = "The same events, columns and bins, with weights that were fitted to the other events."
 FACTORS = "The factors by which the weights of the training events are multiplied."
 N_BINS = 50
 
@@ -24,7 +24,7 @@ def write(path: Path, result: Reweighting, facts: dict[str, Any]) -> None:
     worst = [names[0] for names in result.before.ranking["columns"] if len(names) == 1][:USUAL_COLUMNS]
     factors = result.scale(result.log_ratio(result.train.values)).cpu().numpy()
     shown = [
-        Section("Before", BEFORE + COLUMNS, [plots.column(result.before, name) for name in worst]),
+        Section("Before", BEFORE + COLUMNS, [plots.column(result.before, name, result.closure) for name in worst]),
         Section("After", AFTER, [plots.column(result.closure, name) for name in worst]),
         *(sections(result.closure) if result.closure.pvalue <= LEVEL else []),
         Section("The weights", FACTORS, [_histogram(factors)]),
