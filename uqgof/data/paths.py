@@ -13,6 +13,7 @@ from uqgof.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+MOST_FILES = 20_000
 _ASIDE = re.compile(r"\.|readme|licen[cs]e", re.IGNORECASE)  # how the names of a folder's other files start
 _WITH_KEY = re.compile(rf"(.*(?:{'|'.join(map(re.escape, CONTAINERS))})):(.+)", re.IGNORECASE)
 
@@ -37,6 +38,8 @@ def event_files(paths: PathLike | Iterable[PathLike], key: str | int | None) -> 
                 status = file.expanduser().stat()
                 if (identity := (status.st_dev, status.st_ino or file.resolve(), inner)) in files:
                     raise InputError(f"{files[identity]} is given twice, the second time as {file}; give it once")
+                if len(files) == MOST_FILES:
+                    raise InputError(f"at most {MOST_FILES:,} files are read as one table; merge some")
                 files[identity] = EventFile(file, inner)
     return [*files.values()]
 

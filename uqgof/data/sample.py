@@ -88,6 +88,11 @@ class Sample:
             raise InputError("given names every column, so none is left to model; name only those to condition on")
         return replace(self, given=(*places,))
 
+    def at_most(self, n_columns: int, job: str) -> Self:
+        if (own := self.values.shape[1]) > n_columns:
+            raise InputError(f"{job} takes at most {n_columns:,} columns, not {own:,}; choose those that matter")
+        return self
+
     def rows(self, chosen: Tensor) -> Self:
         chosen = chosen.to(self.values.device)
         return replace(self, values=self.values[chosen], weights=None if self.weights is None else self.weights[chosen])

@@ -10,6 +10,7 @@ from uqgof.data.events import EventsLike
 from uqgof.data.kinds import Kinds
 from uqgof.data.sample import as_sample
 from uqgof.data.training import TrainingSample
+from uqgof.engine.options import MAX_EVENTS
 from uqgof.errors import InputError, positive_number, whole_number
 from uqgof.generators.entries import events_of
 from uqgof.generators.ranking import GeneratorRanking
@@ -17,7 +18,9 @@ from uqgof.generators.real_events import RealEvents
 from uqgof.models.generated.worth import LEAST_EVENTS
 from uqgof.numerics.devices import choose_device
 from uqgof.numerics.seeds import derive_seed
+from uqgof.two_sample.compare import MOST_COLUMNS
 
+MOST_GENERATORS = 500
 MIN_PVALUE = 1e-4
 DRAWS_PER_EVENT, AMPLE_DRAWS = 4, 10**5
 
@@ -55,17 +58,17 @@ def compare_generators(
         raise InputError('give the generators by name, as in {"gan": events, "flow": model}')
     if len({*map(str, generators)}) < len(generators):
         raise InputError("two generators have the same name")
+    whole_number("the number of generators", len(generators), most=MOST_GENERATORS)
+    n_events = n_events if n_events is None else whole_number("n_events", n_events, LEAST_EVENTS, MAX_EVENTS)
     min_pvalue = positive_number("min_pvalue", min_pvalue, below=1)
     seed, device = whole_number("seed", seed, least=0), choose_device(device)
-    train = as_sample(train, "the training sample").with_kinds(kinds)
+    train = as_sample(train, "the training sample").at_most(MOST_COLUMNS, "a ranking").with_kinds(kinds)
     training = TrainingSample.of(train)
     data = training.aligned(as_sample(data, "the data"))
     training.independent(data)
     # Text that only the data hold keeps its codes in the generated events
     training = replace(training, stated=data.stated, special={each: data.kinds[each] for each in training.special})
-    if n_events is None:
-        n_events = max(LEAST_EVENTS, len(data), min(DRAWS_PER_EVENT * len(data), AMPLE_DRAWS))
-    n_events = whole_number("n_events", n_events, LEAST_EVENTS)
+    n_events = n_events or max(LEAST_EVENTS, len(data), min(DRAWS_PER_EVENT * len(data), AMPLE_DRAWS))
 
     real = RealEvents(train.to(device), data.to(device), training)
     assessments, problems = {}, {}

@@ -37,7 +37,9 @@ COPYING = (
 )
 
 
-def write(path: Path, head: Rows, table: pd.DataFrame, assessments: Mapping[str, Assessment], facts: dict[str, Any]) -> None:
+def write(
+    path: Path, head: Rows, table: pd.DataFrame, assessments: Mapping[str, Assessment], facts: dict[str, Any]
+) -> None:
     found = {name: assessments[name] for name in table.index if name in assessments}
     sections = [
         Section("Ranking", RANKING, summary.overview(table)),

@@ -33,6 +33,7 @@ from uqgof.two_sample.weighted import Pairing, multipliers
 
 PERMUTATIONS = 399
 MOST_PERMUTATIONS = 10**6
+MOST_COLUMNS = 4096  # the time grows with their cube
 MIN_PVALUE = 1e-13  # 7.3σ
 PULL_SHARE, RATE_SHARE = 0.1, 0.25  # of the false alarms, beside those of the families
 FEWEST_EFFECTIVE_EVENTS = 10  # of a weighted sample
@@ -73,7 +74,7 @@ def compare_samples(
     seed, device = whole_number("seed", seed, least=0), choose_device(device)
     train, train_weight, systematics, expected, inputs = unpacked(train, data, train_weight, systematics, expected)
     nominal = as_sample(train, "the training sample", train_weight, "train_weight").with_kinds(kinds).with_given(given)
-    training = TrainingSample.of(replace(nominal, weights=None))
+    training = TrainingSample.of(replace(nominal.at_most(MOST_COLUMNS, "the sample test"), weights=None))
     tested = training.aligned(as_sample(data, "the data", data_weight, "data_weight"))
     training.independent(tested)
     paired = {name: each.paired_with(train) for name, each in checked_systematics(systematics or {}).items()}

@@ -8,8 +8,8 @@ import pandas as pd
 from uqgof.cli.config import Config
 from uqgof.cli.tasks.run import Run, files_by_name, names_in, refuse_keys
 from uqgof.cli.tasks.samples import train_and_data
-from uqgof.errors import InputError
-from uqgof.generators.compare import compare_generators
+from uqgof.errors import InputError, whole_number
+from uqgof.generators.compare import MOST_GENERATORS, compare_generators
 from uqgof.generators.entries import MODEL_SUFFIX, by_name_or_place
 from uqgof.generators.ranking import RANKING_FILES
 from uqgof.report import terminal
@@ -25,6 +25,7 @@ def generators(config: Config, folder: Path) -> terminal.Rows:
         entries = _built_in(run, train)
     else:
         files = files_by_name(config["generators"], "generators")
+        whole_number("the number of generators", len(files), most=MOST_GENERATORS)  # before any is read
         entries = {name: _entry(run, name, file, train) for name, file in files.items()}
     options = {key: config[key] for key in ("kinds", "n_events", "min_pvalue", "seed", "device")}
     with terminal.progress_bar("Ranking", config["progress"]):

@@ -47,6 +47,8 @@ def _contained(hashes: list[NDArray[np.uint64]]) -> Iterator[Pair]:
     all_probes, starts = np.concatenate(probes), np.cumsum([0, *map(len, probes[:-1])])
     for whole, rows in enumerate(hashes):
         counts = pd.Series(rows).value_counts(sort=False)
+        if (counts.index.get_indexer(all_probes[starts]) >= 0).sum() == 1:  # it holds no other file's first probe
+            continue
         # Good and Turing: a new row is unseen about as often as a row is seen only once.
         chance = 1 - (counts == 1).sum() / (len(rows) + 1)
         found = counts.reindex(all_probes, fill_value=0).to_numpy()

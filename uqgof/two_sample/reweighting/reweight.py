@@ -55,9 +55,7 @@ def reweight(
     train, train_weight, *_, inputs = unpacked(train, data, train_weight, None, None)
     inputs = replace(inputs, origin=Origin.of(train))
     given = as_sample(train, "the training sample", train_weight, "train_weight").with_kinds(kinds).to(device)
-    if (dimension := given.values.shape[1]) > MOST_COLUMNS:
-        raise InputError(f"reweight takes at most {MOST_COLUMNS} columns, not {dimension:,}; choose those that matter")
-    training = TrainingSample.of(replace(given.counted(), weights=None))
+    training = TrainingSample.of(replace(given.at_most(MOST_COLUMNS, "reweight").counted(), weights=None))
     target = training.aligned(as_sample(data, "the data", data_weight, "data_weight")).counted().to(device)
     counted = training.aligned(given.counted()), _on_the_grids(target)
     train, data = (each.counted() for each in with_copies_merged(*counted))
