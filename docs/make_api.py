@@ -22,6 +22,8 @@ RESULTS = (  # what the public functions return
     "two_sample.comparison:SampleComparison",
     "two_sample.reweighting.result:Reweighting",
     "two_sample.reweighting.reweighter:Reweighter",
+    "sidebands.result:Search",
+    "sidebands.regions:SignalRegion",
     "generators.ranking:GeneratorRanking",
     "studies.study:Study",
     "report.estimate:Estimate",

@@ -342,6 +342,16 @@ def test_a_step_of_the_embeddings_training_makes_no_wait():
     assert count(10) == count(15)
 
 
+def test_a_search_finds_the_same_excess(on_both, monkeypatch):
+    monkeypatch.setattr("uqgof.sidebands.kernels.N_KERNELS", 64)
+    monkeypatch.setattr("uqgof.sidebands.tail.N_FIELDS", 8)
+    mass = np.linspace(0, 1, 600)
+    events = np.c_[mass, TRAIN + 30 * (abs(mass - 0.5) < 0.02)[:, None]]
+    found, expected = on_both(lambda device: uqgof.search(events, 0, data_weight=WEIGHTS, device=device))
+    assert (found.verdict, found.window) == ("excess", expected.window)
+    assert found.significance == pytest.approx(expected.significance, abs=0.05)
+
+
 def test_em_reads_back_seldom_and_for_a_whole_batch_of_refits(monkeypatch):
     passes, step = [], EM.maximization
     monkeypatch.setattr(EM, "maximization", lambda *given, **named: passes.append(1) or step(*given, **named))

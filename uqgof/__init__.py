@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from uqgof.models.mixture.model import GaussianMixture as GaussianMixture
     from uqgof.models.tilted.model import Tilted as Tilted
     from uqgof.models.wrapped.model import wrap as wrap
+    from uqgof.sidebands.scanning import search as search
     from uqgof.studies.closure import closure as closure
     from uqgof.studies.closure import power as power
     from uqgof.studies.marginal_plots import plot_marginals as plot_marginals
@@ -72,6 +73,7 @@ _HOMES = {
     "read_events": "data.files",
     "read_measurements": "global_fit.formats.tables",
     "reweight": "two_sample.reweighting.reweight",
+    "search": "sidebands.scanning",
     "tension": "global_fit.tension",
     "to_pyhf": "studies.workspace",
     "validate": "validation.validate",

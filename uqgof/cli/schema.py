@@ -171,6 +171,23 @@ class Reweight(Training, Selection, Task):
 
 
 @dataclass(eq=False, repr=False)
+class Search(Selection, Task):
+    """Search for a resonance with no simulation, from the sidebands of a mass.
+
+    uqgof search data=obs.root mass=m_jj 'columns=[tau21,n_tracks]' output=out
+    """
+
+    function = "sidebands:search"
+    groups = ()
+    data: Files = setting("The events to search. Without them, the built-in jets are used.")
+    mass: Name = setting("The column in which a signal is narrow and the background is smooth.")
+    data_weight: Name = setting("The column that holds the weights.")
+    kinds: ByName = setting("The kinds of some columns, where they are in doubt, as in `kinds={id:category}`.")
+    processes: ByName = setting("In place of `data`: `+processes.NAME.files=FILE`, with any `scale` and `weight`.", {})
+    alpha: float = setting("The global rate of false alarms.", 0.05)
+
+
+@dataclass(eq=False, repr=False)
 class Generators(Selection, Task):
     """Rank generators by their distance from held-out data, and flag those that copy.
 
@@ -366,6 +383,7 @@ TASKS: dict[str, type[Task]] = {
         Validate,
         Compare,
         Reweight,
+        Search,
         Generators,
         Fit,
         Sample,

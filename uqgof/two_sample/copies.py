@@ -56,7 +56,7 @@ def _merged(sample: Sample, rows: NDArray[np.intp], pooled: NDArray[np.intp]) ->
     if (factor := _common_factor(rows)) > 1:
         owners, groups = np.empty_like(rows), np.lexsort((weights, rows)).reshape(-1, factor)
         owners[groups] = groups[:, :1]
-    elif _keeps_to_itself(counts, pooled[distinct], pooled, _can_only_be_copied(sample, first)):
+    elif _keeps_to_itself(counts, pooled[distinct], pooled, can_only_be_copied(sample, first)):
         owners = np.where(
             _is_stuck(counts, np.bincount(place, weights).astype(float))[place], np.arange(len(rows)), first[place]
         )
@@ -81,7 +81,7 @@ def _keeps_to_itself(
     return bool(excess >= max(LEAST_COPIED_ROWS, LEAST_COPIED_SHARE * len(counts), CLEAR_EXCESS * noise))
 
 
-def _can_only_be_copied(sample: Sample, first: NDArray[np.intp]) -> NDArray[np.bool_]:
+def can_only_be_copied(sample: Sample, first: NDArray[np.intp]) -> NDArray[np.bool_]:
     """Which distinct rows would not repeat by nature, as those do that lie on spikes, levels and a crowded lattice."""
     rows = sample.values.cpu()[first]
     is_telling, log_sites = np.zeros(len(rows), bool), 0.0
