@@ -106,6 +106,19 @@ def test_the_pages_on_other_libraries_run(monkeypatch):
     assert run("docs/trained.md")["result"].allowance == "scores"
 
 
+@pytest.mark.usefixtures("coarse")
+def test_the_pages_on_sidebands_run(monkeypatch):
+    for name, value in {"spectrum.MOST_BINS": 64, "kernels.N_KERNELS": 128, "tail.N_FIELDS": 8}.items():
+        monkeypatch.setattr(f"uqgof.sidebands.{name}", value)
+    monkeypatch.setattr("uqgof.sidebands.page.write", lambda *_: None)
+    assert run("docs/search.md")["result"].verdict == "excess"
+    quick = {"model": uqgof.GaussianMixture(4, n_starts=1), "calibration": "asymptotic", "reference_size": 4096}
+    set_defaults(monkeypatch, ["validate"], kernels=uqgof.Kernels(30), **quick)
+    names = run("docs/tutorials/sidebands.md")
+    assert (names["low"] < 80.4 < names["high"], 0.1 < names["observed"] < 1.3) == (True, True)
+    assert_results_are_documented()
+
+
 def test_the_page_on_files_reads_its_columns():
     assert run("docs/files.md")["events"].to_dict("list") == {"pt": [20.5, 31.0], "eta": [0.3, -1.2]}
 

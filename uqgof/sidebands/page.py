@@ -18,7 +18,7 @@ TITLES = {
 }
 SCAN = (
     "The largest local significance among all regions, for the windows that are centred at each mass. As thousands of "
-    "regions are tried, chance alone gives about 3 at most masses, and 4 to 5 somewhere. Only the global p-value "
+    "regions are tried, chance alone gives 3 to 4 at most masses, and 4 to 5 somewhere. Only the global p-value "
     "allows for that."
 )
 SPECTRUM = (

@@ -18,7 +18,7 @@ def significance(result: Search) -> Figure:
     scan = result.scan.assign(middle=(result.scan.low + result.scan.high) / 2).sort_values("middle")
     groups = scan.groupby(np.arange(len(scan)) * min(POINTS, len(scan) // 6 + 1) // len(scan))
     best = scan.loc[groups.local_significance.idxmax()]
-    with panel(1.9, n_labels=4) as figure:
+    with panel(2.4, n_labels=4) as figure:
         axes = figure.subplots()
         axes.plot(best.middle, best.local_significance, color="black", linewidth=0.9, label="best region")
         for region in result.regions:
