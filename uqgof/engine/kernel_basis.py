@@ -1,5 +1,6 @@
 """The kernels k(x) = exp(−½ |(x − c) / width|²), placed on a model."""
 
+import copy
 import math
 from typing import Self
 
@@ -18,6 +19,7 @@ from uqgof.numerics.seeds import derive_seed, seeded
 
 EVENTS_PER_CENTER = 10
 WIDTH_PER_STEP = 0.75  # of rounding: the comb then shows at 3·10⁻⁵
+LARGEST_SINGLE_EXPONENT = 2**11
 FARTHEST_CENTER = 1e5  # in widths; beyond it, the expanded square in the exponent loses its digits
 
 
@@ -78,19 +80,26 @@ class KernelBasis:
         centers = kmeans.lloyd(scaled, kmeans.spread_out(scaled, n, trials=1), steps=3)
         return cls(origin + widths * centers, widths)
 
+    def in_single_precision(self) -> Self:
+        """Three times as quick, and right to 10⁻³ at the outermost kernel. Kernels too far apart stay as they are."""
+        quick = copy.copy(self)
+        if self._exponents.abs().max() < LARGEST_SINGLE_EXPONENT:
+            quick._exponents = self._exponents.float()
+        return quick
+
     def __len__(self) -> int:
         return len(self.centers)
 
     def __call__(self, events: Tensor) -> Tensor:
         """Shape (J, N)."""
-        scaled = ((events - self._origin) / self.widths).T
+        scaled = ((events - self._origin) / self.widths).clamp_(-1e15, 1e15).T.to(self._exponents)
         terms = torch.cat([scaled, scaled.square().sum(0, keepdim=True), torch.ones_like(scaled[:1])])
         return (self._exponents @ terms).clamp_(-100, 0).exp2_()
 
     def sums(self, events: Tensor, weights: Tensor | None = None) -> Tensor:
         """Σ w·k, for weights (N,) or (N, K)."""
         pieces = ((self(events[rows]), rows) for rows in blocks(events, len(self), least=256))
-        parts = (values.sum(1) if weights is None else values @ weights[rows] for values, rows in pieces)
+        parts = (values.sum(1) if weights is None else values @ weights[rows].to(values) for values, rows in pieces)
         return sum(parts, events.new_zeros(len(self), *(() if weights is None else weights.shape[1:])))
 
     def deviations(self, model: NullModel, events: Tensor, weights: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from joblib.parallel import get_active_backend
 from uqgof.errors import InputError
 
 T = TypeVar("T")
+Block = TypeVar("Block")
 
 BLOCKS_PER_THREAD = 8
 _SPARE_THREADS = ContextVar("spare_threads", default=1)
@@ -91,10 +92,15 @@ def threads_by_block() -> Iterator[None]:
         yield
 
 
-def side_by_side(work: Callable[[slice], T], blocks: Iterable[slice], device: torch.device) -> Iterator[T]:
-    """The result for each block, in their order and the same on any number of threads. `work` must change no state."""
+def side_by_side(
+    work: Callable[[Block], T], blocks: Iterable[Block], device: torch.device, least: int = BLOCKS_PER_THREAD
+) -> Iterator[T]:
+    """The result for each block, in their order and the same on any number of threads. `work` must change no state.
+
+    A thread is worth starting for the `least` number of blocks.
+    """
     blocks = [*blocks]
-    count = min(_SPARE_THREADS.get(), len(blocks) // BLOCKS_PER_THREAD) if device.type == "cpu" else 1
+    count = min(_SPARE_THREADS.get(), len(blocks) // least) if device.type == "cpu" else 1
     if count < 2:
         yield from map(work, blocks)
         return

@@ -17,7 +17,7 @@ from uqgof.data.systematic import Systematic, checked_systematics
 from uqgof.data.training import TrainingSample
 from uqgof.engine.nuisances import Expected, Nuisances, Yield
 from uqgof.errors import positive_number, whole_number
-from uqgof.numerics.devices import choose_device, full_precision
+from uqgof.numerics.devices import choose_device, full_precision, threads_by_block
 from uqgof.report.terminal import interval
 from uqgof.two_sample.comparison import SampleComparison
 from uqgof.two_sample.copies import notes_on_copies, with_copies_merged
@@ -86,6 +86,7 @@ def compare_samples(
 
 
 @full_precision()
+@threads_by_block()
 def compare(
     train: Sample,
     data: Sample,

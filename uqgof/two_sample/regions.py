@@ -10,7 +10,7 @@ from torch import Tensor
 from uqgof.data.kinds import in_both_precisions
 from uqgof.data.sample import Sample
 from uqgof.engine.nuisances import Nuisances
-from uqgof.numerics.devices import full_precision
+from uqgof.numerics.devices import full_precision, threads_by_block
 from uqgof.two_sample.features import column_kernels, joint_kernels
 from uqgof.two_sample.pool import Pool
 from uqgof.two_sample.statistic import Binomials
@@ -40,6 +40,7 @@ class Box(NamedTuple):
 
 
 @full_precision()
+@threads_by_block()
 def find_boxes(baseline: Sample, data: Sample, nuisances: Nuisances, worth: float = math.inf) -> list[Box]:
     """In falling order of local significance. A simulated baseline can be `worth` fewer events than it holds."""
     pool = Pool(baseline, data, LARGEST_RATIO, worth)

@@ -7,6 +7,7 @@ belongs to one event or, in a large pool, to a bundle of them, so that the draws
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from torch import Tensor
 
 from uqgof.numerics.arrays import Array, Indices
 from uqgof.numerics.blocks import blocks
+from uqgof.numerics.devices import side_by_side
 from uqgof.two_sample.features import Family
 from uqgof.two_sample.pool import Pool
 
@@ -94,9 +96,9 @@ def bundle_sums(
     """In one pass over the events: Σ scale·f in each bundle, (K, J), and Σ probe·f for probes (P, N), (P, J)."""
     sizes = [len(each) for each in families]
     sums = torch.empty(bundles.shape[1], sum(sizes), dtype=torch.float32, device=pool.device)
-    totals = torch.zeros(len(probes), sum(sizes), dtype=torch.float64, device=pool.device)
-    for part in blocks(sums, sum(sizes), least=256):
-        events = bundles[:, part]
+
+    def of_block(part: slice) -> Tensor:
+        events, totals = bundles[:, part], sums.new_zeros(len(probes), sum(sizes), dtype=torch.float64)
         points = pool.points[:, events].transpose(0, 1).contiguous().to(pool.device)
         factors = torch.from_numpy(np.vstack([scales[None, events], probes[:, events]]) * (events >= 0)).to(sums)
         for family, own, total in zip(families, sums[part].split(sizes, 1), totals.split(sizes, 1), strict=True):
@@ -106,7 +108,9 @@ def bundle_sums(
                 if len(probes):
                     total += factor[1:] @ values.T
             own.copy_(running.T)
-    return sums, totals
+        return totals
+
+    return sums, reduce(torch.add, side_by_side(of_block, blocks(sums, sum(sizes), least=256), pool.device, least=1))
 
 
 def permutations(pool: Pool, families: Sequence[Family]) -> Relabelling:

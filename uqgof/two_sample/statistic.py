@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from uqgof.numerics.blocks import blocks
+from uqgof.numerics.devices import side_by_side
 from uqgof.two_sample.features import Family
 from uqgof.two_sample.relabelling import Relabelling
 
@@ -101,16 +102,13 @@ class Statistic:
         summed = [each.together * (len(each) > 1) for each in families]
         total = sum(each.alone for each in families) + sum(summed) + sum(further)
         ends = np.cumsum(sizes).tolist()
-        self._sums = [
-            SumOfSquares.of(
-                relabelling.terms,
-                self.binomials.scales,
-                slice(end - size, min(end, end - size + MOST_TOGETHER)),
-                share / total,
-            )
+        together = [
+            (slice(end - size, min(end, end - size + MOST_TOGETHER)), share / total)
             for end, size, share in zip(ends, sizes, summed, strict=True)
             if share
         ]
+        terms, scales = relabelling.terms, self.binomials.scales
+        self._sums = [*side_by_side(lambda each: SumOfSquares.of(terms, scales, *each), together, terms.device, 4)]
         able = ((self.binomials.reach[: ends[-1]] / ENOUGH_REACH).clamp(max=1) ** 4).split(sizes)
         shares = [each.alone * own / own.sum().clamp(min=1e-3) for each, own in zip(families, able, strict=True)]
         self._shares = torch.cat([*shares, relabelling.terms.new_tensor(further)]) / total

@@ -9,14 +9,17 @@ from statistics import NormalDist
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from uqgof.engine.tails import ENOUGH_EXCEEDANCES, counted_pvalue
 from uqgof.numerics.arrays import Array
+from uqgof.numerics.blocks import blocks
+from uqgof.numerics.devices import side_by_side
 from uqgof.numerics.seeds import derive_seed
-from uqgof.two_sample.relabelling import Relabelling
+from uqgof.two_sample.relabelling import Indices, Multipliers, Relabelling
 from uqgof.two_sample.statistic import Statistic
 
-DRAWS_AT_ONCE = 512
+DRAWS_AT_ONCE, DRAWS_IN_A_BLOCK = 512, 128
 POPULATION = (256, 1024)  # the more, the fewer numbers a relabelling has
 POPULATION_NUMBERS = 2**19
 SMALL_POPULATION = 32  # enough to show that a statistic lies far beyond the last level
@@ -30,12 +33,28 @@ KINSHIP = 2.0  # by which the copies' likeness raises the variance of an estimat
 TIE = 0.005  # statistics closer than this differ by rounding alone
 
 
+def evaluated(
+    relabelling: Relabelling,
+    statistic: Statistic,
+    multipliers: Multipliers,
+    rows: Indices | None = None,
+    start: Tensor | None = None,
+) -> tuple[Tensor, Array]:
+    """The sums of these multipliers, added to any `start`, and the statistic of each."""
+    sums = relabelling.terms.new_zeros(len(multipliers), len(relabelling.observed)) if start is None else start.clone()
+
+    def of_block(part: slice) -> Tensor:
+        return statistic(sums[part].add_(relabelling.sums(multipliers[part], rows)))
+
+    statistics = side_by_side(of_block, blocks(sums, sums.shape[1], least=DRAWS_IN_A_BLOCK), sums.device, least=1)
+    return sums, torch.cat([*statistics]).double().cpu().numpy()
+
+
 class Population:
     def __init__(self, relabelling: Relabelling, statistic: Statistic, size: int, rng: np.random.Generator) -> None:
         self._relabelling, self._statistic, self._rng, self._share = relabelling, statistic, rng, LARGEST_SHARE
         self._multipliers = relabelling.draw(size, rng)
-        self._sums = relabelling.sums(self._multipliers)
-        self.statistics = statistic(self._sums).cpu().numpy()
+        self._sums, self.statistics = evaluated(relabelling, statistic, self._multipliers)
         self.visited = self.statistics[None]  # after each move of the last round
 
     def keep_above(self, level: float) -> None:
@@ -52,8 +71,7 @@ class Population:
         rows = self._relabelling.some_rows(self._share, self._rng)
         old = self._multipliers.take(rows, axis=1)
         new = self._relabelling.redraw(old, rows, self._share, self._rng)
-        sums = self._relabelling.sums(new - old, rows).add_(self._sums)
-        statistics = self._statistic(sums).cpu().numpy()
+        sums, statistics = evaluated(self._relabelling, self._statistic, new - old, rows, self._sums)
         accepted = statistics > level
         moved = np.flatnonzero(accepted)
         self._multipliers[moved[:, None], rows], self._sums[moved] = new[moved], sums[moved]
@@ -70,8 +88,7 @@ class Tail:
     ) -> None:
         rng = np.random.default_rng(derive_seed(seed, "permutations"))
         sizes = np.diff([*range(0, n_draws, DRAWS_AT_ONCE), n_draws])
-        draws = (statistic(relabelling.sums(relabelling.draw(size, rng))) for size in sizes)
-        self.null: Array = torch.cat([*draws]).double().cpu().numpy()
+        self.null = np.concatenate([evaluated(relabelling, statistic, relabelling.draw(n, rng))[1] for n in sizes])
         self._observed, self._levels, self._log_pvalues = observed, [-math.inf], [0.0]
         self._least_counted = min(ENOUGH_EXCEEDANCES, (n_draws + 1) // 2) / (n_draws + 1)
         p, resolution = self.pvalue_at(observed), 1 / (n_draws + 1)

@@ -11,6 +11,7 @@ from uqgof.engine.kernel_basis import FARTHEST_CENTER, KernelBasis, no_finer_tha
 from uqgof.engine.settings import Settings
 from uqgof.null_model import NullModel, host_sample
 from uqgof.numerics import kmeans
+from uqgof.numerics.devices import full_precision, side_by_side
 from uqgof.numerics.seeds import derive_seed
 
 CANDIDATES_PER_CENTER = 32
@@ -30,6 +31,7 @@ class Families:
 
     def __init__(self, model: NullModel, settings: Settings) -> None:
         self.bases = [*_bases(model, settings)]
+        self._quick = [each.in_single_precision() for each in self.bases]
         self.together = slice(min(MOST_TOGETHER, sum(map(len, self.bases[:2]))))  # the kernels of the sum of squares
 
     def __len__(self) -> int:
@@ -39,8 +41,9 @@ class Families:
         """Shape (J, N)."""
         return torch.cat([each(points) for each in self.bases])
 
+    @full_precision()
     def sums(self, points: Tensor, weights: Tensor) -> Tensor:
-        return torch.cat([each.sums(points, weights) for each in self.bases])
+        return torch.cat([*side_by_side(lambda each: each.sums(points, weights), self._quick, points.device, 2)])
 
     def means(self, model: NullModel, power: int = 1) -> Tensor | None:
         """E kᵖ, if the model has closed forms. A power of a kernel is a narrower kernel."""
