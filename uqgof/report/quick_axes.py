@@ -1,4 +1,4 @@
-"""Axes that look as matplotlib's do, and take half the time. They have no grid and no minor ticks."""
+"""Axes that look as matplotlib's do, and take less time. They have no grid and no minor ticks."""
 
 from typing import Any
 
@@ -18,8 +18,7 @@ class _OneTick(Axis):
         tick, formatter, is_x = self.majorTicks[0], self.get_major_formatter(), isinstance(self, XAxis)
         places, (low, high) = self.get_majorticklocs(), sorted(self.get_view_interval())
         texts = np.array(formatter.format_ticks([*places]), object)
-        is_inside = places.clip(low, high) == places
-        is_inside |= np.isclose(places, [[low], [high]], 0, 1e-10 * (high - low)).any(0)
+        is_inside = abs(places.clip(low, high) - places) <= 1e-10 * (high - low)
         boxes = [self.axes.bbox]
         for label in (each for each in (tick.label1, tick.label2) if each.get_visible()):
             for place, text in zip(places[is_inside], texts[is_inside], strict=True):
@@ -32,14 +31,14 @@ class _OneTick(Axis):
             line.set_linestyle("none")
             line.draw(renderer)
 
-        taken, pad = Bbox.union(boxes), renderer.points_to_pixels(self.labelpad)
+        taken, point = Bbox.union(boxes), renderer.points_to_pixels(1.0)
         self.offsetText.set_text(formatter.get_offset())
         if is_x:
-            self.label.set_y(taken.y0 - pad)
-            self.offsetText.set_y(taken.y0 - pad)
+            self.label.set_y(taken.y0 - self.labelpad * point)
+            self.offsetText.set_y(taken.y0 - self.OFFSETTEXTPAD * point)
         else:
-            self.label.set_x(taken.x0 - pad)
-            self.offsetText.set_y(self.axes.bbox.y1 + pad)
+            self.label.set_x(taken.x0 - self.labelpad * point)
+            self.offsetText.set_y(self.axes.bbox.y1 + self.OFFSETTEXTPAD * point)
         self.label.draw(renderer)
         self.offsetText.draw(renderer)
 

@@ -27,7 +27,6 @@ Bands: TypeAlias = str | Sequence[str] | None
 Binning: TypeAlias = Array | Bins  # a plain column has even edges
 
 BINS = 40
-QUICK_CHUNK = 2**14
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def marginals(
     seed: int = 0,
     n_jobs: int = -1,
     progress: Progress = silent,
-    chunk: int | None = None,
+    is_quick: bool = False,
 ) -> list[Marginal]:
     """All columns share the same refits."""
     if not isinstance(model, DensityModel):
@@ -74,7 +73,7 @@ def marginals(
     ways = [Propagation(method, n_toys, seed, n_jobs, progress) for method in methods]
     function = partial(_in_every_columns_bins, training, binnings)
     by_draws = any(kind.atoms for kind in training.kinds)
-    found = estimates(model, function, ways, chunk=chunk, by_draws=by_draws)
+    found = estimates(model, function, ways, is_quick=is_quick, by_draws=by_draws)
     return [*_by_column(training.names, binnings, found[0].value, found, sample)]
 
 
@@ -82,7 +81,7 @@ def quick_marginals(model: NullModel, data: Sample, seed: int) -> list[Marginal]
     """With first-order bands where the model has uncertain parameters, and else with none."""
     if isinstance(model, DensityModel) and fisher.has_uncertainty(model):
         bins = min(BINS, MAX_VALUES // model.training_sample.dimension)
-        return marginals(model, data, bins, bands="gaussian", seed=seed, chunk=QUICK_CHUNK)
+        return marginals(model, data, bins, bands="gaussian", seed=seed, is_quick=True)
     events = model.sample(4 * CHUNK, seed)
     binnings = _binnings(model.training_sample, events, data, BINS)
     counts = np.concatenate([*map(_counts, events.cpu().numpy().T, binnings)])

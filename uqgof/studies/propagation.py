@@ -28,6 +28,7 @@ CHUNK = 2**16
 PROBE_EVENTS = 16
 LEAST_CHUNKS = 4
 MOST_EVENTS_PER_TRAINING_EVENT = 32
+QUICK_CHUNK, QUICK_EVENTS_PER_TRAINING_EVENT = 2**14, 12  # their noise widens a band by a few percent
 NOISE_SHARE = 0.03  # of the fit's variance, that the integration may add
 BIN_RANGE = (0.0005, 0.9995)
 
@@ -133,17 +134,17 @@ def estimates(
     function: Callable[[Any], ArrayLike],
     ways: Sequence[Propagation],
     bins: int | ArrayLike | None = None,
-    chunk: int | None = None,
+    is_quick: bool = False,
     by_draws: bool = False,
 ) -> list[Estimate]:
-    """As `propagate`, in several ways that share one integration. A smaller `chunk` of events is quicker.
+    """As `propagate`, in several ways that share one integration. A quick one is enough for a plot.
 
     `by_draws` integrates over plain draws, for a model whose reference sets are thinned from many times as many.
     """
     if not isinstance(model, DensityModel) or not callable(function):
         raise InputError("propagate takes a fitted uqgof.DensityModel, and then a function of events")
     fisher.check_uncertainty(model)
-    quantity, seed, chunk = Quantity(function), ways[0].seed, chunk or CHUNK
+    quantity, seed, chunk = Quantity(function), ways[0].seed, QUICK_CHUNK if is_quick else CHUNK
     quantity.refuse_wide(model)
     if bins is not None:
         typical = partial(model.sample, CHUNK, derive_seed(seed, "bins"))
@@ -152,7 +153,8 @@ def estimates(
     reference = model.reference(fisher.reference_size(model.n_parameters, least=chunk), derive_seed(seed, "reference"))
     values = quantity(model, reference.events)
     errors = MeanErrors(model, reference, values)
-    chunks = _integrate(model, quantity, errors.first_order.diagonal(), seed, chunk, by_draws)
+    most = (QUICK_EVENTS_PER_TRAINING_EVENT if is_quick else MOST_EVENTS_PER_TRAINING_EVENT) * model.n_train
+    chunks = _integrate(model, quantity, errors.first_order.diagonal(), seed, chunk, most, by_draws)
     value, noise = chunks.mean(0).reshape(values.shape[1:]), (chunks.var(0) / len(chunks)).diag()
     found = []
     for way in ways:
@@ -161,11 +163,13 @@ def estimates(
     return found
 
 
-def _integrate(model: NullModel, quantity: Quantity, variance: Tensor, seed: int, chunk: int, by_draws: bool) -> Tensor:
+def _integrate(
+    model: NullModel, quantity: Quantity, variance: Tensor, seed: int, chunk: int, most: int, by_draws: bool
+) -> Tensor:
     """The mean on independent reference sets, shape (chunks, M): as many as make their noise negligible."""
     size = min(max(chunk, 2 * model.training_sample.size), 4 * CHUNK)
     chunks = variance.new_empty(0, len(variance))
-    for number in range(max(LEAST_CHUNKS, MOST_EVENTS_PER_TRAINING_EVENT * model.training_sample.size // size)):
+    for number in range(max(LEAST_CHUNKS, most // size)):
         own = derive_seed(seed, "integral", number)
         events, weights = (
             (model.sample(size, own), variance.new_full((size,), 1 / size)) if by_draws else model.reference(size, own)

@@ -21,21 +21,28 @@ SPARSE_LATTICE = 10  # sites for each row
 
 
 def in_common_precision(train: Sample, data: Sample) -> Array:
-    """The values of both, shape (D, N). A column that one sample holds in single precision is rounded to that."""
-    columns = np.concatenate([each.values.cpu().numpy().T for each in (train, data)], 1).copy(order="C")
-    for column in columns:
-        single = column.clip(-3e38, 3e38).astype(np.float32)
+    """The values of both, shape (D, N)."""
+    return np.fromiter(_columns(train, data), (float, (len(train) + len(data),)), train.values.shape[1])
+
+
+def _columns(train: Sample, data: Sample) -> Iterator[Array]:
+    """One at a time. A column that one sample holds in single precision is rounded to that."""
+    for parts in zip(train.values.cpu().numpy().T, data.values.cpu().numpy().T, strict=True):
+        column = np.concatenate(parts)
+        single = column.clip(-3e38, 3e38, out=np.empty(len(column), np.float32))
         if any(each.all() for each in np.split(single == column, [len(train)])):
             column[:] = single
-    return np.add(columns, 0.0, out=columns)  # −0 becomes 0
+        yield np.add(column, 0.0, out=column)  # −0 becomes 0
 
 
 def with_copies_merged(train: Sample, data: Sample) -> tuple[Sample, Sample]:
     """Where repetition runs through a sample, a row's first copy gets the weight of all, and the others get 0."""
-    hashes = pd.util.hash_pandas_object(pd.DataFrame(in_common_precision(train, data).T), index=False)
-    rows, distinct = pd.factorize(hashes)
-    if len(rows) - len(distinct) < LEAST_COPIED_ROWS:
+    hashes = np.zeros(len(train) + len(data), np.uint64)
+    for column in _columns(train, data):
+        hashes = pd.util.hash_array(np.bitwise_xor(hashes, column.view(np.uint64), out=hashes))
+    if (np.diff(np.sort(hashes)) == 0).sum() < LEAST_COPIED_ROWS:  # much quicker than to number them
         return train, data
+    rows, distinct = pd.factorize(hashes)
     of_train, of_data = np.split(rows, [len(train)])
     pooled = np.add(
         *(np.bincount(each, minlength=len(distinct)) // _common_factor(each) for each in (of_train, of_data))

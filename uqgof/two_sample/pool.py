@@ -220,8 +220,8 @@ def effective_size(sample: Sample) -> float:
 def thinned(sample: Sample, enough: float) -> Sample:
     """A random part of a sample that dwarfs the other. An event lighter than Σw / enough stands for several."""
     weights = sample.weights_or_ones.cpu()
-    chances = (weights.abs() * enough / weights.sum()).clamp(max=1)
+    chances = weights.abs().mul_(enough).div_(weights.sum()).clamp_(max=1)
     if len(sample) <= enough or chances.mean() > 0.9:
         return sample
     kept = torch.from_numpy(np.random.default_rng(0).random(len(sample))) < chances
-    return replace(sample, weights=(weights / chances).to(sample.values.device)).rows(kept)
+    return replace(sample.rows(kept), weights=(weights[kept] / chances[kept]).to(sample.values.device))

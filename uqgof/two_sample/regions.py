@@ -30,7 +30,7 @@ class Box(NamedTuple):
     def holds(self, events: Tensor) -> Tensor:
         low = events.new_tensor([min(in_both_precisions(each)) for each in self.low])
         high = events.new_tensor([max(in_both_precisions(each)) for each in self.high])
-        return (((events >= low).int() + (events <= high) + (low > high)) >= 2).all(1)
+        return torch.where(low > high, (events >= low) | (events <= high), (events >= low) & (events <= high)).all(1)
 
     def echoes(self, other: "Box") -> bool:
         """Might it show the same excess, or the same deficit?"""

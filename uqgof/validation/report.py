@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from torch import Tensor
 
 from uqgof.data.formats.binary import write_npy
 from uqgof.data.inputs import Inputs
@@ -143,9 +144,13 @@ class Report(JobResult):
     def features_in_regions(self) -> list[pd.DataFrame]:
         """For each region, the data in it, before any embedding. The index gives their places among the given rows."""
         names, values = self.model.training_sample.names, self.data.values
-        events = frame_of(values, names, self.data.kinds)
-        features = (self.embedded.features if self.embedded else events).set_axis(np.flatnonzero(self.tested))
-        return [features[each.holds(values, names).cpu().numpy()] for each in self.regions]
+
+        def features(inside: Tensor) -> pd.DataFrame:
+            rows, embedded = inside.cpu().numpy(), self.embedded
+            found = embedded.features[rows] if embedded else frame_of(values[inside], names, self.data.kinds)
+            return found.set_axis(np.flatnonzero(self.tested)[rows])
+
+        return [features(each.holds(values, names)) for each in self.regions]
 
     @cached_property
     def region_events(self) -> pd.DataFrame:
