@@ -69,6 +69,7 @@ class Pool:
         shares = [each.weights_or_ones.cpu().numpy() / float(each.weights_or_ones.sum()) for each in (train, data)]
         self.is_data, self.is_weighted = order >= len(train), any(np.ptp(each) for each in shares)
         self.amplitudes = np.concatenate([-shares[0], shares[1]])[order]  # their sum is the data less the training
+        del train, data, keys, order, shares  # the views need the memory
 
         self.points = torch.from_numpy(coordinates)
         self.covariance = self.points[:, :PROBE_EVENTS].double().cov().reshape(self.dimension, -1)
@@ -200,9 +201,9 @@ class Pool:
         distances = coordinates.new_empty(len(coordinates))
         for rows in blocks(coordinates, ANCHORS):
             points = coordinates[rows] @ self.whitening
-            squares = torch.addmm(anchors.square().sum(1), points, anchors.T, alpha=-2)
-            squares += (norms := points.square().sum(1, keepdim=True))
-            distances[rows] = squares.masked_fill_(squares <= 1e-5 * (1 + norms), math.inf).amin(1).sqrt()
+            floor = 1e-5 * (1 + (norms := points.square().sum(1)))  # below which an anchor is the event itself
+            squares = torch.addmm(anchors.square().sum(1), points, anchors.T, alpha=-2).add_((norms - floor)[:, None])
+            distances[rows] = (torch.threshold_(squares, 0, math.inf).amin(1) + floor).sqrt()
         distances = distances.nan_to_num(posinf=0)
         return (distances - distances.mean()) / distances.std().clamp(min=0.01)
 

@@ -111,10 +111,8 @@ def _effect(pool: Pool, family: Family, place: int, z: float, names: Sequence[st
         quantity, values = quantities[0], np.stack([each(pool.values[each.column]) for each in quantities])
         if family.kind == "correlation" and any(each.role != "value" for each in quantities):
             values = np.stack([*map(pool.filled, quantities)])
-    kept = ~np.isnan(values).any(0)
-    train, data = (
-        _moment(family.kind, values[:, kept], (pool.amplitudes * side)[kept]) for side in (~pool.is_data, pool.is_data)
-    )
+    sides = (~np.isnan(values).any(0) & each for each in (~pool.is_data, pool.is_data))
+    train, data = (_moment(family.kind, values.compress(each, 1), pool.amplitudes[each]) for each in sides)
     size = data - train
     if family.kind == "shift" and quantity.is_the_column and len(quantity.kind.levels) == 2:
         size /= float(np.ptp(quantity.kind.levels))  # from a flag's mean to its share
@@ -126,8 +124,8 @@ def _effect(pool: Pool, family: Family, place: int, z: float, names: Sequence[st
         is_named = residual or quantity.role != "value"
         what = "the standard deviation" + f" of {quantity.in_words(names[quantity.column])}{given}" * bool(is_named)
     else:
-        sides = " with ".join(each.in_words(names[each.column]) for each in quantities)
-        what = "the correlation" + f" of {sides}" * any(each.role != "value" for each in quantities)
+        both = " with ".join(each.in_words(names[each.column]) for each in quantities)
+        what = "the correlation" + f" of {both}" * any(each.role != "value" for each in quantities)
     return family.kind, size, f"{what} is {'higher' if size > 0 else 'lower'} by {abs(size):.2g}"
 
 

@@ -7,6 +7,7 @@ import torch
 from uqgof.data.sample import Sample
 from uqgof.engine.computed.covariances import events_seen
 from uqgof.null_model import NullModel, Reference
+from uqgof.numerics.blocks import blocks
 
 EXPECTED = 0.05  # by the model, among as many events as it has seen
 MISSED_PER_COLUMN = 0.5  # in as many events: real tails are heavier than a fit can tell
@@ -31,7 +32,8 @@ class Strays:
 
     def __call__(self, data: Sample) -> tuple[int, float]:
         """Their number, and the log of its p-value. Those that are far out count for more."""
-        plausibility, shares = self._model.plausibility(data.values), data.weights_or_ones / data.total
+        plausibility = torch.cat([self._model.plausibility(data.values[rows]) for rows in blocks(data.values, 1)])
+        shares = data.weights_or_ones / data.total
         is_stray, is_far = (~(plausibility >= level) for level in (self._reach, self._reach - FAR))  # NaN too
         is_far &= plausibility.isfinite() | ((data.values < self._low) | (data.values > self._high)).any(1)
         missed = sum(MISSED_PER_COLUMN + kind.n_lone_levels for kind in self._model.training_sample.kinds)
