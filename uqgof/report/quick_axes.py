@@ -1,6 +1,6 @@
 """Axes that look as matplotlib's do, and take less time. They have no grid and no minor ticks."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -31,7 +31,7 @@ class _OneTick(Axis):
             line.set_linestyle("none")
             line.draw(renderer)
 
-        taken, point = Bbox.union(boxes), renderer.points_to_pixels(1.0)
+        taken, point = Bbox.union(boxes), cast(float, renderer.points_to_pixels(1.0))
         self.offsetText.set_text(formatter.get_offset())
         if is_x:
             self.label.set_y(taken.y0 - self.labelpad * point)

@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from uqgof.engine.tails import ENOUGH_EXCEEDANCES, counted_pvalue
-from uqgof.numerics.arrays import Array
+from uqgof.numerics.arrays import Array, Indices
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.devices import side_by_side
 from uqgof.numerics.seeds import derive_seed
-from uqgof.two_sample.relabelling import Indices, Multipliers, Relabelling
+from uqgof.two_sample.relabelling import Multipliers, Relabelling
 from uqgof.two_sample.statistic import Statistic
 
 DRAWS_AT_ONCE, DRAWS_IN_A_BLOCK = 512, 128
