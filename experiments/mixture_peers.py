@@ -10,8 +10,6 @@ from contextlib import suppress
 
 import sklearn.mixture
 import torch
-from pomegranate.distributions import Normal
-from pomegranate.gmm import GeneralMixtureModel
 from pytorch_lightning import Callback
 from torchgmm import bayes
 
@@ -22,17 +20,17 @@ class Over(Exception):
 
 def race(fit, events, k, seed, target, patience):
     """The seconds to reach the target, or None; and the last likelihood."""
-    seen, start = [-float("inf")], time.perf_counter()
+    seen, start = [-float("inf")], time.process_time()
 
     def watch(likelihood):
         seen.append(float(likelihood))
-        if seen[-1] >= target or time.perf_counter() - start > patience:
+        if seen[-1] >= target or time.process_time() - start > patience:
             raise Over
 
     with suppress(Over, torch.linalg.LinAlgError), warnings.catch_warnings(action="ignore"):
         torch.manual_seed(seed)
         fit(events.astype("float32"), k, seed, watch)
-    return (time.perf_counter() - start if seen[-1] >= target else None), seen[-1]
+    return (time.process_time() - start if seen[-1] >= target else None), seen[-1]
 
 
 def scikit_learn(events, k, seed, watch):
@@ -56,11 +54,4 @@ def torchgmm(events, k, seed, watch):
     bayes.GaussianMixture(k, trainer_params=trainer, **options).fit(torch.from_numpy(events))
 
 
-def pomegranate(events, k, seed, watch):
-    model = GeneralMixtureModel([Normal() for _ in range(k)], random_state=seed)
-    while True:  # the loop of its `fit`
-        watch(model.summarize(torch.from_numpy(events)) / len(events))
-        model.from_summaries()
-
-
-PEERS = {"scikit-learn": scikit_learn, "torchgmm": torchgmm, "pomegranate": pomegranate}
+PEERS = {"scikit-learn": scikit_learn, "torchgmm": torchgmm}

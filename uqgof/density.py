@@ -129,7 +129,7 @@ class DensityModel(Estimator):
         """The log-density of each event, shape (N,). It carries gradients only in training mode, as within `_fit`."""
         values, name = self._checked(events), type(self).__name__
         result = values.new_empty(len(values))
-        for rows in blocks(values, self.n_parameters // 8, least=2048):
+        for rows in blocks(values, self.n_parameters // 8, least=8192):
             try:
                 with torch.set_grad_enabled(self.training and torch.is_grad_enabled()):
                     block, n = self._log_prob(values[rows]), len(result[rows])

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy.optimize import lsq_linear
 
-from uqgof.engine.solver import minimize
+from uqgof.engine.solver import Hessian, minimize
 
 
 @pytest.mark.parametrize("bound", [math.inf, 0.5, 0.02])
@@ -21,7 +21,8 @@ def test_an_ill_conditioned_quadratic_in_a_box(bound):
         return ((a @ x - y) ** 2).sum() / 2, a.T @ (a @ x - y)
 
     start = torch.zeros(60).double()
-    found = minimize(objective, a.T @ a, lambda _: a.T @ a, start, torch.full_like(start, bound))
+    hessian = Hessian(start[:0], a.T @ a)
+    found = minimize(objective, hessian, lambda _: hessian, start, torch.full_like(start, bound))
     assert found.converged
     assert found.value == pytest.approx(expected.cost, rel=1e-5)
     assert expected.active_mask.any() == (bound < math.inf)

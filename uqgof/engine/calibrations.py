@@ -69,7 +69,8 @@ def statistics_for(experiment: Experiment, model: NullModel, seed: int) -> dict[
     """The model's statistic for each size. Those up to 2 N_train need the same reference set, and share one."""
     shared = max((n for n in experiment.sizes if n <= 2 * model.training_sample.effective_size), default=0)
     capacities = {n: capacity_for(max(n, shared)) for n in experiment.sizes}
-    built = {each: Statistic(model, experiment.settings, each, seed) for each in set(capacities.values())}
+    is_refit = model is not experiment.model
+    built = {each: Statistic(model, experiment.settings, each, seed, is_refit) for each in set(capacities.values())}
     return {n: built[capacity] for n, capacity in capacities.items()}
 
 

@@ -1,6 +1,7 @@
 """The features (Φ, k̃) of a fitted model: on its reference set, and summed over data."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -23,6 +24,8 @@ STRAYS_EXPECTED = 0.05
 DATA_CHUNK = 2**19
 MEAN_CHUNK = 2**17
 MEAN_EVENTS_PER_TEST_EVENT = 8
+MANY_SCORES, MOST_LEVERAGE = 128, 4  # between these, a rough covariance costs the solver less than it saves
+ROUGH_EVENTS = 4096
 
 
 class Centering(NamedTuple):
@@ -58,9 +61,12 @@ class Features:
 
     On the reference set they are kept in compact form: as ψ, and as the kernels' visible directions. A systematic is
     the combination of those that is closest to its direction. Narrower kernels, for the scan, are only summed.
+
+    A toy needs no more than t, and not its last digit. So `for_toy` may use fewer reference events, and leaves the
+    features' covariance rough where that pays.
     """
 
-    def __init__(self, model: NullModel, settings: Settings, capacity: int, seed: int) -> None:
+    def __init__(self, model: NullModel, settings: Settings, capacity: int, seed: int, for_toy: bool = False) -> None:
         self.model = model
         self.basis = KernelBasis.place(settings.kernels, model)
         centers = self.basis.centers
@@ -69,8 +75,11 @@ class Features:
             *(KernelBasis(centers, centers.new_tensor(each)) for each in settings.narrower),
         ]
         self._n_scores = model.n_parameters if settings.profiled else 0
+        is_plain = not (settings.scan or settings.nuisances.responses) and model.own_covariance() is None
+        pays = self._n_scores >= MANY_SCORES and capacity <= MOST_LEVERAGE * model.training_sample.effective_size
+        self._is_rough = for_toy and is_plain and pays
 
-        reference = model.reference(self._reference_size(settings, capacity), derive_seed(seed, "reference"))
+        reference = model.reference(self._reference_size(settings, capacity, for_toy), derive_seed(seed, "reference"))
         self.centering = self._center(reference, capacity, seed)
         self._reach = self.centering.reach if settings.lambda_max is None else -math.inf
         inside = self.within_reach(reference.events)
@@ -78,18 +87,34 @@ class Features:
         self.events, points = events, model.kernel_coordinates(events)
 
         self.deviations = torch.stack([each.deviations(model, points, self.weights) for each in self.by_width])
-        self._visible = self.basis.visible_directions(self.deviations[0], 0.1 * settings.kernels.ridge / capacity)
+        least = 0.1 * settings.kernels.ridge / capacity
+        self._visible = self.basis.visible_directions(self.deviations[0], least, may_keep_all=self._is_rough)
         self._kernels = self._kernel_table(points)
         self._scores = model.score_table(events) if self._n_scores else DenseTable(events, 0)
         self._units = fisher.natural_units(model, self._scores, self.weights) if self._n_scores else events.new_empty(0)
 
-        covariance = weighted_covariance(self._compact_rows, self.weights)
-        if not covariance.sum().isfinite():
-            raise InputError(f"the scores of {type(model).__name__} are not finite on its own sample")
-        self._steps = self._whitening(covariance[: self._n_scores, : self._n_scores], settings)
         self.systematics = settings.nuisances.directions(events)
-        self._responses = self._regression(self.systematics, covariance, capacity)
-        self.covariance = self._expanded(self._expanded(covariance).T)
+        self._steps = self._whitening(settings)
+        self._responses = self._regression(self.systematics, capacity)
+
+    @cached_property
+    def covariance(self) -> Tensor:
+        return self._expanded(self._expanded(self._compact_covariance).T)
+
+    @cached_property
+    def rough_covariance(self) -> tuple[Tensor, Tensor]:
+        """Enough to guide the solver: the variances of any features that it may take as uncorrelated, and the rest."""
+        if not self._is_rough:
+            return self.weights[:0], self.covariance
+        golden = torch.arange(len(self.weights), device=self.weights.device) * 40503 % 2**16  # follows no stratum
+        some, n_train = golden.argsort(stable=True)[:ROUGH_EVENTS], self.model.training_sample.effective_size
+        values, weights = self._kernels.values[some], self.weights[some]
+        kernels = weighted_covariance(lambda rows: values[rows], weights / weights.sum())
+        return weights.new_full((self.n_steps,), 1 / n_train), self._visible @ kernels @ self._visible.T
+
+    @cached_property
+    def _compact_covariance(self) -> Tensor:
+        return weighted_covariance(self._compact_rows, self.weights)
 
     @property
     def n_steps(self) -> int:
@@ -141,29 +166,35 @@ class Features:
         plausibility = self.model.plausibility(events)
         return (plausibility >= self._reach) & (plausibility < math.inf)  # at a pole, the scores are infinite
 
-    def _reference_size(self, settings: Settings, capacity: int) -> int:
+    def _reference_size(self, settings: Settings, capacity: int, for_toy: bool) -> int:
         training = self.model.training_sample
-        quick = settings.scan and training.dimension <= 2  # the verdict does not hang on t's last digit
+        quick = (settings.scan or for_toy) and training.dimension <= 2  # neither hangs on t's last digit
         leverage = capacity / training.effective_size
         return settings.reference_size or fisher.reference_size(self._n_scores, leverage, 2 ** (13 if quick else 15))
 
-    def _whitening(self, fisher_matrix: Tensor, settings: Settings) -> Tensor:
+    def _whitening(self, settings: Settings) -> Tensor:
         if not self._n_scores:
-            return fisher_matrix
+            return self.weights.new_empty(0, 0)
+        if self._is_rough:
+            fisher_matrix = weighted_covariance(lambda rows: self._score_rows(rows).float(), self.weights)
+        else:
+            fisher_matrix = self._compact_covariance[: self._n_scores, : self._n_scores]
+        if not fisher_matrix.sum().isfinite():
+            raise InputError(f"the scores of {type(self.model).__name__} are not finite on its own sample")
         reference = Reference(self.events, self.weights)
         information = fisher.information(self.model, fisher_matrix, self._score_rows, reference)
         return whitening(self.model, information, self._units, settings.lambda_max, settings.linear_only)
 
-    def _regression(self, targets: Tensor, covariance: Tensor, capacity: int) -> Tensor:
+    def _regression(self, targets: Tensor, capacity: int) -> Tensor:
         """Of functions on the reference set (S columns) on the compact form, less what no data set could show."""
         if not targets.shape[1]:
-            return covariance[:, :0]
-        centered = self.weights[:, None] * (targets - self.weights @ targets)
+            return targets.new_empty(self._n_scores + self._visible.shape[1], 0)
+        covariance, centered = self._compact_covariance, self.weights[:, None] * (targets - self.weights @ targets)
         products = torch.stack([self._compact_sums(column) for column in centered.T], 1)
         return torch.linalg.solve(covariance + torch.ones_like(covariance[0]).diag() / capacity, products)
 
     def _tilted_weights(self, b: Tensor) -> tuple[Tensor, Tensor]:
-        v, nu, alpha = padded(b, len(self.covariance)).tensor_split([self.n_steps, self.n_directions])
+        v, nu, alpha = padded(b, self.n_directions + len(self.basis)).tensor_split([self.n_steps, self.n_directions])
         by_score, by_kernel = (self._responses @ nu).tensor_split([self._n_scores])
         tilt = self._scores.times(self.parameter_step(v) + self._units * by_score)
         if len(b) > self.n_steps:
@@ -192,9 +223,13 @@ class Features:
     @full_precision()
     def _kernel_table(self, events: Tensor) -> DenseTable:
         table, projection = DenseTable(events, self._visible.shape[1]), (self._visible.T / self.deviations[0]).T.float()
+        keeps_all = self._visible.equal(torch.ones_like(self.deviations[0]).diag())
         for rows in blocks(events, len(self.basis)):
-            centered = self.basis(events[rows]).sub_(self.centering.kernels[0, :, None])
-            torch.mm(centered.float().T, projection, out=table.values[rows])
+            centered = self.basis(events[rows]).sub_(self.centering.kernels[0, :, None]).float().T
+            if keeps_all:
+                table.values[rows] = centered.mul_(projection.diagonal())
+            else:
+                torch.mm(centered, projection, out=table.values[rows])
         return table
 
     def _sums_within_reach(self, events: Tensor, counts: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:

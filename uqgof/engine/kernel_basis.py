@@ -15,12 +15,15 @@ from uqgof.errors import InputError
 from uqgof.null_model import NullModel, host_sample
 from uqgof.numerics import kmeans
 from uqgof.numerics.blocks import blocks
+from uqgof.numerics.devices import side_by_side
 from uqgof.numerics.seeds import derive_seed, seeded
 
 EVENTS_PER_CENTER = 10
 WIDTH_PER_STEP = 0.75  # of rounding: the comb then shows at 3·10⁻⁵
 LARGEST_SINGLE_EXPONENT = 2**11
 FARTHEST_CENTER = 1e5  # in widths; beyond it, the expanded square in the exponent loses its digits
+GRID_STEP, GRID_MARGIN = 0.47, 4.7  # in widths
+MANY_EVENTS = 4096
 
 
 def kernel_widths(kernels: Kernels, model: NullModel, scan: bool = False) -> Tensor:
@@ -98,9 +101,40 @@ class KernelBasis:
 
     def sums(self, events: Tensor, weights: Tensor | None = None) -> Tensor:
         """Σ w·k, for weights (N,) or (N, K)."""
-        pieces = ((self(events[rows]), rows) for rows in blocks(events, len(self), least=256))
-        parts = (values.sum(1) if weights is None else values @ weights[rows].to(values) for values, rows in pieces)
-        return sum(parts, events.new_zeros(len(self), *(() if weights is None else weights.shape[1:])))
+        each = events.new_ones(len(events)) if weights is None else weights
+        if each.ndim == 1 and len(events) >= MANY_EVENTS and (grid := self._grid()):
+            return self._sums_on_grid(grid, events, each)
+
+        def of_block(rows: slice) -> Tensor:
+            values = self(events[rows])
+            return values.sum(1) if weights is None else values @ weights[rows].to(values)
+
+        parts = side_by_side(of_block, blocks(events, len(self), least=256), events.device, least=64)
+        return sum(parts, events.new_zeros(len(self), *each.shape[1:]))
+
+    def _grid(self) -> list["KernelBasis"]:
+        """For two columns, a row of narrower kernels in each; or nothing if they would be too many to pay."""
+        if len(self.widths) != 2:
+            return []
+        low, high = (self.centers / self.widths).aminmax(dim=0)
+        counts = ((high - low + 2 * GRID_MARGIN) / GRID_STEP).ceil().tolist()
+        if sum(counts) + math.prod(counts) / 16 > len(self) * self._exponents.itemsize / 16:
+            return []
+        steps = (GRID_STEP * torch.arange(count, dtype=low.dtype, device=low.device)[:, None] for count in counts)
+        rows = zip(low - GRID_MARGIN, steps, self.widths, strict=True)
+        return [KernelBasis((start + step) * width, width[None] / math.sqrt(2)) for start, step, width in rows]
+
+    def _sums_on_grid(self, grid: list["KernelBasis"], events: Tensor, weights: Tensor) -> Tensor:
+        """A kernel is the convolution of two narrower ones, which the grid integrates to 10⁻⁹ column by column."""
+        across, down = grid
+
+        def on_grid(rows: slice) -> Tensor:
+            return across(events[rows, :1]).mul_(weights[rows]) @ down(events[rows, 1:]).T
+
+        parts = side_by_side(on_grid, blocks(events, len(across) // 2), events.device)
+        table = sum(parts, events.new_zeros(len(across), len(down)))
+        cell = 2 * GRID_STEP**2 / math.pi
+        return cell * (across(self.centers[:, :1]) * (table @ down(self.centers[:, 1:]))).sum(0)
 
     def deviations(self, model: NullModel, events: Tensor, weights: Tensor) -> Tensor:
         """Each kernel's standard deviation under the model: exact if possible, else on the weighted events."""
@@ -114,10 +148,15 @@ class KernelBasis:
                 square += values.square_() @ weights[rows]
         return (square - mean**2).clamp(min=1e-12).sqrt()
 
-    def visible_directions(self, deviations: Tensor, least: float) -> Tensor:
+    def visible_directions(self, deviations: Tensor, least: float, may_keep_all: bool = False) -> Tensor:
         """An orthonormal basis (J, R) of the amplitudes α for which (α·k̃)² can reach `least`·|α|² anywhere.
 
         The kernels' values at one another's centres give the norm of α·k̃ in their Hilbert space, which bounds it.
+        With `may_keep_all`, it is the identity if R would be half of J or more, as the first half of the kernels show.
         """
-        norms, directions = torch.linalg.eigh(self(self.centers) / deviations / deviations[:, None])
+        products, half = self(self.centers) / deviations / deviations[:, None], slice((len(self) + 1) // 2)
+        identity = torch.ones_like(deviations).diag()
+        if may_keep_all and not torch.linalg.cholesky_ex((products - least * identity)[half, half]).info:
+            return identity
+        norms, directions = torch.linalg.eigh(products)
         return directions[:, norms > least]

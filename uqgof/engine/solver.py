@@ -9,7 +9,7 @@ from torch import Tensor
 
 Objective = Callable[[Tensor], tuple[Tensor, Tensor]]  # the value and its gradient
 
-TOLERANCE = 1e-3  # on the value; a large one is found to a millionth of itself
+TOLERANCE = 1e-3  # on the value; a large one is found to a `share` of itself
 STEPS_PER_ROUND = 30
 MAX_ROUNDS = 40
 FIRST_STIFFNESS = 30.0
@@ -19,6 +19,25 @@ class Minimum(NamedTuple):
     point: Tensor
     value: float
     converged: bool
+
+
+class Hessian(NamedTuple):
+    """It is diagonal in its first entries, if any, and dense in the rest."""
+
+    diagonal: Tensor
+    dense: Tensor
+
+    def inverse(self, added: Tensor) -> Callable[[Tensor], Tensor]:
+        """The product with the inverse, once `added` is on the diagonal."""
+        n, factor = len(self.diagonal), self.dense.clone().mT  # column-major, which lets it be factorised in place
+        factor.diagonal().add_(added[n:])
+        diagonal, factor = self.diagonal + added[:n], torch.linalg.cholesky(factor, out=factor)
+
+        def times(vector: Tensor) -> Tensor:
+            half = torch.linalg.solve_triangular(factor, vector[n:, None], upper=False)
+            return torch.cat([vector[:n] / diagonal, torch.linalg.solve_triangular(factor.T, half, upper=True)[:, 0]])
+
+        return times
 
 
 class Walls(NamedTuple):
@@ -41,7 +60,12 @@ class Walls(NamedTuple):
 
 
 def minimize(
-    objective: Objective, hessian: Tensor, hessian_at: Callable[[Tensor], Tensor], start: Tensor, bounds: Tensor
+    objective: Objective,
+    hessian: Hessian,
+    hessian_at: Callable[[Tensor], Hessian],
+    start: Tensor,
+    bounds: Tensor,
+    share: float = 1e-6,
 ) -> Minimum:
     """The minimum under |x| ≤ bounds. `hessian` is a guess; the costly `hessian_at` is called when that is poor.
 
@@ -51,32 +75,28 @@ def minimize(
     point, walls = start, Walls(bounds, torch.zeros_like(start), FIRST_STIFFNESS)
     stalled_at = math.inf
     for _ in range(MAX_ROUNDS):
-        touching = (walls.force(point) != 0).to(hessian)
-        factor = hessian.clone().mT  # column-major, which lets the factorisation work in place
-        factor.diagonal().add_(walls.stiffness * touching)
-        point, value, converged = lbfgs(walls.around(objective), point, torch.linalg.cholesky(factor, out=factor))
-        if not converged and stalled_at - value > _tolerance(value):  # else a fresh Hessian did not help: rounding
+        touching = (walls.force(point) != 0).to(point)
+        guess = hessian.inverse(walls.stiffness * touching)
+        point, value, converged = lbfgs(walls.around(objective), point, guess, share)
+        tolerance = max(TOLERANCE, share * abs(value))
+        if not converged and stalled_at - value > tolerance:  # else a fresh Hessian did not help: rounding
             hessian, stalled_at = hessian_at(point), value
             continue
         force = walls.force(point)
-        if (force - walls.multipliers).square().sum() / walls.stiffness < _tolerance(value):
+        if (force - walls.multipliers).square().sum() / walls.stiffness < tolerance:
             return Minimum(point, value, True)
         walls, stalled_at = Walls(bounds, force, 5 * walls.stiffness), math.inf
     return Minimum(point, value, False)
 
 
-def _tolerance(value: float) -> float:
-    return max(TOLERANCE, 1e-6 * abs(value))
-
-
-def lbfgs(objective: Objective, point: Tensor, factor: Tensor) -> Minimum:
-    """L-BFGS in the metric factor·factorᵀ."""
+def lbfgs(objective: Objective, point: Tensor, guess: Callable[[Tensor], Tensor], share: float) -> Minimum:
+    """L-BFGS, from a `guess` of the inverse Hessian."""
     value, gradient = objective(point)
     pairs: list[tuple[Tensor, Tensor, Tensor]] = []
     for _ in range(STEPS_PER_ROUND):
-        direction = -_inverse_hessian_times(gradient, pairs, factor)
+        direction = -_inverse_hessian_times(gradient, pairs, guess)
         slope = float(gradient @ direction)
-        if -slope < _tolerance(float(value)):
+        if -slope < max(TOLERANCE, share * abs(float(value))):
             return Minimum(point, float(value), True)
         length = 1.0
         while True:
@@ -94,13 +114,14 @@ def lbfgs(objective: Objective, point: Tensor, factor: Tensor) -> Minimum:
     return Minimum(point, float(value), False)
 
 
-def _inverse_hessian_times(vector: Tensor, pairs: list[tuple[Tensor, Tensor, Tensor]], factor: Tensor) -> Tensor:
+def _inverse_hessian_times(
+    vector: Tensor, pairs: list[tuple[Tensor, Tensor, Tensor]], guess: Callable[[Tensor], Tensor]
+) -> Tensor:
     shares = []
     for step, change, curvature in reversed(pairs):
         shares.append(step @ vector / curvature)
         vector = vector - shares[-1] * change
-    half = torch.linalg.solve_triangular(factor, vector[:, None], upper=False)
-    vector = torch.linalg.solve_triangular(factor.T, half, upper=True)[:, 0]
+    vector = guess(vector)
     for (step, change, curvature), share in zip(pairs, reversed(shares), strict=True):
         vector = vector + (share - change @ vector / curvature) * step
     return vector

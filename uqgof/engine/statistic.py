@@ -28,6 +28,7 @@ from uqgof.null_model import NullModel
 # Beyond first order, a fit's error lifts the toys' t by about this share per N_test / N_train.
 # Left in, it would drown the scan.
 INFLATION = 0.15
+PRECISION, TOYS_PRECISION = 1e-6, 1e-4  # of a large ℓ; among toys, only their scatter matters
 
 
 class Evaluation(NamedTuple):
@@ -43,9 +44,9 @@ class Evaluation(NamedTuple):
 class Statistic:
     """t as a function of the data, for one fitted model and data sets of up to `capacity` events."""
 
-    def __init__(self, model: NullModel, settings: Settings, capacity: int, seed: int) -> None:
-        self.features = features = Features(model, settings, capacity, seed)
-        self.settings = settings
+    def __init__(self, model: NullModel, settings: Settings, capacity: int, seed: int, for_toy: bool = False) -> None:
+        self.features = features = Features(model, settings, capacity, seed, for_toy)
+        self.settings, self._share = settings, TOYS_PRECISION if for_toy else PRECISION
         means, ones = features.centering.kernels[0], features.weights.new_ones(features.n_directions)
         self._precisions = torch.cat([ones, torch.full_like(means, 2 * settings.kernels.ridge)])
         largest = torch.maximum(means, 1 - means) / features.deviations[0]
@@ -86,6 +87,8 @@ class Statistic:
     def constraints(self, n: float) -> Tensor:
         """The error of each systematic after a test on n events, with the fit's uncertainty profiled."""
         m, all_of_them = self.features.n_steps, slice(self.features.n_directions)
+        if m == self.features.n_directions:
+            return self._precisions[:0]
         curvature = n * self.features.covariance[all_of_them, all_of_them] + self._precisions[all_of_them].diag()
         return torch.linalg.inv(torch.linalg.cholesky(curvature)[m:, m:]).square().sum(0).sqrt()
 
@@ -103,15 +106,17 @@ class Statistic:
             log_z, slope = self.features.log_partition(b)
             return n * log_z + (precisions * b / 2 - sums[free]) @ b, n * slope + precisions * b - sums[free]
 
-        def hessian(covariance: Tensor) -> Tensor:
-            curvature = n * covariance[free, free]
-            curvature.diagonal().add_(precisions)
-            return curvature
+        def hessian(variances: Tensor, covariance: Tensor) -> solver.Hessian:
+            first, rest = precisions.tensor_split([len(variances)])
+            curvature = n * covariance[: len(rest), : len(rest)]
+            curvature.diagonal().add_(rest)
+            return solver.Hessian(n * variances + first, curvature)
 
-        def hessian_at(b: Tensor) -> Tensor:
-            return hessian(self.features.tilted_covariance(b))
+        def hessian_at(b: Tensor) -> solver.Hessian:
+            return hessian(b[:0], self.features.tilted_covariance(b))
 
-        return solver.minimize(loss, hessian(self.features.covariance), hessian_at, start, self._bounds[free])
+        guess = hessian(*self.features.rough_covariance)
+        return solver.minimize(loss, guess, hessian_at, start, self._bounds[free], self._share)
 
     def _stray_term(self, sums: Sums) -> float:
         """The Poisson likelihood ratio for an excess of events beyond the model's reach.

@@ -9,6 +9,7 @@ from uqgof.null_model import NullModel
 PRIOR_EVENTS = 1.0
 LINEAR_VARIANCE = 0.008
 LEAST_KEPT_SHARE = 0.1
+MOST_UNEVEN = 1e4  # units in which one diagonalisation still finds the small precisions
 
 
 def whitening(
@@ -25,26 +26,31 @@ def whitening(
         factor = torch.linalg.cholesky(information, upper=True)
         return torch.linalg.solve_triangular(factor, torch.ones_like(units).diag(), upper=True)
 
+    ones = torch.ones_like(units)
+    scale = ones if lambda_max is None else units  # on which the cut is made
+    axes = scale if own is None and scale.max() < MOST_UNEVEN * scale.min() else ones
     if own is None:
-        precisions, directions = torch.linalg.eigh(information)
-        variances = torch.where(precisions > 1e-8 * precisions[-1], 1 / precisions, 0)
+        precisions, directions = torch.linalg.eigh(information / axes / axes[:, None])
+        steps = directions / axes[:, None] * precisions.rsqrt()
+        steps = steps[:, steps.square().sum(0) * information.diagonal().max() < 1e8]
     else:
         variances, directions = torch.linalg.eigh(own / units / units[:, None])
-    steps = directions[:, variances > 0] * variances[variances > 0].sqrt()
+        steps = directions[:, variances > 0] * variances[variances > 0].sqrt()
+    if axes is not scale:  # the steps are not yet the principal ones there
+        scaled = scale[:, None] * steps
+        steps = steps @ torch.linalg.eigh(scaled.T @ scaled).eigenvectors
 
     if lambda_max is not None:
-        return _cut(steps, units, lambda_max, f"lambda_max={lambda_max:g}", "raise it or leave it out")
+        return _cut(steps, scale, lambda_max, f"lambda_max={lambda_max:g}", "raise it or leave it out")
     if own is None:
         advice = "use the bootstrap, fewer parameters or more training events"
-        return _cut(steps, torch.ones_like(units), LINEAR_VARIANCE, "the gaussian calibration", advice)
+        return _cut(steps, scale, LINEAR_VARIANCE, "the gaussian calibration", advice)
     return steps
 
 
 def _cut(steps: Tensor, scale: Tensor, largest: float, cause: str, advice: str) -> Tensor:
-    """The principal steps whose variance, measured on `scale`, is at most `largest`."""
-    scaled = scale[:, None] * steps
-    variances, rotation = torch.linalg.eigh(scaled.T @ scaled)
-    kept = steps @ rotation[:, variances <= largest]
+    """The steps whose variance, measured on `scale`, is at most `largest`."""
+    kept = steps[:, (scale[:, None] * steps).square().sum(0) <= largest]
     if kept.shape[1] < LEAST_KEPT_SHARE * len(steps):
         raise InputError(f"{cause} would keep only {kept.shape[1]} of the fit's {len(steps)} directions; {advice}")
     return kept

@@ -19,17 +19,18 @@ def shuffled(n: int, device: torch.device) -> Tensor:
 
 def spread_out(points: Tensor, k: int, trials: int) -> Tensor:
     """k of the points by k-means++, each the best of `trials` draws from the host's global generator."""
-    device, points = points.device, points.cpu()
-    chosen = [points[torch.randint(len(points), (1,), device="cpu")]]
-    columns = points.T.contiguous()
-    gap = (points - chosen[0]).square().sum(1)
-    for _ in range(k - 1):
-        candidates = points[draw_categories(gap, trials)]
-        gaps = torch.minimum(gap, (columns - candidates[..., None]).square_().sum(1))
-        best = gaps.sum(1).argmin(keepdim=True)
+    columns = points.T.contiguous().cpu().numpy()  # NumPy's calls are the quicker, and there are many short ones
+    chosen = [int(torch.randint(len(points), (1,), device="cpu"))]
+    gap = np.square(columns - columns[:, chosen]).sum(0)
+    for uniform in torch.rand(k - 1, trials, dtype=points.dtype, device="cpu").numpy():
+        edges = gap.cumsum()
+        candidates = edges[:-1].searchsorted(uniform * edges[-1], side="right")
+        offsets = columns - columns.T[candidates, :, None]
+        gaps = np.minimum(gap, np.einsum("tdn,tdn->tn", offsets, offsets))
+        best = gaps.sum(1).argmin()
         chosen.append(candidates[best])
-        gap = gaps[best][0]
-    return torch.cat(chosen).to(device)
+        gap = gaps[best]
+    return points[torch.tensor(chosen, device=points.device)]
 
 
 def spread_rows(points: Tensor, count: int) -> list[int]:
@@ -57,9 +58,12 @@ def draw_categories(weights: Tensor, n: int) -> Tensor:
 
 def nearest(points: Tensor, centers: Tensor) -> Tensor:
     """The index of the centre closest to each point."""
-    half_norms = centers.square().sum(1) / 2
-    distances = (torch.addmm(half_norms, points[rows], centers.T, alpha=-1) for rows in blocks(points, len(centers)))
-    return torch.cat([block.min(1).indices for block in distances])
+    extended = torch.nn.functional.pad(points, (0, 1), value=1)
+    planes = torch.cat([-centers.T, centers.square().sum(1)[None] / 2])
+    distances = (extended[rows] @ planes for rows in blocks(points, len(centers)))
+    if points.is_cpu:  # NumPy finds them several times faster
+        return torch.from_numpy(np.concatenate([block.numpy(force=True).argmin(1) for block in distances]))
+    return torch.cat([block.argmin(1) for block in distances])
 
 
 def lloyd(points: Tensor, centers: Tensor, steps: int) -> Tensor:

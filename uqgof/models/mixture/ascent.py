@@ -13,7 +13,7 @@ from uqgof.numerics.seeds import seeded
 
 START_EVENTS = 4096
 START_PASSES = 40
-CELLS_PER_AXIS = {1: 1024, 2: 56}  # in more dimensions, cells small enough to be harmless hold one event each
+CELLS_PER_AXIS = {1: 1024, 2: 48}  # in more dimensions, cells small enough to be harmless hold one event each
 SPREAD_KEPT = 0.3  # of a cell's covariance: all of it would widen the components, and with none they collapse on cells
 POLISH_WINDOW, POLISH_TOLERANCE = 4, 3  # the cells have done the slow part, so the events stop at this many times `tol`
 
@@ -96,7 +96,7 @@ def merge_neighbours(events: Tensor, sample: Monomials, k: int) -> Monomials | N
     """The events pooled in cells that are small beside k components, or None where that would save little."""
     if len(events) < 2 * START_EVENTS or events.shape[1] not in CELLS_PER_AXIS:
         return None
-    key, per_axis = events.new_zeros(len(events)), max(CELLS_PER_AXIS[events.shape[1]], round(7 * k**0.5))
+    key, per_axis = events.new_zeros(len(events)), max(CELLS_PER_AXIS[events.shape[1]], round(6 * k**0.5))
     for column in events.T.contiguous():
         # Edges at quantiles resolve narrow peaks, and evenly spaced ones resolve the tails.
         quantiles = column[:: len(column) // START_EVENTS].sort().values

@@ -1,8 +1,7 @@
 """Maximum likelihood for Gaussian mixtures of standardised events: EM with momentum, for a batch of fits at once."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import torch
@@ -34,8 +33,6 @@ FARTHEST_TAIL = 10.0  # in local spreads
 RELATIVE_FLOOR = 1e-8
 ROUNDING = 1e-11  # of E[x²] − E[x]², relative to E[x²]
 SHARPEST = 1e-7  # the least width of a component whose density keeps its digits, relative to its distance from 0
-
-Expectation = Callable[[Components], tuple[Tensor, Tensor]]
 
 
 class Monomials(NamedTuple):
@@ -150,9 +147,9 @@ class EM(NamedTuple):
         if not self.is_local and sample.q.amax() < LARGEST_SINGLE_MONOMIAL:
             single = Monomials(sample.q.float(), sample.weights.float())
             for shifted in (False, True):
-                fit, em = em._climb(fit, partial(single.expectation, shifted=shifted), window, is_rough=True)
+                fit, em = em._climb(fit, single, window, shifted)
             fit = fit._replace(converged=fit.converged & (self.tol >= LEAST_SINGLE_GAIN))
-        return em._climb(fit, sample.local_expectation if self.is_local else sample.expectation, window)[0]
+        return em._climb(fit, sample, window)[0]
 
     def is_blurred(self, components: Components) -> Tensor:
         """For each fit, whether the guard shows in a variance, as it does in clusters that lie far apart."""
@@ -160,7 +157,7 @@ class EM(NamedTuple):
         shows = components.variances < 100 * self._guard(components.means.square())
         return (shows & is_cluster[..., None]).flatten(1).any(1)
 
-    def _climb(self, start: Fit, expectation: Expectation, window: int, is_rough: bool = False) -> tuple[Fit, Self]:
+    def _climb(self, start: Fit, sample: Monomials, window: int, shifted: bool = True) -> tuple[Fit, Self]:
         """EM steps with momentum, which is dropped whenever the likelihood falls; and EM with the passes left.
 
         Each fit goes its own way by masks, so that a GPU need not wait for the host.
@@ -169,12 +166,14 @@ class EM(NamedTuple):
         if converged.all():
             return start, self
         best = trial = components.coordinates()
+        is_rough = sample.q.dtype == torch.float32
         streak, stopped, passes = torch.zeros_like(likelihood), converged, 0
         history = likelihood.new_full((len(likelihood), window + 1), -math.inf)
         least_gain = window * max(self.tol, is_rough * LEAST_SINGLE_GAIN)
         while passes < self.max_passes and (passes % passes_between_reads(streak.device) or not stopped.all()):
             tried = components.at(trial)
-            found, moments = expectation(tried)
+            careful = shifted or not passes  # a start may leave some events far out
+            found, moments = sample.local_expectation(tried) if self.is_local else sample.expectation(tried, careful)
             following = self.maximization(moments, origins=tried.means if self.is_local else None)
             if is_rough:
                 stopped = stopped | ~(self._suits_single_precision(following) & (found.abs() < math.inf))

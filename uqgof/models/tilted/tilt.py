@@ -92,10 +92,11 @@ def match(kernels: KernelBasis, modes: Tensor, base: Quadrature, ceiling: float,
         value = base.weights @ (factor * (1 + (f - top).clamp(min=0)) - 1 - f) - missing @ theta
         return n * value + theta @ theta / 2, n * (table.summed(base.weights * (factor - 1)) - missing) + theta
 
-    def hessian(theta: Tensor) -> Tensor:
+    def hessian(theta: Tensor) -> solver.Hessian:
         f = table.times(theta)
         curvature = torch.where(f < top, base.weights * f.exp(), 0)
-        return n * weighted_covariance(table.rows, curvature, centered=False) + torch.ones_like(theta).diag()
+        dense = n * weighted_covariance(table.rows, curvature, centered=False) + torch.ones_like(theta).diag()
+        return solver.Hessian(theta[:0], dense)
 
     start = torch.zeros_like(missing)
     best = solver.minimize(loss, hessian(start), hessian, start, start + math.inf)
