@@ -47,12 +47,12 @@ def test_the_covariance_and_the_refits_match_the_scatter_of_weighted_fits(source
         mean = np.average(events, weights=weights)
         return [mean, np.log(np.average((events - mean) ** 2, weights=weights)) / 2]
 
-    moments = np.array([by_hand(*source(2000, seed)) for seed in range(400)])
+    moments = np.array([by_hand(*source(2000, seed)) for seed in range(1000)])
     fits, scatter = [GaussianMixture(1).fit(*source(2000, seed)) for seed in range(5)], moments.std(0)
     assert (np.abs([*map(parameters, fits)] - moments[:5]) < 4 * scatter / 150**0.5).all()
     fits[0].save(tmp_path / "model.safetensors")
     loaded = uqgof.load(tmp_path / "model.safetensors")
-    assert loaded.parameter_covariance().diagonal().sqrt().tolist() == pytest.approx(scatter, rel=0.2)
+    assert loaded.parameter_covariance().diagonal().sqrt().tolist() == pytest.approx(scatter, rel=0.15)
     refits = [parameters(loaded.cold_refit(seed)) for seed in range(70)]
     assert np.std(refits, axis=0) == pytest.approx(scatter, rel=0.25)
 
