@@ -84,7 +84,6 @@ def assert_shows(page, printed, start):
 @pytest.mark.usefixtures("coarse")
 def test_a_page_runs(name, written, monkeypatch):
     monkeypatch.setattr("uqgof.studies.propagation.CHUNK", 2**12)
-    monkeypatch.setattr("uqgof.studies.marginals.QUICK_CHUNK", 2**12)
     tests = ["validate", "goodness_of_fit", "GoodnessOfFit", "closure", "power"]
     set_defaults(monkeypatch, tests, kernels=uqgof.Kernels(50), reference_size=4096)
     set_defaults(monkeypatch, [*tests, "propagate", "plot_marginals"], n_jobs=1)
