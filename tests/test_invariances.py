@@ -6,13 +6,21 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import Phase, given, settings
+from examples import SMALLEST
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
 import uqgof
 
-few = settings(derandomize=True, max_examples=2, deadline=None, database=None, phases=[Phase.generate])
+few = settings(
+    derandomize=True,
+    max_examples=2,
+    deadline=None,
+    database=None,
+    phases=[Phase.generate],
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
 
 
 def events(n, seed, shift):
@@ -74,6 +82,7 @@ def as_given(job):
     return job(Change())
 
 
+@pytest.mark.usefixtures("coarse")
 @pytest.mark.parametrize("job", [compared, reweighted, ranked, fitted, averaged])
 @few
 @given(change=CHANGES)
@@ -88,5 +97,5 @@ def test_the_model_test_gives_the_same_result(coarse):
         train = Change(change.unit, change.offset)(TRAIN)[["pt", "eta"]]
         model = uqgof.GaussianMixture(1).fit(train, change.weight * WEIGHTS)
         data = change(DATA).drop(columns=["n", "lepton"])
-        statistics.append(uqgof.goodness_of_fit(model, data, scan=True, n_toys=2, n_jobs=1).statistic)
+        statistics.append(uqgof.goodness_of_fit(model, data, calibration="asymptotic", **SMALLEST).statistic)
     assert statistics[1] == pytest.approx(statistics[0], rel=1e-3)

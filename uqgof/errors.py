@@ -1,6 +1,8 @@
 """The error that stands for a user's mistake, and the checks of plain settings that raise it."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 
 MAX_COLUMNS = 10_000
@@ -11,6 +13,15 @@ MAX_NUMBERS = 10**9  # read or drawn at once: 8 GB
 
 class InputError(ValueError):
     """Input that cannot be used. The message is one line that names the cause."""
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Say what a mistake in this block concerns."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from None
 
 
 def whole_number(name: str, value: object, least: int = 1, most: float = math.inf) -> int:

@@ -74,3 +74,9 @@ def test_a_tree_is_named_after_its_file(run):
         file["one"], file["two"] = ({"x": blobs(n, 0)[:, 0]} for n in (100, 200))
     run("fit", "train=two.root:two", ONE, "output=out")
     assert sizes("out") == [200]
+
+
+def test_a_folder_can_be_called_null(run):
+    """The manual keeps a null distribution there."""
+    assert run("fit", "train=a.csv", ONE, "output=null")[0] == 0
+    assert sizes("null") == [1000]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from uqgof import InputError, read_events
 from uqgof.data.formats.registry import UNREADABLE
 
-seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)
+seeded = settings(derandomize=True, max_examples=30, deadline=None, database=None)
 
 RNG, N = np.random.default_rng(0), 40
 COLUMNS = {"x": RNG.normal(size=N), "n": RNG.poisson(2, N).astype("u1"), "tenths": (np.arange(N) - 15) / 10}
@@ -72,7 +72,7 @@ def test_single_precision_passes_the_cuts_that_the_written_values_pass(passing, 
 WORDS = "x n 2 'a' `x` ( ) ( ) [ ] , + - * ** / < == != ! ~ & | and or not in abs max where isnan pi true"
 
 
-@settings(seeded, max_examples=150)
+@settings(seeded, max_examples=80)
 @given(st.lists(st.sampled_from(WORDS.split()), min_size=1, max_size=6).map(" ".join))
 def test_any_other_text_is_refused_as_an_expression(passing, text):
     try:

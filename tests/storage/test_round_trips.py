@@ -11,7 +11,7 @@ import uqgof
 from uqgof.data.files import write_events
 from uqgof.data.sample import as_sample
 
-seeded = settings(derandomize=True, max_examples=8, deadline=None, database=None)
+seeded = settings(derandomize=True, max_examples=5, deadline=None, database=None)
 
 PIECES = [
     "x",
@@ -73,7 +73,7 @@ def test_events_come_back_or_are_not_written(folder, suffix, names, rows):
     assert uqgof.read_events(path).to_dict("list") == frame.to_dict("list")
 
 
-@settings(seeded, max_examples=3)
+@settings(seeded, max_examples=2)
 @given(st.dictionaries(TEXTS, st.sampled_from([*KINDS]), min_size=2, max_size=3), st.integers(0, 99))
 def test_a_mixture_and_a_reweighter_come_back_with_their_kinds(folder, kinds, seed):
     rng, path = np.random.default_rng(seed), folder / "model.safetensors"

@@ -33,7 +33,8 @@ def as_typed(word: str) -> str:
     if Kind.EXPRESSION in kind and value != "null" and not _SWEEP_CALL.fullmatch(value):
         return f"{target}=" + ",".join(each if re.fullmatch(_QUOTED, each) else _quoted(each) for each in _swept(value))
     if kind & PATH and (paths := _bare_paths(kind, value)):
-        return f"{target}=" + ",".join(path if path == "null" else _quoted(expanduser(path)) for path in paths)  # noqa: PTH111
+        nothing = None if key == "output" else "null"  # a run always has a folder, so that is its name
+        return f"{target}=" + ",".join(path if path == nothing else _quoted(expanduser(path)) for path in paths)  # noqa: PTH111
     word = f"{target}={_ELEMENT.sub(_quoted_element, value)}"
     return f"{target}={_choices(word)}" if _SWEEP_CALL.fullmatch(value) else word
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from uqgof.data.events import by_column, column_label
 from uqgof.data.kinds import Kind
 from uqgof.data.sample import Sample
-from uqgof.errors import InputError
+from uqgof.errors import InputError, about
 
 Pair: TypeAlias = list[float | None]
 Bounds: TypeAlias = dict[str, Pair] | list[Pair]  # by name or index; or for each column, or one for all
@@ -96,10 +96,8 @@ def _by_column(bounds: Bounds, events: Sample) -> list[Pair]:
         if len(bounds) not in (1, dimension):
             raise InputError(f"give one pair of bounds, or one for each of {dimension} column(s), not {len(bounds)}")
         return bounds * (dimension // len(bounds))
-    try:
+    with about("bounds"):
         pairs = by_column(bounds, events.columns, dimension, events.positions)
-    except InputError as error:
-        raise InputError(f"bounds: {error}") from None
     return [pairs.get(place, [None, None]) for place in range(dimension)]
 
 

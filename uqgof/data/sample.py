@@ -25,7 +25,7 @@ from uqgof.data.events import (
 from uqgof.data.kinds import Kind, Kinds
 from uqgof.data.names import find_column
 from uqgof.data.weights import WeightVariance, as_weights, shares_and_variance
-from uqgof.errors import MAX_COLUMNS, InputError
+from uqgof.errors import MAX_COLUMNS, InputError, about
 
 Given: TypeAlias = str | int | Iterable[str | int]  # columns, by name or number
 SEEDS = 1000  # about as many orders as samples of one size and density are shuffled into
@@ -64,11 +64,9 @@ class Sample:
             return self
         if not isinstance(kinds, Mapping):
             raise InputError(f"kinds must map columns to their kinds, as in {{'phi': 'periodic'}}, not {kinds!r}")
-        try:
+        with about("kinds"):
             given = by_column(kinds, self.columns, self.values.shape[1], self.positions)
             stated = {place: Kind.stated(each) for place, each in given.items()}
-        except InputError as error:
-            raise InputError(f"kinds: {error}") from None
         texts = {place: kind for place, kind in self.stated.items() if kind.labels}
         if wrong := [place for place in texts if stated.get(place, Kind("flag")).name not in ("flag", "category")]:
             raise InputError(f"kinds: column {column_label(self.columns, wrong[0])} holds text, so it is a category")
@@ -80,10 +78,8 @@ class Sample:
         if given is None:
             return self
         names = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        try:
+        with about("given"):
             places = by_column(dict.fromkeys(map(str, names)), self.columns, self.values.shape[1], self.positions)
-        except InputError as error:
-            raise InputError(f"given: {error}") from None
         if len(places) == self.values.shape[1]:
             raise InputError("given names every column, so none is left to model; name only those to condition on")
         return replace(self, given=(*places,))

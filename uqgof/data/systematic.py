@@ -1,7 +1,6 @@
 """A systematic uncertainty, as a user gives it."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from uqgof.data.events import EventsLike, as_numbers, by_column, by_row
 from uqgof.data.kinds import Kind
 from uqgof.data.sample import Sample, as_sample
 from uqgof.data.training import TrainingSample
-from uqgof.errors import InputError
+from uqgof.errors import InputError, about
 
 MOST_EVENTS_ACROSS_AN_EDGE = 1e-3
 MOST_SYSTEMATICS = 100
@@ -75,7 +74,7 @@ class Systematic:
                 raise InputError(f"the {which} sample needs at least 2 events, not {len(values)}")
             return as_sample(values, f"the {which} sample", weights, f"{which}_weight")
 
-        with naming(name):
+        with about(f"systematic {name!r}"):
             if self.is_transformation:
                 up, down = (replace(nominal, values=self._moved(nominal.values, nu, training)) for nu in (1.0, -1.0))
                 return Variation(up, down, 2.0)
@@ -131,14 +130,6 @@ def checked_systematics(given: object) -> dict[str, Systematic]:
     if len(given) > MOST_SYSTEMATICS:
         raise InputError(f"at most {MOST_SYSTEMATICS} systematics can be profiled, not {len(given):,}; merge some")
     return {str(name): each.paired_with(None) for name, each in given.items()}
-
-
-@contextmanager
-def naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"systematic {name!r}: {error}") from error
 
 
 def _refuse_to_move_levels(change: Any, training: TrainingSample) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from uqgof.data.events import EventsLike, as_numbers
 from uqgof.errors import InputError
+from uqgof.numerics.arrays import Array
 from uqgof.numerics.seeds import derive_seed, seeded
 
 EVENTS_PER_CELL = 32
@@ -54,10 +55,15 @@ def as_weights(weights: EventsLike, n: int, role: str, is_a_part: bool = False) 
     return values
 
 
+def effective_size_of(weights: Tensor | Array) -> float:
+    """(Σw)² / Σw²"""
+    return float(weights.sum() ** 2 / (weights**2).sum())
+
+
 def shares_and_variance(events: Tensor, weights: Tensor, role: str) -> tuple[Tensor | None, WeightVariance | None]:
     """The weights, scaled to sum to 1 and with the negative ones cancelled, and their variance. None if all alike."""
     given = weights.cpu()
-    if (worth := given.sum() ** 2 / (given @ given)) < 2:
+    if (worth := effective_size_of(given)) < 2:
         raise InputError(f"the weights of {role} leave the events worth only {worth:.2g}; 2 are needed")
     if (given == given[0]).all():
         return None, None

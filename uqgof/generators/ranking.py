@@ -11,7 +11,7 @@ import pandas as pd
 from uqgof.generators import summary
 from uqgof.generators.assessment import Assessment
 from uqgof.report import terminal
-from uqgof.report.folder import PAGE_FILE, TABLE_FILE, write_table
+from uqgof.report.folder import PAGE_FILE, TABLE_FILE, records_of, write_table
 from uqgof.report.saving import JobResult
 
 RANKING_FILES = (PAGE_FILE, TABLE_FILE)
@@ -87,8 +87,7 @@ class GeneratorRanking(JobResult):
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        table = self.table.reset_index().astype(object)
-        rows = table.where(table.notna(), None).to_dict("records")
+        rows = records_of(self.table.reset_index())
         return {"best": self.best, "n_train": self.n_train, "n_test": self.n_test, "notes": self.notes, "table": rows}
 
     def _file_names(self) -> tuple[str, ...]:

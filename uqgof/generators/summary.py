@@ -49,8 +49,9 @@ def warnings(table: pd.DataFrame) -> Iterator[tuple[str, str]]:
 
 
 def differences(table: pd.DataFrame) -> terminal.Rows:
-    lines = [f"{row.Index}: {row.difference}" for row in _rows(table) if row.difference]
-    return [("" if number else "Differences", line) for number, line in enumerate(lines)]
+    return terminal.labelled(
+        "Differences", (f"{row.Index}: {row.difference}" for row in _rows(table) if row.difference)
+    )
 
 
 def _rows(table: pd.DataFrame) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from uqgof.data.events import as_numbers
-from uqgof.errors import InputError
+from uqgof.errors import InputError, about
 
 MAX_CORRELATED_POINTS = 8192
 MAX_SOURCES = 1000
@@ -51,6 +51,7 @@ class Measurements:
         source: str | None = None,
     ) -> None:
         self.name, self.source = None if name is None else str(name), source
+        self._subject = "a data set" if self.name is None else f"data set {self.name!r}"
         additive, shifts = (shifts, None) if isinstance(shifts, Mapping) else (None, shifts)
         named = {"shifts": self._named(additive, "shifts"), "relative": self._named(relative, "relative")}
         errors = {"error": error, "error_up": error_up, "error_down": error_down, "shifts": shifts}
@@ -109,7 +110,7 @@ class Measurements:
         return self.labels[index] if self.labels and self.labels[index] else f"point {index + 1}"
 
     def _error(self, cause: str) -> InputError:
-        return InputError(f"{'a data set' if self.name is None else f'data set {self.name!r}'}: {cause}")
+        return InputError(f"{self._subject}: {cause}")
 
     def _named(self, sources: Sources | None, role: str) -> dict[str, ArrayLike]:
         if sources is not None and not isinstance(sources, Mapping):
@@ -141,10 +142,8 @@ class Measurements:
         return given
 
     def _numbers(self, given: ArrayLike, role: str) -> Tensor:
-        try:
+        with about(self._subject):
             values = as_numbers(given, role).cpu().clone()
-        except InputError as error:
-            raise self._error(str(error)) from error
         if not (finite := np.isfinite(np.atleast_1d(values.numpy()))).all():  # quicker than torch, for many sources
             raise self._error(f"{role} is NaN or infinite at point {np.argwhere(~finite)[0, 0] + 1}")
         return values

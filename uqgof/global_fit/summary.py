@@ -15,7 +15,6 @@ from uqgof.report import terminal
 if TYPE_CHECKING:
     from uqgof.global_fit.tension import TensionReport
 
-MOST_NAMES = 12
 MOST_PARAMETERS_ON_A_TERMINAL = 4
 MOST_ROWS_ON_A_TERMINAL = 5
 STRONG_PULL = 3.0
@@ -151,8 +150,7 @@ def _supporters(fit: LikelihoodMixture, k: int) -> str:
     if fit.mixing == "point" and (len(sets) == 1 or not names or all(each.labels for each in fit.points.sets)):
         own = points[points["component"] == k]
         names = list(own["point"] if len(sets) == 1 else own["point"] + " of " + own["set"])
-    more = f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
-    return (", ".join(names[:MOST_NAMES]) or "no majority of any point") + more
+    return terminal.listed_briefly(names) or "no majority of any point"
 
 
 def parameter_table(report: "TensionReport") -> pd.DataFrame:

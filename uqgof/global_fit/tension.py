@@ -24,7 +24,7 @@ from uqgof.global_fit.recommended.posterior import ONE_SIGMA
 from uqgof.global_fit.recommended.recommendation import Camp, recommend
 from uqgof.report import terminal
 from uqgof.report.estimate import Estimate
-from uqgof.report.folder import PAGE_FILE, write_table
+from uqgof.report.folder import PAGE_FILE, records_of, write_table
 from uqgof.report.saving import JobResult
 from uqgof.storage.checkpoint import Location
 
@@ -239,10 +239,10 @@ class TensionReport(JobResult):
             },
             "outliers": self.outliers,
             "camps": [camp._asdict() for camp in self.camps],
-            "disagreement": _records(self.disagreement),
-            "pulls": _records(self.pulls),
+            "disagreement": records_of(self.disagreement),
+            "pulls": records_of(self.pulls),
             **{name: getattr(fit, name) for name in FACTS},
-            "criteria": _records(fit.criteria()),
+            "criteria": records_of(fit.criteria()),
             "sets": fit.sides("set").to_dict("records"),
             "least_squares": {name: getattr(self.least_squares, name) for name in ("chi2", "chi2_by_set", "n_points")},
             "methods": self.table.to_dict("records"),
@@ -285,7 +285,3 @@ class TensionReport(JobResult):
 
 def _as_result(values: torch.Tensor) -> Any:
     return float(values) if len(values) == 1 else values.cpu().numpy()
-
-
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    return table.astype(object).where(table.notna(), None).to_dict("records")

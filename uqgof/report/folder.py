@@ -72,5 +72,10 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
         cells.rename(columns=as_cell).to_csv(draft, index=False)
 
 
+def records_of(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """With None for NaN, which strict JSON lacks."""
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else repr(value)

@@ -13,6 +13,6 @@ def entries(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
         yield from entries(value, f"{prefix}{key}.") if isinstance(value, dict) else [(f"{prefix}{key}", value)]
 
 
-def settings_of(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+def settings_of(config: dict[str, Any]) -> dict[str, Any]:
     """The entries under their dotted names, less those of placement."""
-    return {key: value for key, value in entries(config, prefix) if key.replace(".base.", ".") not in PLACEMENT_KEYS}
+    return {key: value for key, value in entries(config) if key.replace(".base.", ".") not in PLACEMENT_KEYS}

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -27,6 +27,11 @@ ALLOWANCES = {
 
 def as_text(rows: Rows) -> str:
     return "\n".join(f"{label:<{INDENT - 1}} {_wrapped(label, _printable(text))}" for label, text in rows)
+
+
+def labelled(label: str, lines: Iterable[str]) -> Rows:
+    """Only the first bears the label."""
+    return [("" if number else label, line) for number, line in enumerate(lines)]
 
 
 def _wrapped(label: str, text: str) -> str:
@@ -65,7 +70,7 @@ def kind_rows(names: Sequence[str], kinds: Sequence[Kind]) -> Rows:
             alike.setdefault(str(kind), []).append(name)
     lines = [f"{listed_briefly(columns)}: {kind}" for kind, columns in alike.items()]
     lines = lines if len(lines) <= MOST_LISTED else [*lines[:MOST_LISTED], f"and {len(lines) - MOST_LISTED:,} more"]
-    return [("" if number else "Kinds", line) for number, line in enumerate(lines)]
+    return labelled("Kinds", lines)
 
 
 def events(n: int, effective: float) -> str:
@@ -109,7 +114,7 @@ def spread_of(statistics: np.ndarray) -> str:
 def table_rows(label: str, table: pd.DataFrame) -> Rows:
     cells = table.map(lambda cell: f"{cell:.6g}" if isinstance(cell, float) else _printable(str(cell)))
     lines = cells.rename(columns=_printable).to_string(index=False, col_space=8).splitlines()
-    return [("" if number else label, line.rstrip()) for number, line in enumerate(lines)]
+    return labelled(label, map(str.rstrip, lines))
 
 
 @contextmanager

@@ -68,7 +68,7 @@ class SampleComparison(JobResult):
             f"{', '.join(columns)}: {description} (Z = {significance:.1f})"
             for columns, description, significance in named[["columns", "description", "significance"]].to_numpy()
         ]
-        rows = [("" if number else "Differences", line) for number, line in enumerate(lines)]
+        rows = terminal.labelled("Differences", lines)
         return [*rows, *(("Note", each) for each in self.notes), *[("Warning", CIRCULAR)] * self.is_circular]
 
     def rows(self) -> terminal.Rows:
@@ -78,10 +78,7 @@ class SampleComparison(JobResult):
         return [
             ("Sample test", self.strength),
             *self.difference_rows(),
-            *(
-                ("" if n else "Systematics", f"{name}: pull {pull:+.2f}")
-                for n, (name, pull) in enumerate(self.pulls.items())
-            ),
+            *terminal.labelled("Systematics", (f"{name}: pull {pull:+.2f}" for name, pull in self.pulls.items())),
             ("Columns", terminal.listed_briefly(self.names)),
             *terminal.given_rows(self.names, self.data.given),
             *terminal.kind_rows(self.names, self.data.kinds),

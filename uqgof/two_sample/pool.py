@@ -13,6 +13,7 @@ from torch import Tensor
 from uqgof.data.detection import kinds_of
 from uqgof.data.sample import Sample
 from uqgof.data.training import NORMAL_90_PERCENT_RANGE
+from uqgof.data.weights import effective_size_of
 from uqgof.numerics.arrays import Array
 from uqgof.numerics.blocks import blocks
 from uqgof.two_sample.copies import in_common_precision
@@ -214,8 +215,7 @@ def compressed(distances: Array) -> Array:
 
 def effective_size(sample: Sample) -> float:
     """(Σw)² / Σw², however small."""
-    weights = sample.weights_or_ones
-    return float(weights.sum() ** 2 / (weights @ weights))
+    return effective_size_of(sample.weights_or_ones)
 
 
 def thinned(sample: Sample, enough: float) -> Sample:

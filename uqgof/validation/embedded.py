@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from uqgof.data.events import EventsLike, by_row
 from uqgof.data.sample import Sample, as_sample
-from uqgof.data.systematic import Systematic, naming
+from uqgof.data.systematic import Systematic
 from uqgof.embedding.model import Embedding
-from uqgof.errors import InputError
+from uqgof.errors import InputError, about
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ def embed(embedding: Embedding, features: Sample, seen: NDArray[np.bool_], keep_
 def embedded_systematic(name: str, systematic: Systematic, embedding: Embedding, train: Sample | None) -> Systematic:
     """A systematic of the features, as one of the embedding."""
     if not systematic.is_transformation:
-        with naming(name):
+        with about(f"systematic {name!r}"):
             return _varied(systematic, embedding, train)
     if train is None:
         raise InputError(

@@ -38,7 +38,7 @@ def verdict_rows(report: Report) -> Rows:
 
 def region_rows(report: Report) -> Rows:
     regions = [] if report.verdict == "compatible" else report.regions
-    rows = [("" if number else "Where", _region(each)) for number, each in enumerate(regions)]
+    rows = terminal.labelled("Where", map(_region, regions))
     if regions and report.embedded and (features := typical_features(report, 0)):
         rows.append(("In features", f"the data in the first region have {features}"))
     return rows

@@ -6,18 +6,13 @@ from uqgof.cli.config import Config
 from uqgof.cli.tasks.run import Run, columns_of, refuse_keys, refuse_wider
 from uqgof.cli.tasks.samples import has_train, read_train, train_and_data
 from uqgof.data.origin import Origin
+from uqgof.data.weights import effective_size_of
 from uqgof.errors import InputError
 from uqgof.models.loading import load
 from uqgof.report import terminal
 from uqgof.report.folder import PAGE_FILE
 from uqgof.two_sample.reweighting import reweight as fitting
-from uqgof.two_sample.reweighting.result import (
-    REWEIGHTING_FILES,
-    WEIGHTS_FILE,
-    effective_size_of,
-    weight_rows,
-    write_weights,
-)
+from uqgof.two_sample.reweighting.result import REWEIGHTING_FILES, WEIGHTS_FILE, weight_rows, write_weights
 from uqgof.two_sample.reweighting.reweighter import Reweighter
 
 

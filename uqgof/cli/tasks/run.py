@@ -61,8 +61,8 @@ class Reader:
         events are the built-in toy's.
         """
         config, names = self.config, [name for name in dict.fromkeys([weight, *aside]) if name is not None]
-        key = config.get("key") if path or config.get(f"{role}_key") is None else config[f"{role}_key"]
-        select = config.get("select") if path or config.get(f"{role}_select") is None else config[f"{role}_select"]
+        own = {} if path else {name: config.get(f"{role}_{name}") for name in ("key", "select")}  # as in data_key
+        key, select = (config.get(name) if own.get(name) is None else own[name] for name in ("key", "select"))
         if (path := config[role] if path is None else path) is None:
             refuse_weights(role, names)
             table = self.toy(role)

@@ -11,7 +11,7 @@ from uqgof.cli.tasks.saved_weights import with_saved_weights
 from uqgof.cli.tasks.user_code import users_object
 from uqgof.data.processes import Process, ProcessMix
 from uqgof.data.systematic import Systematic
-from uqgof.errors import InputError
+from uqgof.errors import InputError, about
 
 PROCESS_KEYS = ("files", "scale", "error", "weight")
 
@@ -54,10 +54,8 @@ def read_train(reader: Reader, columns: Any = None) -> File:
     for name, each in described.items():
         weight = each.get("weight", config["train_weight"])
         files.append(file := reader.read(name, columns, varied, each["files"], weight=weight))
-        try:
+        with about(f"processes.{name}"):
             processes[name] = Process(file.events, each.get("scale", 1), each.get("error", 0))
-        except InputError as error:
-            raise InputError(f"processes.{name}: {error}") from error
     files = with_saved_weights(config, files, [each.scale for each in processes.values()])
     pairs = zip(processes.items(), files, strict=True)
     mix = ProcessMix.of({name: replace(each, weight=file.weights) for (name, each), file in pairs})

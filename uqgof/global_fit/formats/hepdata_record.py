@@ -8,7 +8,7 @@ from typing import Any
 
 from uqgof.data.formats.table import listed
 from uqgof.data.names import find_column
-from uqgof.errors import InputError
+from uqgof.errors import InputError, about
 from uqgof.global_fit.formats import hepdata
 from uqgof.global_fit.formats.hepdata_matrices import Matrix, is_matrix
 from uqgof.global_fit.formats.record_files import ARCHIVES, SUBMISSION, record_reader
@@ -46,14 +46,11 @@ class Record:
             attached = [[*map(self._known, each)] for each in _for_each_table(matrices, len(names))]
         unused = [name for name in found if not any(name in each for each in attached)]
         for name, own in zip(names, attached, strict=True):
-            try:
-                with hepdata.explained():
-                    if name in found:
-                        raise InputError("it is a matrix; name it in matrices=, and its data in tables=")
-                    used = [Matrix(each, self._about(each), self._table(each)) for each in own]
-                    sets.append(points := hepdata.measurements(self._table(name), name, choices, used))
-            except InputError as error:
-                raise InputError(f"table {name!r}: {error}") from error
+            with about(f"table {name!r}"), hepdata.explained():
+                if name in found:
+                    raise InputError("it is a matrix; name it in matrices=, and its data in tables=")
+                used = [Matrix(each, self._about(each), self._table(each)) for each in own]
+                sets.append(points := hepdata.measurements(self._table(name), name, choices, used))
             if unused:
                 points.source = f"{points.source}; matrices not used: {listed(unused, 5)}"
         return sets

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from uqgof.data.inputs import Inputs
 from uqgof.data.origin import Origin
 from uqgof.data.sample import Sample
+from uqgof.data.weights import effective_size_of
 from uqgof.engine.nuisances import Nuisances
 from uqgof.report import terminal
 from uqgof.report.folder import MODEL_FILE, PAGE_FILE
@@ -119,10 +120,6 @@ class Reweighting(JobResult, Reweighter):
         Reweighter.save(self, folder / MODEL_FILE)
         write_weights(folder / WEIGHTS_FILE, self.weights, self.inputs.origin)
         page.write(folder / PAGE_FILE, self, facts)
-
-
-def effective_size_of(weights: NDArray[np.float64]) -> float:
-    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def weight_rows(weights: NDArray[np.float64]) -> terminal.Rows:
