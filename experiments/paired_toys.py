@@ -18,7 +18,7 @@ import torch
 import uqgof
 from uqgof.engine import calibrations
 
-BUMPS = {2: ((-0.5, 2.8), 0.08, 0.003), 4: ((1.0, -1.0, 0.0, 0.0), 0.3, 0.005)}  # centre, width and share
+BUMPS = {2: ((-0.5, 2.8), 0.08, 0.003), 4: ((1.0, -1.0, 0.0, 0.0), 0.3, 0.012)}  # centre, width and share
 
 
 def fitted(path, jets):

@@ -224,8 +224,9 @@ class Features:
     def _kernel_table(self, events: Tensor) -> DenseTable:
         table, projection = DenseTable(events, self._visible.shape[1]), (self._visible.T / self.deviations[0]).T.float()
         keeps_all = self._visible.equal(torch.ones_like(self.deviations[0]).diag())
-        for rows in blocks(events, len(self.basis)):
-            centered = self.basis(events[rows]).sub_(self.centering.kernels[0, :, None]).float().T
+        basis = self.basis.in_single_precision() if self._is_rough else self.basis
+        for rows in blocks(events, len(basis)):
+            centered = basis(events[rows]).sub_(self.centering.kernels[0, :, None]).float().T
             if keeps_all:
                 table.values[rows] = centered.mul_(projection.diagonal())
             else:

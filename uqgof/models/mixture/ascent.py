@@ -15,7 +15,7 @@ START_EVENTS = 4096
 START_PASSES = 40
 CELLS_PER_AXIS = {1: 1024, 2: 48}  # in more dimensions, cells small enough to be harmless hold one event each
 SPREAD_KEPT = 0.3  # of a cell's covariance: all of it would widen the components, and with none they collapse on cells
-POLISH_WINDOW, POLISH_TOLERANCE = 4, 3  # the cells have done the slow part, so the events stop at this many times `tol`
+CELL_TOLERANCE, POLISH_TOLERANCE, POLISH_WINDOW = 0.5, 3, 4  # times `tol`: the slow part is left to the cheap passes
 
 
 class Ascent(NamedTuple):
@@ -53,7 +53,8 @@ def climb_together(ascents: Sequence[Ascent]) -> Fit:
         likelihood = Monomials.joined(events).expectation(start)[0]
         return Fit(start, likelihood, likelihood.isfinite())
     if any(cells):
-        start = em.climb(start, Monomials.joined([each.cells or each.events for each in ascents])).components
+        coarse = Monomials.joined([each.cells or each.events for each in ascents])
+        start = em._replace(tol=CELL_TOLERANCE * em.tol).climb(start, coarse).components
         fits = em._replace(tol=POLISH_TOLERANCE * em.tol).climb(start, Monomials.joined(events), POLISH_WINDOW)
     else:
         fits = em.climb(start, Monomials.joined(events))

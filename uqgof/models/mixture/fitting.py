@@ -42,6 +42,7 @@ class Fitting:
         self._seen = self._layout.see(smeared)
         self._features = self._layout.features(self._seen)
         self._floor = (model.covariance_floor or 0.0) / self._layout.spread**2
+        self._spreads = local_spreads(self._seen.points)[self._layout.order]
 
     def _refuse_degenerate(self, events: Tensor) -> None:
         """In all events; and for each column with spikes, in those that have none there."""
@@ -80,8 +81,7 @@ class Fitting:
         # A large mixture never stops gaining, by fitting noise. A small one has an optimum, and passes are cheap.
         model, size = self._model, self.size(k)
         tol, keep_wide = model.tol or 1e-10 * size * min(size, 100), k > 1 and not model.covariance_floor
-        spreads = local_spreads(self._seen.points)[self._layout.order]
-        floor, n_events, spreads = (each[None, None] for each in (self._floor, self._n_events, spreads))
+        floor, n_events, spreads = (each[None, None] for each in (self._floor, self._n_events, self._spreads))
         return EM(floor, n_events, spreads, keep_wide, tol, model.max_iter, self._layout.pattern)
 
     def ascent(self, k: int) -> Ascent:

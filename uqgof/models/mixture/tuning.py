@@ -47,13 +47,15 @@ def tuned_for(model: Mixture, train: Sample, n_test: float) -> Mixture:
     for growths_left in reversed(range(1 + MOST_GROWTHS)):
         tuned.requested_components = k = min(k, affordable)
         tuned.tol = model.tol or float(f"{QUICK_GAIN * fitting.size(k) * min(dimension, 8) ** 2 / n_train:.1g}")
-        if not growths_left or k == affordable or not _shows_bias(copy.deepcopy(tuned), train):
+        if not growths_left or k == affordable or not _shows_bias(tuned, pilot.warp_table, train):
             break
         k = max(round(k * GROWTH_ON_BIAS), fewest)
     return tuned
 
 
-def _shows_bias(model: GaussianMixture, train: Sample) -> bool:
-    """When fitted to these events, in a quick look with few kernels."""
+def _shows_bias(unfitted: GaussianMixture, warp_table: torch.Tensor | None, train: Sample) -> bool:
+    """When fitted to these events, whose warp is known, in a quick look with few kernels."""
+    model = copy.deepcopy(unfitted)
+    model.warp_table = warp_table
     test = GoodnessOfFit(model.fit(train, train.weights), scan=True, kernels=Kernels(120))
     return test.bias(train, train.weights).pvalue < DOUBTFUL
