@@ -1,6 +1,7 @@
 """The whole commands of this checkout and of another, such as 0.3.0's, side by side by wall time.
 
 python experiments/commands.py [small] [report] [toy] [signal] [quiet] [--old FOLDER] [--repeats 3]
+python experiments/commands.py large --events 2e4 1e7
 
 The jets are read from the folder that UQGOF_TEST_DATA names. Each time is the least of its repeats. The other checkout
 runs each long command once, between those.
@@ -23,7 +24,7 @@ HERE = Path(__file__).resolve().parents[1]
 PARTS = ("small", "report", "toy", "signal", "quiet")
 LONG = {"toy": "", "signal": "train=train.csv data=signal.csv", "quiet": "train=train.csv data=quiet.csv"}
 SMALL = ("fit train=a.csv model.n_components=2", "sample model_file=model/model.safetensors", "tension data=sets.csv")
-# All that a report shows is worked out before, except the marginals' bands. The first save imports matplotlib.
+# The first save also finds the regions and scores, and imports matplotlib.
 REPORT = """
 import time, pandas, uqgof
 train, data = (pandas.read_csv(f"{name}.csv") for name in ("train", "signal"))
@@ -32,6 +33,20 @@ for _ in range(3):
     start = time.perf_counter()
     report.save(f"report{time.time_ns()}")
     print(time.perf_counter() - start)
+"""
+LARGE = """
+import resource, sys, time, numpy as np
+from uqgof import validate
+rng, samples = np.random.default_rng(0), [np.empty((int(float(n)), 4)) for n in sys.argv[1:]]
+for x in (part for sample in samples for part in np.array_split(sample, 100)):
+    x[:] = rng.normal(size=x.shape)
+    x[:, 1] += 0.3 * x[:, 0] ** 2
+    x[:, 2] = np.exp(0.4 * x[:, 2])
+    x[:, 3] += x[:, 0] + 2 * (rng.random(len(x)) < 0.3)
+before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
+validate(*samples, n_jobs=1).save("large")
+beyond = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / 1e9
+print(f"{time.process_time() - start:.0f} s of the processor, {beyond:.2f} GB beyond the data")
 """
 
 
@@ -71,10 +86,13 @@ def side_by_side(folder, command, repeats, old, old_repeats):
     print(line, flush=True)
 
 
-def main(parts, old, repeats, folder):
+def main(parts, old, repeats, events, folder):
     checkouts = [HERE, *filter(None, [old])]
     for checkout in checkouts:
         compileall.compile_dir(checkout / "uqgof", quiet=1)  # as an installation does
+    if "large" in parts:
+        print(python(HERE, folder, "-c", LARGE, *events), end="")
+        return
     write_files(folder)
     if "small" in parts:
         python(checkouts[-1], folder, "-m", "uqgof", *SMALL[0].split(), "output=model")
@@ -93,6 +111,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=PARTS, help=", ".join(PARTS))
     parser.add_argument("--old", type=lambda path: Path(path).resolve(), help="the folder of the other checkout")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--events", nargs=2, default=["2e4", "1e6"], help="in the training sample and the data")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        main(options.parts, options.old, options.repeats, Path(scratch))
+        main(options.parts, options.old, options.repeats, options.events, Path(scratch))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from uqgof.numerics.devices import full_precision
+from uqgof.numerics.devices import full_precision, side_by_side
 
 
 def blocks(events: Tensor, width: int, least: int = 512) -> Iterator[slice]:
@@ -13,6 +13,12 @@ def blocks(events: Tensor, width: int, least: int = 512) -> Iterator[slice]:
     budget = 2**17 if events.device.type == "cpu" else 2**25
     rows = max(least, budget // max(width, 1))
     return (slice(start, start + rows) for start in range(0, len(events), rows))
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """left @ right, with its rows shared among any spare threads."""
+    parts = blocks(left, right.shape[1], least=512)
+    return torch.cat([*side_by_side(lambda rows: left[rows] @ right, parts, left.device, least=1)])
 
 
 @full_precision()

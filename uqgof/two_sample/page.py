@@ -13,9 +13,9 @@ from uqgof.report.page import Section, write_page
 from uqgof.report.sections import command_section, input_sections, pull_section, split_rows
 from uqgof.two_sample import plots
 from uqgof.two_sample.comparison import NOTEWORTHY, SampleComparison
-from uqgof.two_sample.pool import LARGEST_RATIO, effective_size, thinned
+from uqgof.two_sample.pool import effective_size, thinned
 
-ALWAYS_DRAWN = 2**21  # events
+ALWAYS_DRAWN, DRAWN_RATIO = 2**20, 32  # events, and times the smaller sample: more would not show in a plot
 MOST_ROWS, MOST_COLUMNS, MOST_PAIRS = 12, 6, 3
 USUAL_COLUMNS, USUAL_PAIRS = 4, 1  # more are drawn only if they differ
 
@@ -67,7 +67,7 @@ def null(comparison: SampleComparison) -> Figure:
 def sections(comparison: SampleComparison) -> list[Section]:
     """The ranking, and plots of its worst columns and pairs."""
     train, data = comparison.train, comparison.data
-    enough = max(ALWAYS_DRAWN, LARGEST_RATIO * min(effective_size(train), effective_size(data)))  # as in the test
+    enough = max(ALWAYS_DRAWN, DRAWN_RATIO * min(effective_size(train), effective_size(data)))
     comparison = replace(comparison, train=thinned(train, enough), data=thinned(data, enough))
     ranking = comparison.ranking
     worst = ranking.head(MOST_ROWS)

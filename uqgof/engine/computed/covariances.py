@@ -12,7 +12,7 @@ from uqgof.engine.settings import Settings
 from uqgof.engine.tangent import whitening
 from uqgof.errors import InputError
 from uqgof.null_model import NullModel, Reference
-from uqgof.numerics.blocks import weighted_covariance
+from uqgof.numerics.blocks import product, weighted_covariance
 from uqgof.numerics.devices import full_precision
 
 N_BUNDLES = 1024  # of reference events, whose random signs stand for the noise of a sample
@@ -75,7 +75,7 @@ class Covariances(NamedTuple):
             roots = weights[rows].sqrt()
             terms = _without_denormals(centered.mul_(roots))
             directions = torch.cat([scores.rows(rows), *(each[rows] for each in misses)], 1)
-            products.addmm_(terms, _without_denormals(directions * roots[:, None]))
+            products += product(terms, _without_denormals(directions * roots[:, None]))
             matrix += centered[together] @ centered[together].T
             bundles[:, : len(roots)].addcmul_(terms, signs[rows])
             squares.addmm_(terms.square_(), plain_and_noisy[rows])

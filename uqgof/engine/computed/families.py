@@ -11,10 +11,12 @@ from uqgof.engine.kernel_basis import FARTHEST_CENTER, KernelBasis, no_finer_tha
 from uqgof.engine.settings import Settings
 from uqgof.null_model import NullModel, host_sample
 from uqgof.numerics import kmeans
+from uqgof.numerics.blocks import blocks
 from uqgof.numerics.devices import full_precision, side_by_side
 from uqgof.numerics.seeds import derive_seed
 
 CANDIDATES_PER_CENTER = 32
+FAINTEST = 1e-12  # value of a kernel; the cubes of lower ones would be denormal, and slow
 KNEE = 3.0  # spreads beyond which distances are compressed, or a heavy tail would take all the centres
 MOST_TOGETHER = 384  # kernels in the sum of squares
 NARROW, MIDDLING, WIDE = 0.15, 0.6, 3.0  # widths of slabs, in spreads
@@ -39,11 +41,25 @@ class Families:
 
     def __call__(self, points: Tensor) -> Tensor:
         """Shape (J, N)."""
-        return torch.cat([each(points) for each in self.bases])
+        return torch.cat([*side_by_side(lambda each: each(points), self.bases, points.device, 2)])
 
     @full_precision()
     def sums(self, points: Tensor, weights: Tensor) -> Tensor:
         return torch.cat([*side_by_side(lambda each: each.sums(points, weights), self._quick, points.device, 2)])
+
+    @full_precision()
+    def summed_powers(self, points: Tensor) -> Tensor:
+        """Σ k, Σ k² and Σ k³, shape (3, J)."""
+
+        def of_basis(basis: KernelBasis) -> Tensor:
+            sums = points.new_zeros(3, len(basis))
+            for rows in blocks(points, len(basis), least=256):
+                values = torch.threshold_(basis(points[rows]), FAINTEST, 0)
+                squares = values * values
+                sums += torch.stack([values.sum(1), squares.sum(1), squares.mul_(values).sum(1)])
+            return sums
+
+        return torch.cat([*side_by_side(of_basis, self._quick, points.device, 2)], 1)
 
     def means(self, model: NullModel, power: int = 1) -> Tensor | None:
         """E kᵖ, if the model has closed forms. A power of a kernel is a narrower kernel."""

@@ -99,10 +99,7 @@ class Prediction:
             events = self.model.sample(MEAN_CHUNK, derive_seed(0, "means", index))
             for cell, points in enumerate(_by_cell(self._points(events), spectrum.cells(events) if spectrum else None)):
                 counts[cell] += len(points)
-                for rows in blocks(points, len(self.families), least=128):
-                    values = self.families(points[rows])
-                    squares = values * values
-                    moments[:, cell] += torch.stack([values.sum(1), squares.sum(1), squares.mul_(values).sum(1)])
+                moments[:, cell] += self.families.summed_powers(points)
         return moments / counts.clamp(min=1)[:, None], counts / size, 1 / size
 
 

@@ -27,8 +27,8 @@ from uqgof.engine.settings import Settings
 from uqgof.engine.statistic import Evaluation
 from uqgof.engine.tails import Tail, normal_density, significance_of
 from uqgof.null_model import NullModel
-from uqgof.numerics.blocks import blocks
-from uqgof.numerics.devices import full_precision
+from uqgof.numerics.blocks import blocks, product
+from uqgof.numerics.devices import full_precision, side_by_side
 from uqgof.numerics.seeds import derive_seed
 
 SHARES = {"kernels": 0.77, "strays": 0.03, "sum": 0.2, "pulls": 0.1, "rate": 0.3}  # of the false alarms
@@ -121,7 +121,9 @@ class ComputedStatistic:
         seen = prediction.covariances.per_event.each / prediction.variances
         of_events, of_the_fit = (each.sqrt().float() for each in (seen * (1 - fit / total), fit / total))
         z = torch.addcmul(self._of_events * of_events.nan_to_num(0), self._of_the_fit, of_the_fit)
-        kernels = torch.cat([of_kernels(z[rows]) for rows in blocks(z, z.shape[1], least=32)])
+        kernels = torch.cat(
+            [*side_by_side(lambda rows: of_kernels(z[rows]), blocks(z, z.shape[1], least=32), z.device)]
+        )
         broad = z[:, prediction.families.together].double()
         sums, _ = found._replace(excess=broad * found.deviations, pulls=0 * found.pulls).sum_of_squares(broad)
         further = ["pulls"] * bool(len(found.pulls)) + ["rate"] * with_rate
@@ -149,4 +151,4 @@ def _harmonic_mean(log_pvalues: Tensor) -> Tensor:
 def _draws(terms: Tensor, rng: np.random.Generator) -> Tensor:
     """Standard normal numbers (N_DRAWS, J), with the correlations that the terms (J, K) give them."""
     normal = torch.from_numpy(rng.standard_normal((N_DRAWS, terms.shape[1]), np.float32)).to(terms.device)
-    return normal @ (terms / terms.norm(dim=1, keepdim=True).clamp(min=1e-18)).float().T
+    return product(normal, (terms / terms.norm(dim=1, keepdim=True).clamp(min=1e-18)).float().T)
