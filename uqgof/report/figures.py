@@ -120,12 +120,20 @@ def shared_legend(figure: Figure, columns: int, **look: Any) -> None:
             text.set(**AS_TEXT)
 
 
+def laid_out(figure: Figure) -> Figure:
+    """For good: left to itself, each `savefig` would draw everything twice."""
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
+        figure.set_layout_engine(None)
+    return figure
+
+
 def save_figure(figure: Figure, stem: Path, suffixes: tuple[str, ...] = (".pdf", ".png")) -> None:
     """A PDF with embedded TrueType fonts, as journals ask, and a PNG."""
     for suffix in suffixes:
         image = io.BytesIO()  # on a full disk, matplotlib's own writer fails with an error of zlib's
         with matplotlib.rc_context(STYLE | {"pdf.fonttype": 42}):
-            figure.savefig(image, format=suffix.lstrip("."), dpi=DPI)
+            laid_out(figure).savefig(image, format=suffix.lstrip("."), dpi=DPI)
         with whole_file(stem.with_suffix(suffix)) as draft:
             draft.write_bytes(image.getvalue())
 

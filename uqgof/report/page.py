@@ -9,7 +9,7 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from uqgof.report.figures import DPI, save_pages
+from uqgof.report.figures import DPI, laid_out, save_pages
 from uqgof.report.terminal import Rows
 from uqgof.storage.atomic import whole_file
 
@@ -46,8 +46,5 @@ def _render(template: str, **content: object) -> str:
 
 def _png(figure: Figure) -> str:
     image = io.BytesIO()
-    if layout := figure.get_layout_engine():  # left to itself, `savefig` would draw everything twice
-        layout.execute(figure)
-        figure.set_layout_engine(None)
-    figure.savefig(image, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
+    laid_out(figure).savefig(image, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
     return base64.b64encode(image.getvalue()).decode()
