@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs install
+.PHONY: demo test gpu lint docs install
 
 demo: install
 	$(BIN)/uqgof validate
 
 test: install
 	$(BIN)/pytest -q --numprocesses 2 --dist worksteal
+
+gpu: install
+	$(BIN)/pytest -q tests/test_devices.py --device cuda
+	$(BIN)/python experiments/devices.py
 
 lint: install
 	$(BIN)/ruff check .

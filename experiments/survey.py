@@ -24,11 +24,10 @@ import numpy as np
 
 import uqgof
 
-SIZES, DIMENSIONS = (2_000, 20_000, 200_000), (1, 2, 4, 8)
-EVERY_CELL = [(n, d) for n in SIZES for d in DIMENSIONS]
-CROSS = [(2_000, 2), *((20_000, d) for d in DIMENSIONS), (200_000, 2)]
-USUAL = [(20_000, d) for d in DIMENSIONS]
-BY_SIZE, ONCE = [(n, 2) for n in SIZES], [(20_000, 2)]
+SIZES, DIMENSIONS = (2_000, 20_000, 200_000), (1, 4, 8, 100)
+USUAL = [(20_000, d) for d in DIMENSIONS[:-1]]
+BY_SIZE, ONCE, WIDE = [(n, 4) for n in SIZES], [(20_000, 4)], [(20_000, 100)]
+CROSS = BY_SIZE + USUAL
 PRELOADED = ["uqgof.validation.validate", "uqgof.studies.closure", "uqgof.global_fit.tension", "uqgof.validation.page"]
 PRELOADED += ["uqgof.models.flows.training"]
 FEW = {"n_toys": 2, "n_jobs": 1}
@@ -127,26 +126,52 @@ def generated(case):
     return uqgof.GeneratedSample(case.train, case.n)
 
 
+def one_generator(case):
+    return partial(uqgof.compare_generators, {"honest": case.draw(case.n, seed=2)}, case.train, case.data)
+
+
+def wrapped_normal(case):
+    from scipy import stats
+
+    trained = stats.multivariate_normal(case.train.mean(0), np.cov(case.train.T))
+    return partial(uqgof.goodness_of_fit, uqgof.wrap(trained, case.train), case.data)
+
+
+def fitted_gamma(case):
+    from scipy import stats
+
+    return partial(
+        uqgof.goodness_of_fit, stats.gamma, np.random.default_rng(0).gamma(3, size=case.n), fit=True, n_jobs=1
+    )
+
+
 TEST = "test.n_toys=2 test.n_jobs=1"
 STUDIED = "train={train} model.n_components=16 n_fits=2 n_datasets=1 alpha=0.5 test.n_toys=1 test.n_jobs=1"
 
 # Each row prepares, untimed, either a function to call or the arguments of a command.
 ROWS = {
-    "read_events, CSV": (EVERY_CELL, lambda c: partial(uqgof.read_events, c.files["train"])),
-    "GaussianMixture.fit": (EVERY_CELL, lambda c: partial(uqgof.GaussianMixture(16).fit, c.train)),
+    "read_events, CSV": (CROSS + WIDE, lambda c: partial(uqgof.read_events, c.files["train"])),
+    "GaussianMixture.fit": (CROSS, lambda c: partial(uqgof.GaussianMixture(16).fit, c.train)),
     "GaussianMixture.fit, auto": (CROSS, lambda c: partial(uqgof.GaussianMixture().fit, c.train)),
-    "log_prob": (EVERY_CELL, lambda c: partial(c.model.log_prob, c.data)),
-    "sample": (EVERY_CELL, lambda c: partial(c.model.sample, c.n)),
+    "log_prob": (CROSS, lambda c: partial(c.model.log_prob, c.data)),
+    "sample": (CROSS, lambda c: partial(c.model.sample, c.n)),
     "save": (ONCE, lambda c: partial(c.model.save, "model")),
     "load": (ONCE, lambda c: partial(uqgof.load, c.model_file)),
-    "goodness_of_fit, asymptotic": (EVERY_CELL, asymptotic),
-    "one toy, bootstrap": (EVERY_CELL, partial(one_toy, calibration="bootstrap")),
+    "goodness_of_fit, asymptotic": (CROSS, asymptotic),
+    "one toy, bootstrap": (CROSS, partial(one_toy, calibration="bootstrap")),
     "one toy, gaussian, with its set-up": (CROSS, partial(one_toy, calibration="gaussian")),
     "a systematic, asymptotic": (USUAL, lambda c: asymptotic(c, systematics={"scale": uqgof.Systematic(scale=0.01)})),
-    "compare_samples": (EVERY_CELL, lambda c: partial(uqgof.compare_samples, c.train, c.data)),
+    "compare_samples": (CROSS + WIDE, lambda c: partial(uqgof.compare_samples, c.train, c.data)),
     "compare_samples, weighted": (CROSS, with_weights),
     "validate, fitted model": (CROSS, lambda c: partial(uqgof.validate, c.train, c.data, c.model, **FEW)),
-    "validate, auto": (BY_SIZE[:2], lambda c: partial(uqgof.validate, c.train, c.data, **FEW)),
+    "validate, auto": (CROSS, lambda c: partial(uqgof.validate, c.train, c.data, n_jobs=1)),
+    "validate, auto, one given": (BY_SIZE, lambda c: partial(uqgof.validate, c.train, c.data, given=0, n_jobs=1)),
+    "reweight": (CROSS + WIDE, lambda c: partial(uqgof.reweight, c.train, 1.03 * c.data)),
+    "compare_generators, one": (CROSS + WIDE, one_generator),
+    "search": ([*BY_SIZE, (20_000, 8)], lambda c: partial(uqgof.search, c.data, mass=0)),
+    "to_pyhf": (CROSS, lambda c: partial(uqgof.to_pyhf, c.model, c.data, column=0, bins=20, signal=c.draw(100, 2))),
+    "a wrapped normal, test": (CROSS, wrapped_normal),
+    "fit=True, gamma": ([(n, 1) for n in SIZES[:2]], fitted_gamma),
     "Report.save": (CROSS, saved_report),
     "propagate, gaussian": (CROSS, lambda c: partial(uqgof.propagate, c.model, np.asarray, method="gaussian")),
     "plot_marginals, gaussian": (CROSS, lambda c: partial(uqgof.plot_marginals, c.model, c.data, bands="gaussian")),
@@ -156,11 +181,11 @@ ROWS = {
     "Embedding.transform": ([(n, 8) for n in SIZES], lambda c: partial(embedding(c, n_steps=10)().transform, c.data)),
     "FlowEnsemble(4).fit": (CROSS, lambda c: partial(uqgof.FlowEnsemble(4).fit, c.train)),
     "Tilted.fit, fitted base": (CROSS, lambda c: partial(uqgof.Tilted(c.model).fit, c.train)),
-    "GeneratedSample": (EVERY_CELL, lambda c: partial(generated, c)),
+    "GeneratedSample": (CROSS, lambda c: partial(generated, c)),
     "GeneratedSample, test": (CROSS, lambda c: partial(uqgof.goodness_of_fit, generated(c), c.data, **FEW)),
     "check_density_model": (ONCE, lambda c: partial(uqgof.testing.check_density_model, c.model, c.train)),
     "tension, N / 100 points, BIC": (
-        EVERY_CELL,
+        CROSS,
         lambda c: partial(uqgof.tension, c.sets, uqgof.theories.polynomial, [0] * c.dimension, "bic"),
     ),
     "write_lhapdf, 100 replicas": (ONCE, lhapdf_set),
@@ -168,6 +193,9 @@ ROWS = {
     "uqgof fit": (BY_SIZE, command("fit train={train} model.n_components=16")),
     "uqgof sample": (BY_SIZE, command("sample model_file={model} n={n}")),
     "uqgof validate": (BY_SIZE, command("validate train={train} data={data} model.n_components=16 " + TEST)),
+    "uqgof compare": (BY_SIZE + WIDE, command("compare train={train} data={data}")),
+    "uqgof reweight": (BY_SIZE[:2], command("reweight train={train} data={data}")),
+    "uqgof search": (BY_SIZE, command("search data={data} mass=x0")),
     "uqgof toys": (ONCE, command("toys model_file={model} " + TEST)),
     "uqgof marginals": (ONCE, command("marginals model_file={model} data={data} n_toys=4 n_jobs=1")),
     "uqgof closure": (ONCE, command("closure n_test={quarter} " + STUDIED)),
