@@ -1,6 +1,7 @@
 """The Fisher matrix of a model, on its reference set."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,6 +10,7 @@ from uqgof.errors import InputError
 from uqgof.null_model import NullModel, Reference
 from uqgof.numerics.blocks import blocks, weighted_covariance
 from uqgof.numerics.score_table import ScoreTable
+from uqgof.numerics.seeds import derive_seed
 
 MAX_PARAMETERS = 8192
 
@@ -58,10 +60,17 @@ def natural_units(model: NullModel, table: ScoreTable, weights: Tensor) -> Tenso
     return torch.where(diagonal > 0, diagonal.rsqrt(), 1)
 
 
-def information(model: NullModel, fisher: Tensor, scores: Callable[[slice], Tensor], reference: Reference) -> Tensor:
+def information(
+    model: NullModel,
+    fisher: Tensor,
+    scores: Callable[[slice], Tensor],
+    reference: Reference,
+    units: Tensor | float = 1.0,
+) -> Tensor:
     """Cov(θ̂)⁻¹: N_train F, or for weighted events the inverse of the sandwich F⁻¹ (Σ w² ψψᵀ) F⁻¹."""
-    if model.given_spectrum:  # the reference set lies at the data's given values, and the fit learnt at its own
-        reference = reference._replace(weights=reference.weights * model.given_spectrum.coverage(reference.events))
+    if model.given_spectrum and model.own_covariance() is None:  # it has learnt at its own given values
+        reference = model.at_given(None).reference(len(reference.events), derive_seed(0, "information"))
+        scores = partial(_in_units, model.score_table(reference.events), units)
         fisher = weighted_covariance(scores, reference.weights, centered=False)
     if (variance := model.training_sample.weight_variance) is None:
         return model.training_sample.size * fisher
@@ -76,10 +85,10 @@ def covariance(model: NullModel, seed: int) -> Tensor:
     check_uncertainty(model)
     events, weights = reference = model.reference(reference_size(model.n_parameters), seed)
     table = model.score_table(events)
-    units = natural_units(model, table, weights)
-
-    def scores(rows: slice) -> Tensor:
-        return table.rows(rows) * units
-
-    precision = information(model, weighted_covariance(scores, weights), scores, reference)
+    scores = partial(_in_units, table, units := natural_units(model, table, weights))
+    precision = information(model, weighted_covariance(scores, weights), scores, reference, units)
     return units[:, None] * torch.linalg.pinv(precision, rtol=1e-12, hermitian=True) * units
+
+
+def _in_units(table: ScoreTable, units: Tensor | float, rows: slice) -> Tensor:
+    return table.rows(rows) * units

@@ -53,7 +53,7 @@ def test_a_built_in_config_lists_all_of_its_models_options(path):
     """Any other is refused unseen."""
     config = yaml.safe_load(path.read_bytes())
     target = pkgutil.resolve_name(config["_target_"])
-    from_files = {"self", "train", "sample_weight"}  # the command reads the last two for `wrap`
+    from_files = {"self", "train", "sample_weight", "given"}  # the task gives the last three to `wrap`
     assert (
         set(config)
         >= set(inspect.signature(target.__init__ if inspect.isclass(target) else target).parameters) - from_files

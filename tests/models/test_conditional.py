@@ -224,3 +224,35 @@ def test_data_beyond_the_training_sample_are_left_out_and_named(coarse):
 def test_mistakes_are_named(gaussian, call, message):
     with pytest.raises(InputError, match=message):
         call(gaussian)
+
+
+def beam(energies, seed, shift=0.0):
+    depths = np.random.default_rng(seed).normal(5 + np.asarray(energies) / 10 + shift, 0.5)
+    return pd.DataFrame({"energy": np.asarray(energies, float), "depth": depths})
+
+
+def test_data_at_single_given_values_amid_a_continuous_training_sample(coarse):
+    train, energies = beam(np.random.default_rng(0).uniform(10, 90, 4000), 1), np.repeat([35, 50], 250)
+    model = GaussianMixture(1).fit(train, given="energy")
+    honest, shifted = (uqgof.validate(train, beam(energies, 2, each), model, n_toys=3, **QUICK) for each in (0, 0.25))
+    assert (honest.verdict, honest.tested.all()) == ("compatible", True)
+    assert max(shifted.pvalue, shifted.sample_pvalue) < 0.005
+
+
+def test_few_unevenly_spaced_given_values_enter_as_numbers():
+    model = GaussianMixture(1).fit(beam(np.repeat([10, 20, 50, 100, 200], 200), 0), given="energy")
+    for energy in (20, 42, 200):
+        assert model.sample_frame(1000, 0, given=energy).depth.mean() == pytest.approx(5 + energy / 10, abs=0.15)
+
+
+def test_given_values_are_matched_by_name_or_number_also_without_names():
+    events = np.random.default_rng(0).normal(size=(200, 3))
+    model = GaussianMixture(1).fit(events, given=[2, 0])
+    assert GaussianMixture(1).fit(events, given=model.given).given == ("x3", "x1")
+    for given in ({"x1": 1, "x3": 5}, {0: 1, 2: 5}, [5, 1], [[5, 1]], np.array([[1, 9, 5]])):
+        assert model.sample(given=given)[:, [0, 2]].tolist() == [[1, 5]]
+
+
+def test_given_text_must_be_known(of_kinds):
+    with pytest.raises(InputError, match="no event with group 'z'"):
+        of_kinds.sample_frame(given={"group": "z", "pt": 50, "age": 3})

@@ -78,6 +78,9 @@ class Sample:
         if given is None:
             return self
         names = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        if not self.columns:  # a model calls them x1, x2, ...
+            numbers = {f"x{place}": each for place, each in enumerate(self.positions or range(self.values.shape[1]), 1)}
+            names = [numbers.get(str(name), name) for name in names]
         with about("given"):
             places = by_column(dict.fromkeys(map(str, names)), self.columns, self.values.shape[1], self.positions)
         if len(places) == self.values.shape[1]:

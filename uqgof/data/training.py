@@ -133,24 +133,43 @@ class TrainingSample:
         return torch.cat([given, modelled], 1)[:, np.argsort([*self.given, *self.modelled]).tolist()]
 
     def align_given(self, given: EventsLike) -> Tensor:
-        """(N, G), from a user's values of the given columns. A table with names may hold other columns too."""
+        """(N, G), from a user's values of the given columns, or from whole events."""
+        names = [self.names[index] for index in self.given]
         if isinstance(given, Mapping):
             given = pd.DataFrame(dict(given), index=None if any(map(np.ndim, given.values())) else [0])
-        names = [self.names[index] for index in self.given]
-        if isinstance(given, pd.DataFrame) and self.columns:
-            places = [find_column(name, [str(each).strip() for each in given.columns]) for name in names]
-            if None in places:
-                raise InputError(f"the given values lack the column {names[places.index(None)]!r}")
-            given = given.iloc[:, places]
-        sample = as_sample(given if np.ndim(given) else [given], "the given values")
-        if sample.values.shape[1] != len(names):
-            raise InputError(f"the given values need a column for each of {names}, not {sample.values.shape[1]}")
+        elif not isinstance(given, pd.DataFrame):
+            given = given.detach().cpu().numpy() if isinstance(given, Tensor) else given
+            rows = pd.DataFrame(
+                given if np.ndim(given) > 1 else [given] if len(self.given) > 1 else np.atleast_1d(given)
+            )
+            if rows.shape[1] not in (len(names), self.dimension):
+                raise InputError(f"the given values need a column for each of {names}, not {rows.shape[1]}")
+            given = rows.set_axis(self.names if rows.shape[1] == self.dimension else names, axis=1)
+        sample = as_sample(
+            given.iloc[:, [self._place_in(given, index) for index in self.given]].set_axis(names, axis=1),
+            "the given values",
+        )
         special, stated = (
             {at: each[i] for at, i in enumerate(self.given) if i in each} for each in (self.special, self.stated)
         )
-        columns, spread = self.columns and (*names,), self.spread[[*self.given]]
-        alone = replace(self, columns=columns, spread=spread, positions=None, special=special, stated=stated)
-        return alone.align(sample, sample.role)
+        alone = replace(
+            self, columns=(*names,), spread=self.spread[[*self.given]], positions=None, special=special, stated=stated
+        )
+        aligned = alone.aligned(sample)
+        for name, own, known in zip(names, aligned.kinds, alone.kinds, strict=True):
+            if new := own.labels[len(known.labels) :]:
+                raise InputError(f"the training sample has no event with {name} {new[0]!r}")
+        return aligned.values
+
+    def _place_in(self, table: pd.DataFrame, index: int) -> int:
+        """Of a column, by its name, or by its number if it has none."""
+        labels, number = (
+            [str(each).strip() for each in table.columns],
+            str(self.positions[index] if self.positions else index),
+        )
+        if (place := find_column(self.names[index], labels)) is None and (self.columns or number not in labels):
+            raise InputError(f"the given values lack the column {self.names[index]!r}")
+        return labels.index(number) if place is None else place
 
     def standardize(self, values: Tensor) -> Tensor:
         return (values - self.center.to(values)) / self.spread.to(values)

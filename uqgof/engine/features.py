@@ -182,7 +182,7 @@ class Features:
         if not fisher_matrix.sum().isfinite():
             raise InputError(f"the scores of {type(self.model).__name__} are not finite on its own sample")
         reference = Reference(self.events, self.weights)
-        information = fisher.information(self.model, fisher_matrix, self._score_rows, reference)
+        information = fisher.information(self.model, fisher_matrix, self._score_rows, reference, self._units)
         return whitening(self.model, information, self._units, settings.lambda_max, settings.linear_only)
 
     def _regression(self, targets: Tensor, capacity: int) -> Tensor:

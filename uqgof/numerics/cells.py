@@ -8,10 +8,11 @@ from uqgof.numerics.arrays import Array, Indices
 class Cells:
     """Each cut is at the median of the coordinate that varies most, until a cell holds at most `most` points.
 
-    A cell is cut further while the variance of a coordinate exceeds `widest`. Neighbours get close numbers.
+    A cell of over `least` points is cut further while a standard deviation exceeds `widest`. Neighbours get close
+    numbers.
     """
 
-    def __init__(self, points: Array, most: float, widest: float = np.inf) -> None:
+    def __init__(self, points: Array, most: float, widest: float = np.inf, least: int = 1) -> None:
         self._cuts: list[tuple[Indices, Array]] = []  # for each round: every cell's axis, and its last value below
         self.of_points = np.zeros(len(points), np.intp)
         while True:
@@ -22,7 +23,7 @@ class Cells:
             along = points[np.arange(len(points)), axes[cells]]
             ranked = along[np.lexsort((along, cells))]
             first, median, last = (ranked[ends - back] for back in (counts - 1, counts // 2, 0))
-            is_cut = ((counts > most) | (variances.max(0) > widest)) & (first < last)
+            is_cut = ((counts > most) | (variances.max(0) > widest**2)) & (counts > least) & (first < last)
             self.count = len(counts)
             if not is_cut.any():
                 return

@@ -62,7 +62,9 @@ class MeanErrors:
         joint = weighted_covariance(
             lambda rows: torch.cat([table.rows(rows) * units, self._centered(rows)], 1), weights
         )
-        information = fisher.information(model, joint[:p, :p], lambda rows: table.rows(rows) * units, self.reference)
+        information = fisher.information(
+            model, joint[:p, :p], lambda rows: table.rows(rows) * units, self.reference, units
+        )
         response = joint[p:, :p] @ whitening(model, information, units)
         return response @ response.T
 

@@ -31,9 +31,9 @@ def matched(pool: Pool, train: Sample, data: Sample) -> tuple[Pool, Sample]:
     if not data.given:
         return pool, train
     spectrum, pool = Spectrum(TrainingSample.of(_unsigned(train)), _unsigned(data)), copy.copy(pool)
-    factors = spectrum.matching_weights(torch.from_numpy(pool.values.T)).numpy()
+    factors = spectrum.density_ratio(torch.from_numpy(pool.values.T)).numpy()
     pool.amplitudes = pool.amplitudes * np.where(pool.is_data, 1, factors)
-    return pool, replace(train, weights=train.weights_or_ones * spectrum.matching_weights(train.values))
+    return pool, replace(train, weights=train.weights_or_ones * spectrum.density_ratio(train.values))
 
 
 def _unsigned(sample: Sample) -> Sample:

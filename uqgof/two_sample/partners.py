@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from uqgof.engine.kernel_basis import KernelBasis
 from uqgof.numerics.arrays import Array, Indices
-from uqgof.two_sample.pool import PROBE_EVENTS, Pool
+from uqgof.two_sample.pool import GOLDEN_RATIO, PROBE_EVENTS, Pool
 
 N_KERNELS = 48
 RIDGES = np.logspace(-8, 1, 19)  # relative to the largest eigenvalue
@@ -29,7 +29,6 @@ LEAST_PART, LEAST_SCATTER = 50, 0.05  # events, and their residuals' standard de
 SORTED_NUMBERS, HEAVIEST = 2**21, 64  # a cut is sought on that many numbers, and on the heaviest events
 HEAVIEST_TAIL = 0.8  # Hill's index
 UNSEEN_HALVINGS = 4  # of the probability, for which a tail is continued beyond the largest weight
-GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class Side(NamedTuple):

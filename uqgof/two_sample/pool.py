@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from uqgof.data.detection import kinds_of
+from uqgof.data.kinds import Kind
 from uqgof.data.sample import Sample
 from uqgof.data.training import NORMAL_90_PERCENT_RANGE
 from uqgof.data.weights import effective_size_of
@@ -28,6 +30,8 @@ ROUNDING = 2.0**-21  # a few steps of single precision
 RIDGE = 1e-6  # on a correlation matrix
 WHITENING_RIDGE = 0.02
 ANCHORS = 512
+WIDEST_TIE = 0.1  # spreads, over which a repeated given value is spread out
+GOLDEN_RATIO = (5**0.5 - 1) / 2
 CLOSE_LINK = 0.5
 OF_A_SHARE = 0.3  # the spread of a share, a cosine or a sine, as a flag has it
 SPIKE_GAP = 1.0  # between the other coordinates and a spike that lies beyond them
@@ -57,6 +61,8 @@ class Pool:
         train, data = thinned(train, enough), thinned(data, enough)
         self.values = in_common_precision(train, data)  # (D, N)
         self.dimension, self.device = len(self.values), data.values.device
+        for index, values in product(self.given, np.split(self.values, [len(train)], 1)):
+            _spread_ties(values, index, data.kinds[index], self.values[index])
         self.kinds = kinds_of(torch.from_numpy(self.values.T), data.stated, strict=False)
         self.center, self.spread = np.zeros((2, self.dimension))
         coordinates = np.stack([*map(self._coordinates, range(self.dimension))])
@@ -207,6 +213,19 @@ class Pool:
             distances[rows] = (torch.threshold_(squares, 0, math.inf).amin(1) + floor).sqrt()
         distances = distances.nan_to_num(posinf=0)
         return (distances - distances.mean()) / distances.std().clamp(min=0.01)
+
+
+def _spread_ties(values: Array, index: int, kind: Kind, pooled: Array) -> None:
+    """In place, for one sample's given column. A beam energy, say, then mingles with the other sample's neighbours."""
+    rows = np.flatnonzero(kind.beside_spikes(torch.from_numpy(values[index])).numpy())
+    distinct, places, ties = np.unique(values[index, rows], return_inverse=True, return_counts=True)
+    if kind.levels or len(distinct) == len(rows):
+        return
+    spread = np.ptp(np.quantile(pooled[kind.beside_spikes(torch.from_numpy(pooled)).numpy()], [0.01, 0.99])) / 4
+    gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
+    widths = np.minimum(gaps[1:], gaps[:-1]).clip(max=WIDEST_TIE * spread) * (ties > 1)
+    ranks = np.argsort(np.lexsort(values[:, rows]))
+    values[index, rows] += widths[places] * (GOLDEN_RATIO * ranks % 1 - 0.5)
 
 
 def compressed(distances: Array) -> Array:

@@ -30,7 +30,7 @@ class Strata:
         spikes = (pool.kinds[each].spike_of(torch.from_numpy(pool.values[each])) for each in pool.given)
         points += [APART * each.numpy() for each in spikes if each.any()]
         widest = max(WIDEST, UNUSUALLY_WIDE * (size / len(pool)) ** (1 / len(pool.given)))
-        cells = Cells(np.stack(points, 1), size, widest**2).of_points
+        cells = Cells(np.stack(points, 1), size, widest).of_points
 
         # A cell of tied events can be of any size, and is dealt into several strata.
         order, counts = np.argsort(cells, kind="stable"), np.bincount(cells)

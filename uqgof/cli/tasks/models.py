@@ -24,7 +24,9 @@ def fit(config: Config, folder: Path) -> terminal.Rows:
     train, _, weights, _ = read_train(run)
     with terminal.progress_bar("Fitting", config["progress"]):
         stated = (
-            as_sample(train, "the training sample", weights).with_kinds(config["kinds"]).with_given(config["given"])
+            as_sample(train, "the training sample", weights)
+            .with_kinds(config.get("kinds"))
+            .with_given(config.get("given"))
         )
         model = model.tuned_for(stated, stated.counted().effective_size).fit(stated)  # as `validate` would for as many
     likelihood = float(np.average(model.log_prob(train).cpu().numpy(), weights=weights))
@@ -41,7 +43,7 @@ def sample(config: Config, folder: Path) -> terminal.Rows:
     run = Run(config, folder, [name])
     check_writable(folder / name)
     model = objects.fitted_density(run)
-    if config["given_file"] is None:
+    if config.get("given_file") is None:
         drawn = model.sample(config["n"], config["seed"])
     else:
         given = run.read("given_file", [*model.given] if model.columns and model.given else None).events

@@ -103,7 +103,7 @@ def _wrapped(config: Config) -> DensityModel:
         raise InputError("model=wrapped needs the training events as train=FILE, or their number as model.n_train=N")
     if train is None:
         train, _, arguments["sample_weight"], _ = read_train(Reader(config, saved_embedding(config)))
-    return wrap(instantiate(described, _convert_="all"), train, **arguments)
+    return wrap(instantiate(described, _convert_="all"), train, given=config.get("given"), **arguments)
 
 
 def _density(model: Model, config: Config) -> DensityModel:

@@ -72,8 +72,8 @@ def analysis_arguments(config: Config, train: File, data: File, columns: Any) ->
         "data": data.events,
         "train_weight": None if train.mix else train.weights,
         "data_weight": data.weights,
-        "kinds": config["kinds"],
-        "given": config["given"],
+        "kinds": config.get("kinds"),
+        "given": config.get("given"),
         "systematics": {name: _systematic(config, each, train, columns) for name, each in _systematics(config).items()},
         "expected": config.get("expected"),
     }

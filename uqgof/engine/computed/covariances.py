@@ -106,7 +106,7 @@ def training_noise(model: NullModel, events: Tensor) -> Tensor:
     """1 / N_train near each event, as the weights and the given values of the training sample make it there."""
     variance, spectrum = model.training_sample.weight_variance, model.given_spectrum
     noise = variance.at(events) if variance else torch.full_like(events[:, 0], 1 / events_seen(model))
-    return noise / spectrum.coverage(events) if spectrum else noise
+    return noise * spectrum.density_ratio(events) if spectrum else noise
 
 
 class _Scores:
@@ -130,7 +130,7 @@ class _Scores:
         if not matrix.sum().isfinite():
             raise InputError(f"the scores of {type(model).__name__} are not finite on its own sample")
         size = model.training_sample.effective_size
-        information = fisher.information(model, matrix, self.rows, self._reference)
+        information = fisher.information(model, matrix, self.rows, self._reference, self._units)
         steps = covariances @ whitening(model, information, self._units, settings.lambda_max)
         is_plain = not (model.training_sample.weighted or model.given_spectrum or settings.lambda_max)
         if is_plain and model.own_covariance() is None:

@@ -28,7 +28,7 @@ class Strays:
         self._low, self._high = reference.events.amin(0) - margin, reference.events.amax(0) + margin
         self._one_event = float(variance.variances.max()) if variance else 1 / events_seen(model)
         if model.given_spectrum:
-            self._one_event /= float(model.given_spectrum.coverage(reference.events).min())
+            self._one_event *= float(model.given_spectrum.density_ratio(reference.events).max())
 
     def __call__(self, data: Sample) -> tuple[int, float]:
         """Their number, and the log of its p-value. Those that are far out count for more."""

@@ -79,7 +79,9 @@ class Layout:
         for index in self.discrete:
             kind = self.kinds[index]
             places, is_known = kind.nearest_level(events[:, index])
-            points[:, index], cells[index] = self._of_levels(index)[places], places + len(kind.spikes)
+            cells[index] = places + len(kind.spikes)
+            if kind.labels or index not in self.training.given:  # a given number, such as an energy, stays one
+                points[:, index] = self._of_levels(index)[places]
             if kind.spikes:
                 cells[index], is_known = spikes[index].where(is_spike[index], cells[index]), is_known | is_spike[index]
             n_unseen += ~is_known & (index not in self.training.given)
@@ -157,7 +159,7 @@ class Layout:
         for index, cell in cells.items():
             kind = self.kinds[index]
             atoms[:, index] = points.new_tensor([*kind.atoms, math.nan])[cell]
-            if kind.levels:
+            if kind.levels and index not in given:
                 points[:, index] = torch.nn.functional.pad(self._of_levels(index), (len(kind.spikes), 0))[cell]
         is_open = atoms.isnan()[:, self.order]
         is_open[:, : len(given)] = False
