@@ -1,6 +1,7 @@
 """The values of the given columns, which a conditional test takes as they are."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -74,6 +75,10 @@ class Spectrum:
         """Of these given values to those of the training sample, at whole events."""
         cells = self._coarse(self._points(events))
         return torch.from_numpy((self._of_data / self._of_training)[cells]).to(events.device)
+
+    def matched(self, train: Sample) -> Sample:
+        """The training sample, weighted to these given values."""
+        return replace(train, weights=train.weights_or_ones * self.density_ratio(train.values))
 
     def _points(self, events: Tensor) -> Array:
         return given_points(events[:, self._training.given], self._training)

@@ -29,7 +29,8 @@ from uqgof.storage.digests import digest
 class ModelTest:
     """For checked samples, in the model's columns and on its device."""
 
-    def __init__(self, model: NullModel, options: Options, nuisances: Nuisances) -> None:
+    def __init__(self, model: NullModel, options: Options, nuisances: Nuisances, train: Sample | None = None) -> None:
+        self._train = train
         self.model = copy.deepcopy(model)  # what is built here must not go stale if the user fits hers again
         self.options, self.calibration = options, options.calibration_for(model)
         self.settings = options.settings(model, nuisances)
@@ -43,7 +44,7 @@ class ModelTest:
         """A conditional model needs a test of its own for each data set."""
         if not self.model.given_spectrum:
             return self
-        return ModelTest(self.model.at_given(data), self.options, self.settings.nuisances)
+        return ModelTest(self.model.at_given(data), self.options, self.settings.nuisances, self._train)
 
     @threads_by_block()
     def on(self, data: Sample, progress: Progress) -> Result:
@@ -90,7 +91,7 @@ class ModelTest:
         if can_refit(self.model):
             stream = self._stream_for(data)
             null = stream.take(stream.keys, progress)
-        return self._computed_for(round(data.effective_size))(data, self._allowance(null)), null
+        return self._computed_for(round(data.effective_size))(data, self._allowance(null), self._train), null
 
     def _allowance(self, null: NullDistribution) -> Allowance:
         return Allowance.of([*null.toys.values()], self.model.assumed_excess)

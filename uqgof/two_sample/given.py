@@ -33,7 +33,7 @@ def matched(pool: Pool, train: Sample, data: Sample) -> tuple[Pool, Sample]:
     spectrum, pool = Spectrum(TrainingSample.of(_unsigned(train)), _unsigned(data)), copy.copy(pool)
     factors = spectrum.density_ratio(torch.from_numpy(pool.values.T)).numpy()
     pool.amplitudes = pool.amplitudes * np.where(pool.is_data, 1, factors)
-    return pool, replace(train, weights=train.weights_or_ones * spectrum.density_ratio(train.values))
+    return pool, spectrum.matched(train)
 
 
 def _unsigned(sample: Sample) -> Sample:

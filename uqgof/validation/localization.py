@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -59,7 +59,7 @@ def regions(
     pulls = data.values.new_tensor([each["pull"] for each in result.systematics.values()])
 
     if train and (spectrum := model.given_spectrum):
-        train = replace(train, weights=train.weights_or_ones * spectrum.density_ratio(train.values)).counted()
+        train = spectrum.matched(train).counted()
 
     def counts(sample: Sample, pulled: bool = True) -> list[float]:
         sums = pulls.new_zeros(1 + len(boxes))  # in all, and in each box

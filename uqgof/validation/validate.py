@@ -109,7 +109,7 @@ def validate(
     options = options.with_default_scan(model)
     if options.calibration_for(model) != COMPUTED:
         options = replace(options, max_toys=options.max_toys or _toys_needed(level, comparison))
-    test = ModelTest(model.at_given(data), options, nuisances)
+    test = ModelTest(model.at_given(data), options, nuisances, train)
     with progress_bar("Pseudo-experiments", progress) as advance:
         result = test.on(data, advance)
         bias = training_bias(test, train, result)

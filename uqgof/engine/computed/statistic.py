@@ -74,14 +74,15 @@ class ComputedStatistic:
         terms = self.prediction.covariances.bundles, self.prediction.covariances.steps
         self._of_events, self._of_the_fit = (_draws(each, rng) for each in terms)
 
-    def __call__(self, data: Sample, allowance: Allowance) -> Outcome:
+    def __call__(self, data: Sample, allowance: Allowance, train: Sample | None = None) -> Outcome:
         prediction, observed = self.prediction, Observed.of(self.prediction, data)
+        noisier = self._unforeseen_noise(train)
         n_strays, of_strays = self._strays(data)
         counts = {"strays": of_strays}
         if self._nuisances.rate:
             counts["rate"] = math.log(2) + float(special.log_ndtr(-abs(self._nuisances.rate_significance(data))))
         found, widened = (
-            Comparison.of(prediction, observed, each.covariance(prediction), self._nuisances)
+            Comparison.of(prediction, observed, each.covariance(prediction).scaled(noisier), self._nuisances)
             for each in (allowance, allowance.widened)
         )
         parts, null = self.log_pvalues(found) | counts, self.null(found, allowance, with_rate="rate" in counts)
@@ -93,6 +94,17 @@ class ComputedStatistic:
         named = {f"log_pvalue_of_{name}": value for name, value in parts.items()}
         evaluation = Evaluation(t, True, prediction.covariances.steps.shape[1], n_strays, 0, named, found.pulls)
         return Outcome(evaluation, found.posterior.diagonal().sqrt(), tail)
+
+    def _unforeseen_noise(self, train: Sample | None) -> Tensor:
+        """By what factor the training weights under each kernel are noisier than the model's summary of them says.
+
+        That summary is too coarse for weights that change across a thin direction of the events.
+        """
+        foreseen, spectrum = self.prediction.covariances.training_noise, self.prediction.model.given_spectrum
+        if train is None or train.weight_variance is None:
+            return torch.ones_like(foreseen)
+        seen = Observed.of(self.prediction, spectrum.matched(train).counted() if spectrum else train)
+        return (seen.weights / foreseen).clamp(min=1)
 
     def log_pvalues(self, found: Comparison, is_noiseless: bool = False) -> dict[str, float]:
         """For each kind of measure, the harmonic mean of its pₘ. Without noise, the sum gets the mean that it adds."""

@@ -55,7 +55,8 @@ class Fitting:
 
     def _warp_table(self, smeared: Tensor) -> Tensor | None:
         model, training = self._model, self._training
-        needs_edges = any(kind.atoms or kind.name == "count" for kind in training.kinds)  # to sample valid values
+        drawn = (training.kinds[index] for index in training.modelled)
+        needs_edges = any(kind.atoms or kind.name == "count" for kind in drawn)  # to sample valid values
         transform = needs_edges if model.transform is None else model.transform
         if not (transform or model.bounds or any(kind.period for kind in training.kinds)):
             return None
