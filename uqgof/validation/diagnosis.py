@@ -11,10 +11,14 @@ from uqgof.models.generated.model import LEAST_TOYS, WORTH_TOYS, GeneratedSample
 from uqgof.models.generated.worth import Worth
 from uqgof.null_model import NullModel
 
+WORTH_A_DIAGNOSIS = 0.05
+
 
 def training_bias(test: ModelTest, train: Sample | None, result: Result) -> Bias | None:
     """None where the training sample cannot tell."""
     if train is None or len(train) != test.model.training_sample.size:
+        return None
+    if train.given and result.pvalue > WORTH_A_DIAGNOSIS:  # it would take a second prediction, at its own given values
         return None
     bias = test.training_bias(train, result)
     can_hide = getattr(test.model, "follows_its_sample", False) or result.allowance == "ceiling" or train.given
