@@ -1,7 +1,7 @@
 """The whole commands of this checkout and of another, such as 0.3.0's, side by side by wall time.
 
 python experiments/commands.py [small] [report] [toy] [signal] [quiet] [--old FOLDER] [--repeats 3]
-python experiments/commands.py large --events 2e4 1e7
+python experiments/commands.py large --events 2e4 1e7  (this checkout's `validate` alone, with its memory)
 
 The jets are read from the folder that UQGOF_TEST_DATA names. Each time is the least of its repeats. The other checkout
 runs each long command once, between those.
