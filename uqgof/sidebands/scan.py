@@ -38,14 +38,10 @@ class Scan(NamedTuple):
             return torch.from_numpy(windows.profile - np.stack(predictions)).to(like)
 
         (smooth,), stepped = contrasts([windows.prediction()]), contrasts(windows.stepped_predictions())
-        cautious, misfits = (
-            contrasts(windows.cautious_predictions()),
-            torch.from_numpy(np.stack(windows.misfits())).to(like),
-        )
-        around, is_broken = (
-            windows.inside + np.add(*windows.sides()),
-            torch.from_numpy(windows.are_near(breaks)).to(like.device),
-        )
+        cautious = contrasts(windows.cautious_predictions())
+        misfits = torch.from_numpy(np.stack(windows.misfits())).to(like)
+        is_broken = torch.from_numpy(windows.are_near(breaks)).to(like.device)
+        around = windows.inside + np.add(*windows.sides())
         significances, roughness = like.new_empty(len(windows), like.shape[1]), like.new_empty(len(windows))
         for rows in blocks(smooth, like.shape[1], least=32):
             local = Neighbourhoods(bins, around[rows])
@@ -75,9 +71,8 @@ class Scan(NamedTuple):
         windows, edges = self.windows, self.windows.spectrum.edges
         best = self.significances.amax(1).double().cpu().numpy()
         is_rough = (self.roughness > ROUGH) | windows.are_near(self.breaks)
-        return pd.DataFrame(
-            dict(zip(SCAN_COLUMNS, (edges[windows.first], edges[windows.end], best, is_rough), strict=True))
-        )
+        columns = edges[windows.first], edges[windows.end], best, is_rough
+        return pd.DataFrame(dict(zip(SCAN_COLUMNS, columns, strict=True)))
 
     def rough_ranges(self, beside: Windows) -> list[tuple[float, float]]:
         """Where even the shortest sidebands are clearly rough, unless they hold one of these resonances."""

@@ -58,6 +58,8 @@ class Tail(NamedTuple):
 
 
 class Field:
+    """The local significances under the null, for some of the kernels, which stand in for all."""
+
     def __init__(self, windows: Windows, kernels: Kernels, shares: Array, seed: int) -> None:
         self._seed, self._shares = derive_seed(seed, "search"), shares
         values = kernels(kernels.probe[:: math.ceil(len(kernels.probe) / PROBE_EVENTS)], slice(DRAWN_KERNELS))
@@ -69,6 +71,7 @@ class Field:
         )
 
     def tail(self, t: float) -> Tail:
+        """T ≥ t needs some Z² / 2 ≥ t, so the forced values start there."""
         rng, windows, kernels = np.random.default_rng(self._seed), self._windows, self._kernels
         low, high = math.sqrt(max(2 * t, FLOOR**2)), math.sqrt(2 * (max(t, 0) + HEADROOM))
         n_forced = N_FIELDS * FORCED_PER_FIELD
@@ -95,9 +98,8 @@ class Field:
                 w, j = int(rng.choice(len(windows), p=self._shares)), int(rng.integers(len(kernels)))
                 draws.append(measured(z.addr(windows @ windows[w] * (height - z[w, j]), kernels @ kernels[j])))
         statistics, forced = torch.stack(draws).double().log().cpu().numpy().T + low**2 / 2
-        log_weights = -np.logaddexp(
-            math.log(N_FIELDS), forced + math.log(n_forced * math.sqrt(2 * math.pi) / (high - low))
-        )
+        log_ratios = forced + math.log(math.sqrt(2 * math.pi) / (high - low))  # of the forced density to the plain one
+        log_weights = -np.logaddexp(math.log(N_FIELDS), math.log(n_forced) + log_ratios)
         return _estimate(log_weights, statistics >= t)
 
 
