@@ -34,17 +34,17 @@ class Views:
         self.trends: dict[int, Trend] = {}  # by column
         self.columns: set[int] = set()  # those that are searched
         self.breaks: list[int] = []  # the bins in which a trend is not smooth
-        views, determined = [], {}
+        views = []
         for quantity in quantities:
             view, trend = self._view(quantity)
             if view[1:] @ view[:-1] > (DETERMINED_LEVELS if quantity.kind.atoms else DETERMINED) * (view @ view):
-                determined[names[quantity.column]] = True
                 continue
             self.columns.add(quantity.column)
             views.append(view.astype(np.float32))
             self.breaks += trend.breaks if trend else []
             if trend and quantity.role == "value":
                 self.trends[quantity.column] = trend
+        determined = [name for place, name in enumerate(names) if place not in self.columns]
         if not views:
             raise InputError(f"column {', '.join(map(repr, determined))} follows from the mass; a search needs others")
         self.points = np.stack(views)
