@@ -36,6 +36,8 @@ class Views:
         self.breaks: list[int] = []  # the bins in which a trend is not smooth
         views = []
         for quantity in quantities:
+            if quantity.role == "share" and not quantity.kind.levels and quantity.column not in self.columns:
+                continue  # the spikes go with their column
             view, trend = self._view(quantity)
             if view[1:] @ view[:-1] > (DETERMINED_LEVELS if quantity.kind.atoms else DETERMINED) * (view @ view):
                 continue
