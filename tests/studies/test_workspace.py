@@ -169,3 +169,11 @@ def test_flows_get_the_error_of_a_histogram():
 def test_mistakes_are_named(model, changes, message):
     with pytest.raises(InputError, match=message):
         export(**{"model": model, "data": DATA[:50]} | changes)
+
+
+@pytest.mark.parametrize("n", [0, 1])
+def test_a_limit_needs_no_data_events(n):
+    model = uqgof.GaussianMixture(1).fit(uqgof.datasets.normal(500, seed=0))
+    spec = uqgof.to_pyhf(model, np.full((n, 1), 0.5), column=0, bins=[-9, 0, 9], signal=[0.1, 0.2], expected=3)
+    assert spec["observations"][0]["data"] == [0, n]
+    assert sum(spec["channels"][0]["samples"][1]["data"]) == pytest.approx(3, rel=0.01)

@@ -17,7 +17,7 @@ from uqgof.data.systematic import Systematic, checked_systematics
 from uqgof.engine.fixed_points import AtFixedPoints
 from uqgof.engine.nuisances import Expected, Nuisances, Yield
 from uqgof.engine.workers import Progress, silent
-from uqgof.errors import InputError, positive_number
+from uqgof.errors import InputError, about, positive_number
 from uqgof.null_model import NullModel
 from uqgof.studies import histfactory
 from uqgof.studies.background import background, draw, model_events, moved_histograms, reweighted_ratios
@@ -80,8 +80,11 @@ def to_pyhf(
     systematics = {key: each.paired_with(train) for key, each in checked_systematics(systematics or {}).items()}
     rate = None if expected is None else Yield.checked(expected)
     data = training.aligned(as_sample(data, "the data", data_weight, "data_weight")).to("cpu")
-    training.independent(data)
-    signal = training.aligned(_weighted_signal(signal, signal_weight)).to("cpu")
+    if len(data) > 1:  # a limit, unlike a test, can rest on no events
+        training.independent(data)
+    signal = _weighted_signal(signal, signal_weight)
+    with about("signal"):
+        signal = training.aligned(signal).to("cpu")
     if train is not None:
         train = training.aligned(as_sample(train, "the training sample", train_weight, "train_weight"))
 
@@ -134,6 +137,6 @@ def _weight_of_an_event(channel: Channel, data: Sample) -> Tensor:
 
     Each bin is given one more average event, so that an empty one has a unit too.
     """
-    weights = data.counted().weights_or_ones
+    weights = data.counted().weights_or_ones if len(data) else data.values.new_ones(1)
     squares, sums = channel.histogram(data, power=2), channel.histogram(data).clamp(min=0)
     return torch.div(squares + weights.square().mean(), sums + weights.mean())
