@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from uqgof import fisher
 from uqgof.data.events import EventsLike
+from uqgof.data.given import aligned_given
 from uqgof.data.kinds import Kinds
 from uqgof.data.sample import Given, as_sample
 from uqgof.errors import InputError, sample_size
@@ -150,7 +151,7 @@ class DensityModel(Estimator):
         training = self.training_sample
         if given is not None and not self.given_spectrum:
             raise InputError("this model is not conditional; to draw at given values, fit it with given=[...]")
-        values = None if given is None else training.align_given(given)
+        values = None if given is None else aligned_given(given, training)
         n = sample_size(len(values) if n is None and values is not None else n, training.dimension)
         if values is not None and len(values) not in (1, n):
             raise InputError(f"{n:,} events need as many rows of given values, or one row, not {len(values):,}")

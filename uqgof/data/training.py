@@ -11,20 +11,16 @@ import torch
 from torch import Tensor
 
 from uqgof.data.events import Columns, EventsLike, Positions, column_label
-from uqgof.data.hashes import row_hashes
+from uqgof.data.hashes import coarse_fingerprint, fingerprint, shared_events
 from uqgof.data.kinds import Kind
-from uqgof.data.names import find_column
 from uqgof.data.sample import Sample, as_sample
 from uqgof.data.weights import WeightVariance
 from uqgof.errors import MOST_CATEGORIES, MOST_TEXTS, InputError
 from uqgof.storage.model_file import Section, under
 
-FINGERPRINT_BITS = 14
-HASHED_AT_ONCE = 2**17
 PROBE_EVENTS = 4096
 MOST_GIVEN_VALUES = 2**16  # rows that a conditional model keeps
 WIDEST_FOR_FEW_EVENTS = 32
-LEAST_TELLING_BINS = 20  # fewer can hold the same counts by chance
 NORMAL_90_PERCENT_RANGE = 3.2897
 
 
@@ -62,9 +58,21 @@ class TrainingSample:
         for index, kind in special.items():
             center[index], spread[index] = _beside_spikes(values[:, index], kind, train.shares)
             resolution[index] = 0 if kind.levels else kind.step or resolution[index]
-        exact, coarse = fingerprint(values), coarse_fingerprint(values, center, spread)
-        facts = len(values), train.columns, variance is not None, center, spread
-        found = cls(*facts, exact, variance, resolution, train.positions, coarse, train.encoder, special, train.stated)
+        found = cls(
+            size=len(values),
+            columns=train.columns,
+            weighted=variance is not None,
+            center=center,
+            spread=spread,
+            fingerprint=fingerprint(values),
+            weight_variance=variance,
+            resolution=resolution,
+            positions=train.positions,
+            coarse_fingerprint=coarse_fingerprint(values, center, spread),
+            encoder=train.encoder,
+            special=special,
+            stated=train.stated,
+        )
         if not train.given:
             return found
         kept = typical_rows(values[:, train.given].cpu(), train.shares, min(len(values), MOST_GIVEN_VALUES))
@@ -78,10 +86,8 @@ class TrainingSample:
         tensors = {
             f"training/{name}": getattr(self, name) for name in ("center", "spread", "fingerprint", "resolution")
         }
-        tensors |= {
-            f"weights/{name}": value
-            for name, value in (vars(self.weight_variance) if self.weight_variance else {}).items()
-        }
+        if self.weight_variance:
+            tensors |= {f"weights/{name}": value for name, value in vars(self.weight_variance).items()}
         tensors["coarse_fingerprint"] = self.coarse_fingerprint
         if self.given:
             facts["given"], tensors["training/given_values"] = self.given, self.given_values
@@ -132,45 +138,6 @@ class TrainingSample:
         """Whole events, from their two parts."""
         return torch.cat([given, modelled], 1)[:, np.argsort([*self.given, *self.modelled]).tolist()]
 
-    def align_given(self, given: EventsLike) -> Tensor:
-        """(N, G), from a user's values of the given columns, or from whole events."""
-        names = [self.names[index] for index in self.given]
-        if isinstance(given, Mapping):
-            given = pd.DataFrame(dict(given), index=None if any(map(np.ndim, given.values())) else [0])
-        elif not isinstance(given, pd.DataFrame):
-            given = given.detach().cpu().numpy() if isinstance(given, Tensor) else given
-            rows = pd.DataFrame(
-                given if np.ndim(given) > 1 else [given] if len(self.given) > 1 else np.atleast_1d(given)
-            )
-            if rows.shape[1] not in (len(names), self.dimension):
-                raise InputError(f"the given values need a column for each of {names}, not {rows.shape[1]}")
-            given = rows.set_axis(self.names if rows.shape[1] == self.dimension else names, axis=1)
-        sample = as_sample(
-            given.iloc[:, [self._place_in(given, index) for index in self.given]].set_axis(names, axis=1),
-            "the given values",
-        )
-        special, stated = (
-            {at: each[i] for at, i in enumerate(self.given) if i in each} for each in (self.special, self.stated)
-        )
-        alone = replace(
-            self, columns=(*names,), spread=self.spread[[*self.given]], positions=None, special=special, stated=stated
-        )
-        aligned = alone.aligned(sample)
-        for name, own, known in zip(names, aligned.kinds, alone.kinds, strict=True):
-            if new := own.labels[len(known.labels) :]:
-                raise InputError(f"the training sample has no event with {name} {new[0]!r}")
-        return aligned.values
-
-    def _place_in(self, table: pd.DataFrame, index: int) -> int:
-        """Of a column, by its name, or by its number if it has none."""
-        labels, number = (
-            [str(each).strip() for each in table.columns],
-            str(self.positions[index] if self.positions else index),
-        )
-        if (place := find_column(self.names[index], labels)) is None and (self.columns or number not in labels):
-            raise InputError(f"the given values lack the column {self.names[index]!r}")
-        return labels.index(number) if place is None else place
-
     def standardize(self, values: Tensor) -> Tensor:
         return (values - self.center.to(values)) / self.spread.to(values)
 
@@ -219,9 +186,9 @@ class TrainingSample:
         data = self.align(events, "the data")
         if len(data) < 2:
             raise InputError(f"the test needs at least 2 events of data, not {len(data)}")
-        share = _shared(self.fingerprint, fingerprint(data))
+        share = shared_events(self.fingerprint, fingerprint(data))
         if not share and self.coarse_fingerprint is not None:
-            share = _shared(self.coarse_fingerprint, coarse_fingerprint(data, self.center, self.spread))
+            share = shared_events(self.coarse_fingerprint, coarse_fingerprint(data, self.center, self.spread))
         if share:
             raise InputError(
                 f"about {share:.0%} of the data are events of the training sample; the test needs independent events"
@@ -271,20 +238,6 @@ def _beside_spikes(column: Tensor, kind: Kind, shares: Tensor | None) -> tuple[f
     return float(center), float(spread) or 1.0
 
 
-def _shared(train: Tensor, data: Tensor) -> float:
-    """From two fingerprints, the share of the data that are training events; 0 if chance explains the matches.
-
-    Rounded values coincide by chance, but then as often within each sample as between the two.
-    Only the excess of matches between them counts.
-    """
-    if torch.equal(train, data) and int(train.count_nonzero()) >= LEAST_TELLING_BINS:
-        return 1.0
-    train, data, n, m = train.double(), data.double(), int(train.sum()), int(data.sum())
-    chance = float(train @ (train - 1) / (n * (n - 1)) + data @ (data - 1) / (m * (m - 1))) / 2
-    shared, noise = float(train @ data) - chance * n * m, (n + m) * math.sqrt(chance / 2)
-    return min(shared / m, 1) if shared > max(6 * noise, 0.1 * min(n, m), 8) else 0.0
-
-
 def center_and_spread(values: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
     how: Any = {} if weights is None else {"weights": weights.cpu().numpy(), "method": "inverted_cdf"}
     low, center, high = torch.from_numpy(np.quantile(values.cpu().numpy(), [0.05, 0.5, 0.95], axis=0, **how))
@@ -295,21 +248,3 @@ def _resolution(values: Tensor) -> Tensor:
     probe = values[:: math.ceil(len(values) / PROBE_EVENTS)].cpu()
     distinct = (column.unique() for column in probe.T)
     return probe.new_tensor([each.diff().median() if 1 < len(each) < len(probe) / 2 else 0 for each in distinct])
-
-
-def fingerprint(values: Tensor) -> Tensor:
-    """A histogram of the rows' hashes: enough to count shared rows, too coarse to give any back."""
-    return torch.stack([*map(_hash_counts, values.split(HASHED_AT_ONCE))]).sum(0).int()
-
-
-def coarse_fingerprint(values: Tensor, center: Tensor, spread: Tensor) -> Tensor:
-    """As `fingerprint`, of cells that are far wider than the sixth digit, and still too many for events to share."""
-    steps = (spread * 2 ** (2 - 22 / len(spread))).maximum(1e-4 * center.abs().maximum(spread)).minimum(spread / 10)
-    cells = (((part.cpu() - center) / steps).round() + 0.0 for part in values.split(HASHED_AT_ONCE))  # −0 becomes 0
-    return torch.stack([*map(_hash_counts, cells)]).sum(0).int()
-
-
-def _hash_counts(values: Tensor) -> Tensor:
-    hashes = row_hashes(values).numpy().view(np.uint64)
-    bins = (hashes >> np.uint64(64 - FINGERPRINT_BITS)).astype(np.int64)
-    return torch.from_numpy(np.bincount(bins, minlength=2**FINGERPRINT_BITS))

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from scipy.special import bdtrc
 from torch import Tensor
 
+from uqgof.data.hashes import is_telling
 from uqgof.data.sample import Sample
-from uqgof.data.training import LEAST_TELLING_BINS, TrainingSample, center_and_spread
+from uqgof.data.training import TrainingSample, center_and_spread
 from uqgof.generators.features import FARTHEST
 from uqgof.numerics.arrays import Array
 from uqgof.numerics.blocks import blocks
@@ -57,7 +58,7 @@ class CopyCheck:
         real = torch.from_numpy(in_common_precision(train, data).T).to(train.values.device)
         swollen = center_and_spread(train.values)[1].maximum(training.spread)
         spreads = [training.spread, swollen] if (swollen > SWOLLEN * training.spread).any() else [training.spread]
-        self._searches = [Search(real, len(train), training.center, each) for each in spreads]
+        self._searches = [NeighbourSearch(real, len(train), training.center, each) for each in spreads]
         self._training, self.tied_share = training, self._searches[0].tied_share
 
     def __call__(self, generated: Tensor) -> Copying:
@@ -67,11 +68,11 @@ class CopyCheck:
 
     def _is_training_sample(self, generated: Tensor) -> bool:
         """That shows even where all rows tie, unless they are so few that their counts can agree by chance."""
-        is_telling = int(self._training.fingerprint.count_nonzero()) >= LEAST_TELLING_BINS
-        return is_telling and len(generated) == self._training.size and self._training.matches(generated)
+        training = self._training
+        return is_telling(training.fingerprint) and len(generated) == training.size and training.matches(generated)
 
 
-class Search:
+class NeighbourSearch:
     """For generated events near real ones, of which the first `n_train` are the training events."""
 
     def __init__(self, real: Tensor, n_train: int, center: Tensor, spread: Tensor) -> None:
