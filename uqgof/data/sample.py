@@ -122,17 +122,19 @@ class Sample:
         order = self.order_for(columns, dimension, positions)
         return self.values if order == sorted(order) else self.values[:, order]
 
-    def order_for(self, columns: Columns, dimension: int, positions: Positions = None) -> list[int]:
-        """The place here of each of those: by name or number where both sides have the same, else in order."""
+    def order_for(
+        self, columns: Columns, dimension: int, positions: Positions = None, owner: str = "the training sample"
+    ) -> list[int]:
+        """The place here of each of the owner's: by name or number where both sides have the same, else in order."""
+        owner = "the model" if owner == self.role else owner
+        has = "have" if self.role.endswith(("s", "data")) else "has"
         if columns and self.columns and columns != self.columns:
             order = [find_column(name, self.columns) for name in columns]
             if len(order) != len(self.columns) or set(order) != set(range(len(order))):
-                raise InputError(
-                    f"the training sample has the columns {list(columns)}, but the data have {list(self.columns)}"
-                )
+                raise InputError(f"{owner} has the columns {[*columns]}, but {self.role} {has} {[*self.columns]}")
             return cast(list[int], order)
         if self.values.shape[1] != dimension:
-            raise InputError(f"the training sample has {dimension} column(s), but the data have {self.values.shape[1]}")
+            raise InputError(f"{owner} has {dimension} column(s), but {self.role} {has} {self.values.shape[1]}")
         if positions and self.positions and positions != self.positions and set(positions) == set(self.positions):
             return [self.positions.index(each) for each in positions]
         return [*range(dimension)]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,8 @@ NORMAL_90_PERCENT_RANGE = 3.2897
 
 @dataclass(frozen=True)
 class TrainingSample:
+    role: ClassVar[str] = "the training sample"  # what a message calls the events that it describes
+
     size: int
     columns: Columns
     weighted: bool
@@ -46,13 +48,12 @@ class TrainingSample:
     def of(cls, train: Sample) -> Self:
         values, variance = train.values, train.weight_variance
         if len(values) < 2:
-            raise InputError(f"the training sample needs at least 2 events, not {len(values)}")
+            raise InputError(f"{cls.role} needs at least 2 events, not {len(values)}")
         if len(values) <= WIDEST_FOR_FEW_EVENTS < values.shape[1]:
             raise InputError(
-                f"the training sample has {len(values):,} events of {values.shape[1]:,} columns; "
-                "check that the events are rows"
+                f"{cls.role} has {len(values):,} events of {values.shape[1]:,} columns; check that the events are rows"
             )
-        _refuse_useless_columns(train)
+        _refuse_useless_columns(train, cls.role)
         special = {index: kind for index, kind in enumerate(train.kinds) if not kind.is_plain}
         (center, spread), resolution = center_and_spread(values, train.shares), _resolution(values)
         for index, kind in special.items():
@@ -148,8 +149,8 @@ class TrainingSample:
     def aligned(self, sample: Sample) -> Sample:
         """With the training sample's columns, kinds and codes for text. New text gets further codes."""
         if self.encoder and sample.encoder not in (None, self.encoder):
-            raise InputError(f"{sample.role} and the training sample were embedded by different encoders")
-        order = sample.order_for(self.columns, self.dimension, self.positions)
+            raise InputError(f"{sample.role} and {self.role} were embedded by different encoders")
+        order = sample.order_for(self.columns, self.dimension, self.positions, self.role)
         values = sample.values if order == sorted(order) else sample.values[:, order]
         stated, special = dict(self.stated), dict(self.special)
         for index in {*self.stated, *map(order.index, sample.stated)}:
@@ -158,7 +159,7 @@ class TrainingSample:
             are_codes = not sample.columns and codes.equal(codes.round().clamp(0, 2 * MOST_TEXTS))
             if (own and not known) or (known and not own and not are_codes):
                 label = column_label(self.columns, index)
-                raise InputError(f"column {label} holds text in only one of {sample.role} and the training sample")
+                raise InputError(f"column {label} holds text in only one of {sample.role} and {self.role}")
             if own and own != known:
                 labels, values = tuple(dict.fromkeys(known + own)), values.clone()
                 values[:, index] = values.new_tensor([*map(labels.index, own)])[codes.long()]
@@ -191,7 +192,7 @@ class TrainingSample:
             share = shared_events(self.coarse_fingerprint, coarse_fingerprint(data, self.center, self.spread))
         if share:
             raise InputError(
-                f"about {share:.0%} of the data are events of the training sample; the test needs independent events"
+                f"about {share:.0%} of the data are events of {self.role}; the test needs independent events"
             )
         return data
 
@@ -211,20 +212,18 @@ def typical_rows(values: Tensor, shares: Tensor | None, n: int) -> Tensor:
     return values[order[torch.searchsorted(ends, (torch.arange(n, device="cpu").to(ends) + 0.5) * ends[-1] / n)]]
 
 
-def _refuse_useless_columns(train: Sample) -> None:
+def _refuse_useless_columns(train: Sample, role: str) -> None:
     constant = (train.values.amin(0) == train.values.amax(0)).nonzero().flatten().tolist()
     kinds = dict(enumerate(train.known_kinds or ())) | {**train.stated}  # a toy may miss the one rare value
     may_be = {
         index for index, kind in kinds.items() if kind.name == "flag" or (train.known_kinds and not kind.is_plain)
     }
     if labels := [column_label(train.columns, index) for index in constant if index not in may_be]:
-        raise InputError(
-            f"column {', '.join(labels)} of the training sample is constant; leave it out, or state that it is a flag"
-        )
+        raise InputError(f"column {', '.join(labels)} of {role} is constant; leave it out, or state that it is a flag")
     for index, kind in train.stated.items():
         if len(kind.labels) > MOST_CATEGORIES and not train.known_kinds:
             raise InputError(
-                f"column {column_label(train.columns, index)} of the training sample is free text: a category has at "
+                f"column {column_label(train.columns, index)} of {role} is free text: a category has at "
                 f"most {MOST_CATEGORIES} values, and it has {len(kind.labels)}; leave it out"
             )
 

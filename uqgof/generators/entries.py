@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from os import PathLike, fspath
 from typing import Any
@@ -27,21 +28,15 @@ def events_of(entry: Any, train: Sample, training: TrainingSample, n_events: int
     """A model gives `n_events`. An error stands for a file that the command could not read."""
     if isinstance(entry, InputError):
         raise entry
-    if isinstance(entry, str | PathLike):
-        is_model = fspath(entry).endswith(MODEL_SUFFIX)
-        entry = (
-            load(entry, train.values.device)
-            if is_model
-            else by_name_or_place(partial(read_events, entry), training.columns)
-        )
+    if isinstance(entry, str | PathLike) and fspath(entry).endswith(MODEL_SUFFIX):
+        entry = load(entry, train.values.device)
+    elif isinstance(entry, str | PathLike):
+        entry = by_name_or_place(partial(read_events, entry), training.columns)
     if isinstance(entry, GeneratedSample):
         entry = entry.events
     elif not (isinstance(entry, Sample | list | tuple) or hasattr(entry, "__array__")):
         entry = _drawn(entry, train, n_events, seed)
-    try:
-        generated = training.aligned(as_sample(entry, ROLE))
-    except InputError as error:
-        raise InputError(str(error).replace("but the data have", f"but {ROLE} have")) from None
+    generated = training.aligned(replace(as_sample(entry, ROLE), role=ROLE))
     if len(generated) < LEAST_EVENTS:
         raise InputError(f"a generator needs at least {LEAST_EVENTS} events, not {len(generated)}")
     return generated

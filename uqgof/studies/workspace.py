@@ -17,7 +17,7 @@ from uqgof.data.systematic import Systematic, checked_systematics
 from uqgof.engine.fixed_points import AtFixedPoints
 from uqgof.engine.nuisances import Expected, Nuisances, Yield
 from uqgof.engine.workers import Progress, silent
-from uqgof.errors import InputError, about, positive_number
+from uqgof.errors import InputError, positive_number
 from uqgof.null_model import NullModel
 from uqgof.studies import histfactory
 from uqgof.studies.background import background, draw, model_events, moved_histograms, reweighted_ratios
@@ -82,9 +82,7 @@ def to_pyhf(
     data = training.aligned(as_sample(data, "the data", data_weight, "data_weight")).to("cpu")
     if len(data) > 1:  # a limit, unlike a test, can rest on no events
         training.independent(data)
-    signal = _weighted_signal(signal, signal_weight)
-    with about("signal"):
-        signal = training.aligned(signal).to("cpu")
+    signal = training.aligned(_weighted_signal(signal, signal_weight)).to("cpu")
     if train is not None:
         train = training.aligned(as_sample(train, "the training sample", train_weight, "train_weight"))
 

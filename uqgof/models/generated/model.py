@@ -1,8 +1,7 @@
 """`GeneratedSample`: is a generator as close to the data as its training set allows?"""
 
 import copy
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -39,21 +38,11 @@ LEAST_TOYS = 5
 class UnseenTraining(TrainingSample):
     """A training sample of which only the size is known. All else is taken from the generated events."""
 
+    role = "the generated sample"
+
     def matches(self, events: EventsLike) -> bool:
         self.align(events, "the training sample")
         return True
-
-    def independent(self, events: EventsLike) -> Tensor:
-        with _naming_the_generated_sample():
-            return super().independent(events)
-
-
-@contextmanager
-def _naming_the_generated_sample() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(str(error).replace("training sample", "generated sample")) from None
 
 
 class GeneratedSample(NullModel):
@@ -77,12 +66,11 @@ class GeneratedSample(NullModel):
 
     def __init__(self, events: EventsLike, n_train: int, *, device: str | torch.device = "auto") -> None:
         n_train = whole_number("n_train", n_train, LEAST_EVENTS, MOST_EVENTS)
-        given = as_sample(events, "the generated sample")
+        given = as_sample(events, UnseenTraining.role)
         values = given.values.to(choose_device(device), copy=True)
         if len(values) < LEAST_EVENTS:
             raise InputError(f"a generated sample needs at least {LEAST_EVENTS} events, not {len(values)}")
-        with _naming_the_generated_sample():
-            summary = UnseenTraining.of(replace(given, values=values, weights=None))
+        summary = UnseenTraining.of(replace(given, values=values, weights=None))
         self._training_sample = replace(summary, size=n_train)
         self.n_train, self.n_generated = n_train, len(values)
         self._n_dropped = getattr(events, "attrs", {}).get("dropped_rows", 0)  # by `read_events`
