@@ -47,6 +47,5 @@ class _MixedMarginal(MixedComponents):
 
     def score_coefficients(self, rows: Tensor | None = None) -> tuple[Tensor, ...]:
         *of_gaussians, by_logit = super().score_coefficients()
-        return *of_gaussians, by_logit * torch.cat([each[:-1] for each in self.cells.split(self.pattern.table_sizes)])[
-            :, None
-        ]
+        counted = torch.cat([each[:-1] for each in self.cells.split(self.pattern.table_sizes)])
+        return *of_gaussians, by_logit * counted[:, None]

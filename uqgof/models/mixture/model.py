@@ -12,14 +12,14 @@ from uqgof.data.events import EventsLike
 from uqgof.data.sample import as_sample
 from uqgof.density import DensityModel
 from uqgof.errors import InputError, positive_number, whole_number
+from uqgof.models.kernel_means import gaussian_kernel_means
 from uqgof.models.mixture import parameters, tuning
 from uqgof.models.mixture.ascent import climb_together
 from uqgof.models.mixture.components import Components, monomials
+from uqgof.models.mixture.density import MixtureDensity
 from uqgof.models.mixture.fitting import Fitting
 from uqgof.models.mixture.layout import Layout
-from uqgof.models.mixture.marginal import marginal_of
 from uqgof.models.mixture.rounding import Rounding
-from uqgof.models.mixture.scores import FactoredScores, SummedScores
 from uqgof.null_model import Reference
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.devices import threads_by_block
@@ -161,11 +161,8 @@ class GaussianMixture(DensityModel):
     @torch.no_grad()
     @threads_by_block()
     def _fit_weighted(self, events: Tensor, weights: Tensor | None) -> None:
-        fitting, k, n_train = (
-            Fitting(self, events, weights),
-            self.requested_components,
-            self.training_sample.effective_size,
-        )
+        fitting, k = Fitting(self, events, weights), self.requested_components
+        n_train = self.training_sample.effective_size
         most = min(n_train / 5, 6 * math.sqrt(n_train))  # past it, AIC rewards spikes
         fit = climb_together([fitting.ascent(k)]) if k else fitting.best_size(1, most)
         self._adopt(*fitting.finished(fit, 0))
@@ -200,27 +197,14 @@ class GaussianMixture(DensityModel):
 
     # The density and its scores
 
+    def _density(self) -> MixtureDensity:
+        return MixtureDensity(self._components(), self.layout)
+
     def _log_prob(self, events: Tensor) -> Tensor:
-        layout, components, nodes = self.layout, self._components(), Rounding(self.training_sample).nodes(events)
-        log_prob = _log_mean([layout.log_prob(components, each) for each in nodes])
-        if self.given_spectrum:
-            marginal = marginal_of(components, layout)
-            log_prob = log_prob - _log_mean([marginal.shares(layout.features(layout.see(each)))[2] for each in nodes])
-        return log_prob
+        return self._density().log_prob(events)
 
     def _sample_given(self, given: Tensor) -> Tensor:
-        layout, components, training = self.layout, self._components(), self.training_sample
-        marginal, rounding, modelled = marginal_of(components, layout), Rounding(training), training.modelled
-        events = training.joined(given, training.center[modelled].to(given).expand(len(given), -1))
-        for rows in blocks(events, len(self.locations), least=8192):
-            known = events[rows]
-            if not rounding.is_fine:
-                known = rounding.placed(known, lambda each: marginal.shares(layout.features(layout.see(each)))[2])
-            seen = layout.see(known)
-            shares, totals, _ = marginal.shares(layout.features(seen))
-            component = (shares.cumsum(0)[:-1] < torch.rand_like(totals) * totals).sum(0)
-            events[rows] = layout.draw(components, component, seen)
-        return rounding.applied(events)[:, modelled]
+        return self._density().sample_given(given)
 
     def _sample(self, n: int) -> Tensor:
         layout, components, component = self.layout, self._components(), draw_categories(self.weights, n)
@@ -243,22 +227,7 @@ class GaussianMixture(DensityModel):
 
     @torch.no_grad()
     def score_table(self, events: Tensor) -> ScoreTable:
-        layout, components = self.layout, self._components()
-        nodes = [layout.see(each) for each in Rounding(self.training_sample).nodes(events)]
-        features = [*map(layout.features, nodes)]
-
-        def over_nodes(density: Components, sign: int) -> list[tuple[FactoredScores, Tensor]]:
-            """Those of a density that is averaged over nodes are each node's own, weighted by its share."""
-            coefficients = parameters.score_coefficients(density, layout)
-            tables = [FactoredScores(density, coefficients, q) for q in features]
-            logs = torch.stack([each.log_prob for each in tables])
-            logs += torch.stack([each.log_jacobian for each in nodes]) if sign > 0 else 0
-            return [*zip(tables, sign * logs.softmax(0).nan_to_num(1 / len(nodes)), strict=True)]
-
-        parts = over_nodes(components, 1) + (
-            over_nodes(marginal_of(components, layout), -1) if self.given_spectrum else []
-        )
-        return SummedScores(parts) if len(parts) > 1 else parts[0][0]
+        return self._density().score_table(events)
 
     def _scores(self, events: Tensor) -> Tensor:
         return self.score_table(events).rows(slice(None))
@@ -284,10 +253,7 @@ class GaussianMixture(DensityModel):
         layout, rounding = self.layout, Rounding(self.training_sample)
         if not self._is_plain or not rounding.is_fine or any(layout.warp.of(i).has_edge for i in rounding.kinds):
             return None  # an edge's warp stretches the cells beside it
-        factors = torch.linalg.cholesky(self.covariances + widths.square().diag())
-        z = torch.linalg.solve_triangular(factors, (centers - self.means[:, None]).mT, upper=False)
-        volumes = (widths / factors.diagonal(dim1=1, dim2=2)).prod(1)
-        return (self.weights * volumes) @ torch.exp(z.square().sum(1) / -2)
+        return gaussian_kernel_means(self.weights, self.means, self.covariances, centers, widths)
 
     @torch.no_grad()
     def reference(self, n: int, seed: int) -> Reference:
@@ -315,8 +281,3 @@ class GaussianMixture(DensityModel):
         ]
         events = Rounding(self.training_sample).applied(self.layout.warp.inverse(events))
         return Reference(events, torch.cat(log_ratios).softmax(0))
-
-
-def _log_mean(logs: list[Tensor]) -> Tensor:
-    """Over the nodes, of which there is one unless a column is coarsely rounded."""
-    return logs[0] if len(logs) == 1 else torch.stack(logs).logsumexp(0) - math.log(len(logs))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from uqgof.data.events import EventsLike, as_numbers
+from uqgof.models.kernel_means import gaussian_kernel_means
 from uqgof.models.wrapped.adapter import Adapter
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.kmeans import draw_categories
@@ -65,7 +66,4 @@ class Gaussians(Adapter):
 
     def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor:
         weights, means, covariances = (each.to(centers) for each in (self._weights, self._means, self._covariances))
-        factors = torch.linalg.cholesky(covariances + widths.square().diag())
-        z = torch.linalg.solve_triangular(factors, (centers - means[:, None]).mT, upper=False)
-        volumes = (widths / factors.diagonal(dim1=1, dim2=2)).prod(1)
-        return (weights * volumes) @ torch.exp(z.square().sum(1) / -2)
+        return gaussian_kernel_means(weights, means, covariances, centers, widths)
