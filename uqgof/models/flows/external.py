@@ -12,8 +12,10 @@ from uqgof.data.events import as_numbers
 from uqgof.data.sample import as_sample
 from uqgof.data.training import TrainingSample
 from uqgof.density import DensityModel
+from uqgof.engine.workers import first_line
 from uqgof.errors import InputError
 from uqgof.models.flows.members import Members
+from uqgof.models.wrapped.adapter import descends_from, has_methods
 from uqgof.numerics.blocks import blocks
 from uqgof.numerics.devices import full_precision
 from uqgof.numerics.seeds import seeded
@@ -22,15 +24,18 @@ PROBE_EVENTS = 4
 
 
 class ExternalDensity:
-    """A frozen copy of one density. It is given events of the type, precision, device and shape that it samples."""
+    """A frozen copy of one density. It is given events of the type, precision, device and shape that it samples.
+
+    The adapters of `wrap` would change its precision and its draws, by which saved null distributions know it.
+    """
 
     def __init__(self, density: Any, name: str) -> None:
-        if not all(callable(getattr(density, method, None)) for method in ("log_prob", "sample")):
+        if not has_methods(density, "log_prob", "sample"):
             raise InputError(f"{name} must have the methods log_prob and sample, but is a {type(density).__name__}")
         if getattr(density, "given_spectrum", None):
             raise InputError(f"{name} is a conditional model, which your own members cannot be")
         self.name, self._default_dtype = name, torch.get_default_dtype()
-        self._is_nflows = any(each.__module__ == "nflows.flows.base" for each in type(density).__mro__)
+        self._is_nflows = descends_from(density, "nflows", "Flow")
         with self._calling("could not be copied"):
             self._density = copy.deepcopy(density)
         if isinstance(self._density, nn.Module):
@@ -78,7 +83,7 @@ class ExternalDensity:
             with torch.no_grad(), full_precision():
                 yield
         except Exception as error:  # it can fail in any way
-            raise InputError(f"{self.name} {failure}: {type(error).__name__}: {error}".splitlines()[0]) from error
+            raise InputError(f"{self.name} {failure}: {first_line(error)}") from error
         finally:
             torch.set_default_dtype(before)
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 from torch import Tensor
 
 from uqgof.data.events import Columns
+from uqgof.engine.workers import first_line
 from uqgof.errors import InputError
 
 
@@ -66,4 +67,4 @@ def blamed_on(name: str, action: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # another library's code can fail in any way
-        raise InputError(f"{name} failed to {action}: {type(error).__name__}: {error}".splitlines()[0]) from error
+        raise InputError(f"{name} failed to {action}: {first_line(error)}") from error

@@ -1,6 +1,6 @@
 """Trained densities with a context: zuko's and nflows' flows, and any function from a context to a distribution."""
 
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,21 +11,18 @@ from uqgof.data.events import as_numbers
 from uqgof.data.spectrum import Spectrum
 from uqgof.data.training import TrainingSample
 from uqgof.errors import InputError
-from uqgof.models.wrapped.adapter import has_methods
-from uqgof.models.wrapped.from_torch import TorchDensity, precisions_for
+from uqgof.models.wrapped.adapter import Adapter, has_methods
+from uqgof.models.wrapped.from_torch import TorchDensity, in_either_precision
 from uqgof.numerics.seeds import derive_seed, seeded
 
 
-def adapter_for(trained: Any, training: TrainingSample) -> "ConditionalDensity":
+def adapter_for(trained: Any, training: TrainingSample) -> Adapter:
     if isinstance(trained, type | Distribution) or not (callable(trained) or _takes_context(trained)):
         raise InputError(
             f"cannot wrap a {type(trained).__name__} with given=: it must be a zuko or nflows flow with a context, or "
             "a module or function that takes the given values and returns a torch distribution"
         )
-    first, second = precisions_for(trained)
-    with suppress(InputError):
-        return ConditionalDensity(trained, first, training)
-    return ConditionalDensity(trained, second, training)
+    return in_either_precision(partial(ConditionalDensity, training=training), trained)
 
 
 class ConditionalDensity(TorchDensity):

@@ -27,16 +27,16 @@ MOST_PROBED = 10_000  # numbers, among which those that the density depends on a
 def adapter_for(trained: Any) -> Adapter | None:
     if not (_is_lazy(trained) or has_methods(trained, "log_prob", "sample")):
         return None
-    first, second = precisions_for(trained)
-    with suppress(InputError):
-        return TorchDensity(trained, first)
-    return TorchDensity(trained, second)
+    return in_either_precision(TorchDensity, trained)
 
 
-def precisions_for(trained: Any) -> tuple[torch.dtype | None, torch.dtype | None]:
-    """To try in turn. A network keeps its own, for speed; but in single, nflows' inverse can fail next to a knot."""
+def in_either_precision(adapt: Callable[[Any, torch.dtype | None], Adapter], trained: Any) -> Adapter:
+    """A network first tries its own, for speed; but in single, nflows' inverse can fail next to a knot."""
     is_network = isinstance(trained, nn.Module) and sum(each.numel() for each in trained.parameters()) > MOST_PROBED
-    return (None, torch.float64) if is_network and not _is_nflows(trained) else (torch.float64, None)
+    first, second = (None, torch.float64) if is_network and not _is_nflows(trained) else (torch.float64, None)
+    with suppress(InputError):
+        return adapt(trained, first)
+    return adapt(trained, second)
 
 
 def _is_nflows(trained: Any) -> bool:

@@ -65,21 +65,28 @@ def wrap(
     """
     if allowance not in ("auto", "ceiling"):
         raise InputError(f"allowance must be 'auto' or 'ceiling', not {allowance!r}")
-    if given is not None and isinstance(train, Real | str | None):
+    is_count = isinstance(train, Real | str | None)
+    if is_count and given is not None:
         raise InputError("given= needs the training events, and not only their number")
-    sample = None if given is None else as_sample(train, "the training sample", sample_weight).with_given(given)
-    training = TrainingSample.of(sample.counted()) if sample and sample.given else None
+    if is_count and sample_weight is not None:
+        raise InputError("sample_weight needs the training events; with a count, give their effective number")
+    events = None if is_count else as_sample(train, "the training sample", sample_weight).with_given(given)
+    training = TrainingSample.of(events.counted()) if events and events.given else None
     adapter = _adapter_for(trained, training)
     if known_params:
         if not isinstance(adapter, from_scipy.Frozen):
             raise InputError(f"known_params is for SciPy's frozen distributions of one column, not {adapter.name}")
         adapter.fix([known_params] if isinstance(known_params, str) else known_params)
-    if isinstance(adapter, from_scipy.Frozen) and not isinstance(train, Real | str | None):
-        adapter.take_range_from(as_sample(train, "the training sample").values)
+    if isinstance(adapter, from_scipy.Frozen) and events:
+        adapter.take_range_from(events.values)
     probe = _shuffled_sample(adapter, PROBE_EVENTS, derive_seed(0, "probe"))
     if torch.equal(*(_shuffled_sample(adapter, 256, seed).sort(0).values for seed in (0, 1))):
         raise InputError(f"{adapter.name} gives the same events each time; let it draw from the global generators")
-    training = training or _training_sample(adapter, probe, train, sample_weight)
+    if events is None:
+        size = whole_number("train, unless it is the training events,", train, 2, MOST_EVENTS)
+        training = replace(CountedTraining.of(Sample(probe.cpu(), adapter.columns)), size=size)
+    elif training is None:
+        training = TrainingSample.of(_in_its_columns(adapter, probe.shape[1], events.counted()))
     return WrappedModel(adapter, training, probe, allowance == "auto", device)
 
 
@@ -117,20 +124,14 @@ class CountedTraining(TrainingSample):
         return len(self.align(events, "the training sample")) == self.size
 
 
-def _training_sample(adapter: Adapter, probe: Tensor, train: Any, weights: EventsLike | None) -> TrainingSample:
-    if isinstance(train, Real | str | None):
-        if weights is not None:
-            raise InputError("sample_weight needs the training events; with a count, give their effective number")
-        size = whole_number("train, unless it is the training events,", train, 2, MOST_EVENTS)
-        return replace(CountedTraining.of(Sample(probe.cpu(), adapter.columns)), size=size)
-    given = as_sample(train, "the training sample", weights).counted()
-    if given.values.shape[1] != probe.shape[1]:
-        raise InputError(f"{adapter.name} has {probe.shape[1]} column(s), but train has {given.values.shape[1]}")
-    if adapter.columns:
-        if given.columns and set(given.columns) != set(adapter.columns):
-            raise InputError(f"{adapter.name} has the columns {[*adapter.columns]}, but train has {[*given.columns]}")
-        given = replace(given, values=given.in_order(adapter.columns, probe.shape[1]), columns=adapter.columns)
-    return TrainingSample.of(given)
+def _in_its_columns(adapter: Adapter, dimension: int, train: Sample) -> Sample:
+    if train.values.shape[1] != dimension:
+        raise InputError(f"{adapter.name} has {dimension} column(s), but train has {train.values.shape[1]}")
+    if not adapter.columns:
+        return train
+    if train.columns and set(train.columns) != set(adapter.columns):
+        raise InputError(f"{adapter.name} has the columns {[*adapter.columns]}, but train has {[*train.columns]}")
+    return replace(train, values=train.in_order(adapter.columns, dimension), columns=adapter.columns)
 
 
 class WrappedModel(DensityModel):
