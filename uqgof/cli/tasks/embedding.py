@@ -8,8 +8,9 @@ import pandas as pd
 
 from uqgof.cli.config import Config, as_list, keys_of
 from uqgof.cli.schema import EmbeddingArguments
+from uqgof.cli.tasks.columns import columns_of, label_in, names_in
 from uqgof.cli.tasks.objects import saved_embedding
-from uqgof.cli.tasks.run import Run, columns_of, files_by_name, label_in, names_in
+from uqgof.cli.tasks.run import Run, files_by_name
 from uqgof.data import jets
 from uqgof.data.files import check_writable, write_events
 from uqgof.data.formats.binary import write_npy

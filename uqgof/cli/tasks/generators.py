@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from uqgof.cli.config import Config
-from uqgof.cli.tasks.run import Run, files_by_name, names_in, refuse_keys
+from uqgof.cli.tasks.columns import names_in
+from uqgof.cli.tasks.run import Run, files_by_name, refuse_keys
 from uqgof.cli.tasks.samples import train_and_data
 from uqgof.errors import InputError, whole_number
 from uqgof.generators.compare import MOST_GENERATORS, compare_generators

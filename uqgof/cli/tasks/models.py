@@ -8,7 +8,8 @@ import pandas as pd
 from uqgof.cli.config import Config, values_of
 from uqgof.cli.schema import MarginalArguments
 from uqgof.cli.tasks import objects
-from uqgof.cli.tasks.run import Run, columns_of, refuse_wider
+from uqgof.cli.tasks.columns import columns_of, refuse_wider
+from uqgof.cli.tasks.run import Run
 from uqgof.cli.tasks.samples import read_train
 from uqgof.data.files import check_writable, write_events
 from uqgof.data.sample import as_sample

@@ -6,7 +6,7 @@ from typing import Any, TypeGuard
 from hydra.utils import instantiate
 
 from uqgof.cli.config import Config
-from uqgof.cli.tasks.run import Reader
+from uqgof.cli.tasks.reader import Reader
 from uqgof.cli.tasks.samples import has_train, read_train
 from uqgof.cli.tasks.user_code import users_object
 from uqgof.density import DensityModel

@@ -82,7 +82,7 @@ def _digest_before_use(name: str, code: Any) -> str:
 
 def _files_at(path: Path) -> list[Path]:
     """A folder holds files of events, or the jobs whose models are the members of an ensemble."""
-    from uqgof.cli.tasks.links import linked_files  # late: only a sweep needs h5py for this
+    from uqgof.data.formats.hdf5_links import linked_files  # late: only a sweep needs h5py for this
 
     files = [*filter(Path.is_file, [path, *path.glob("[!.]*"), *path.glob("*/**/*.safetensors")])]
     return sorted({*files, *(linked for file in files for linked in linked_files(file))})

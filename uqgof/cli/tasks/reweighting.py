@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from uqgof.cli.config import Config
-from uqgof.cli.tasks.run import Run, columns_of, refuse_keys, refuse_wider
+from uqgof.cli.tasks.columns import columns_of, refuse_wider
+from uqgof.cli.tasks.run import Run, refuse_keys
 from uqgof.cli.tasks.samples import has_train, read_train, train_and_data
 from uqgof.data.origin import Origin
 from uqgof.data.weights import effective_size_of

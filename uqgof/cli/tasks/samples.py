@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from uqgof.cli.config import Config, keys_of
-from uqgof.cli.tasks.run import File, Reader, label_in, refuse_weights, without
+from uqgof.cli.tasks.columns import label_in, without
+from uqgof.cli.tasks.reader import File, Reader, refuse_weights
 from uqgof.cli.tasks.saved_weights import with_saved_weights
 from uqgof.cli.tasks.user_code import users_object
 from uqgof.data.processes import Process, ProcessMix

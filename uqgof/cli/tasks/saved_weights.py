@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from uqgof.cli.config import Config
-from uqgof.cli.tasks.run import File
+from uqgof.cli.tasks.reader import File
 from uqgof.data.files import read_events
 from uqgof.data.origin import Origin
 from uqgof.errors import InputError

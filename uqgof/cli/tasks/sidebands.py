@@ -6,7 +6,8 @@ import pandas as pd
 
 from uqgof import datasets
 from uqgof.cli.config import Config, as_list
-from uqgof.cli.tasks.run import Reader, Run, refuse_keys, refuse_weights
+from uqgof.cli.tasks.reader import Reader, refuse_weights
+from uqgof.cli.tasks.run import Run, refuse_keys
 from uqgof.cli.tasks.samples import read_train
 from uqgof.data.names import find_column
 from uqgof.errors import InputError

@@ -7,7 +7,8 @@ from uqgof import datasets
 from uqgof.cli.config import Config, values_of
 from uqgof.cli.schema import StudyArguments
 from uqgof.cli.tasks import objects
-from uqgof.cli.tasks.run import Run, names_in
+from uqgof.cli.tasks.columns import names_in
+from uqgof.cli.tasks.run import Run
 from uqgof.errors import InputError
 from uqgof.report import terminal
 from uqgof.studies import closure as studies

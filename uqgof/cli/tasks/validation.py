@@ -5,7 +5,8 @@ from pathlib import Path
 
 from uqgof.cli.config import Config, as_list
 from uqgof.cli.tasks import objects
-from uqgof.cli.tasks.run import Run, columns_of, refuse_wider
+from uqgof.cli.tasks.columns import columns_of, refuse_wider
+from uqgof.cli.tasks.run import Run
 from uqgof.cli.tasks.samples import analysis_arguments, train_and_data
 from uqgof.engine.calibrations import can_refit
 from uqgof.engine.goodness_of_fit import GoodnessOfFit
