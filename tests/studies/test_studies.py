@@ -14,7 +14,7 @@ from uqgof.data.sample import as_sample
 from uqgof.datasets import normal
 from uqgof.engine.tails import counted_pvalue
 from uqgof.studies.rates import Outcomes
-from uqgof.studies.sources import Pool
+from uqgof.studies.sources import EventPool
 from uqgof.studies.trials import Trials
 
 pytestmark = pytest.mark.usefixtures("coarse")
@@ -64,7 +64,7 @@ def test_one_refit_serves_every_size(monkeypatch):
 
 
 def test_a_pool_keeps_training_and_test_events_apart():
-    train, rest = Pool(as_sample(np.arange(100))).split(60, seed=0)
+    train, rest = EventPool(as_sample(np.arange(100))).split(60, seed=0)
     assert sorted([*train.values[:, 0].tolist(), *rest.draw(40, seed=1).values[:, 0].tolist()]) == list(range(100))
 
 

@@ -55,10 +55,9 @@ class Process:
         if isinstance(weight, str):
             label = events.columns[position(weight, [*map(str, events.columns)])]
             events, weight = events.drop(columns=label), events[label]
-        weight = np.ones(len(events)) if weight is None else by_row(weight, self.events, f"the weight of {role}")
-        return events, self.scale * as_weights(
-            weight, len(events), f"the weight of {role}", is_a_part=True
-        ).cpu().numpy()
+        role = f"the weight of {role}"
+        weight = np.ones(len(events)) if weight is None else by_row(weight, self.events, role)
+        return events, self.scale * as_weights(weight, len(events), role, is_a_part=True).cpu().numpy()
 
     def _cut_flow(self) -> CutFlow:
         """With the yields, where the weights before the cuts are known."""

@@ -32,7 +32,7 @@ class Sampler:
 
 
 @dataclass(frozen=True)
-class Pool:
+class EventPool:
     events: Sample
 
     @property
@@ -51,10 +51,10 @@ class Pool:
         return self.events.rows(torch.from_numpy(rows))
 
 
-Source: TypeAlias = Sampler | Pool
+Source: TypeAlias = Sampler | EventPool
 
 
 def as_source(given: EventsLike, role: str) -> Source:
     if isinstance(given, torch.nn.Module):
         raise InputError(f"{role} must be events or a function of (n, seed), such as a fitted model's `sample`")
-    return Sampler(given, role) if callable(given) else Pool(as_sample(given, role))
+    return Sampler(given, role) if callable(given) else EventPool(as_sample(given, role))

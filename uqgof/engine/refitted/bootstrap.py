@@ -17,7 +17,7 @@ from uqgof.engine.options import Options
 from uqgof.engine.refitted.density_family import DensityFamily
 from uqgof.engine.refitted.family import Family, Toys
 from uqgof.engine.refitted.scipy_family import ScipyFamily
-from uqgof.engine.refitted.ties import Cells
+from uqgof.engine.refitted.ties import RoundingCells
 from uqgof.engine.result import Result
 from uqgof.engine.tails import toy_tail
 from uqgof.engine.toys import refuse_mostly_failed, repeat
@@ -34,7 +34,7 @@ def refitted_test(model: Any, data: Sample, known: Mapping[str, Any], options: O
     if isinstance(model, DensityModel) and model.is_fitted:
         data = model.training_sample.aligned(data)
     family = fitted = _fitted(model, data, known)
-    if cells := Cells.of(data := data.shuffled(), family):
+    if cells := RoundingCells.of(data := data.shuffled(), family):
         rng = np.random.default_rng(derive_seed(options.seed, "ties"))
         family = _fitted(model, cells.evenly(data, family, rng), known)
         if (placed := cells.as_fitted(data, family, rng)) is not None:

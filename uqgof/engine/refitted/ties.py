@@ -14,7 +14,7 @@ DECADE = 10.5  # by which the step can grow, where values are rounded to signifi
 WELL_FILLED = 5  # events, beside which a wider gap is a wider cell, and no chance
 
 
-class Cells(NamedTuple):
+class RoundingCells(NamedTuple):
     """How far each event's cell reaches, shape (N, D)."""
 
     below: Array
