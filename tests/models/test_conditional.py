@@ -211,6 +211,7 @@ def test_data_beyond_the_training_sample_are_left_out_and_named(coarse):
         (lambda m: Regression().fit(line(99, 0)), "name its given columns"),
         (lambda m: GaussianMixture(1).fit(line(99, 0)).sample(given=1), "not conditional"),
         (lambda m: m.sample(given={"x": [1.0]}), "lack the column 'c'"),
+        (lambda m: m.sample(given={"x": [1, 2], "c": [1, 2, 3]}), "differ in length"),
         (lambda m: m.sample(3, given=[1.0, 2.0]), "as many rows"),
         (lambda m: uqgof.validate(None, line(99, 1), m, given="x"), "fitted with c given"),
         (lambda m: uqgof.goodness_of_fit(m, line(99, 1), expected=99), "leave out expected"),
@@ -251,6 +252,13 @@ def test_given_values_are_matched_by_name_or_number_also_without_names():
     assert GaussianMixture(1).fit(events, given=model.given).given == ("x3", "x1")
     for given in ({"x1": 1, "x3": 5}, {0: 1, 2: 5}, [5, 1], [[5, 1]], np.array([[1, 9, 5]])):
         assert model.sample(given=given)[:, [0, 2]].tolist() == [[1, 5]]
+
+
+def test_a_row_of_a_frame_gives_its_values_by_name(gaussian, of_kinds):
+    assert gaussian.sample(given=pd.Series({"x": 9.0, "c": 1.0}))[:, 1].tolist() == [1]
+    assert gaussian.sample(given=pd.Series({"first": 9.0, "second": 1.0}))[:, 1].tolist() == [9, 1]
+    row = pd.Series({"group": "a", "age": 3, "pt": 50})
+    assert of_kinds.sample_frame(given=row)[row.index].iloc[0].tolist() == row.tolist()
 
 
 def test_given_text_must_be_known(of_kinds):

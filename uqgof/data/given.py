@@ -40,8 +40,12 @@ def _as_table(given: EventsLike, names: tuple[str, ...], all_names: tuple[str, .
     """Bare numbers are values of the one given column, or else one row."""
     if isinstance(given, pd.DataFrame):
         return given
+    if isinstance(given, pd.Series) and _is_a_row(given, names):
+        given = given.to_dict()
     if isinstance(given, Mapping):
-        return pd.DataFrame(dict(given), index=None if any(map(np.ndim, given.values())) else [0])
+        if len(lengths := {len(each) for each in given.values() if np.ndim(each)}) > 1:
+            raise InputError("the columns of the given values differ in length")
+        return pd.DataFrame(dict(given), index=None if lengths else [0])
     given = given.detach().cpu().numpy() if isinstance(given, Tensor) else given
     if np.ndim(given) < 2:
         given = np.atleast_1d(given) if len(names) == 1 else [given]
@@ -49,6 +53,12 @@ def _as_table(given: EventsLike, names: tuple[str, ...], all_names: tuple[str, .
     if table.shape[1] not in (len(names), len(all_names)):
         raise InputError(f"the given values need a column for each of {[*names]}, not {table.shape[1]}")
     return table.set_axis([*(names if table.shape[1] == len(names) else all_names)], axis=1)
+
+
+def _is_a_row(values: pd.Series, names: tuple[str, ...]) -> bool:
+    """As `frame.iloc[0]` or `frame.mean()` is, whose labels name columns and not events."""
+    labels = [*values.index] if values.index.inferred_type == "string" else []
+    return any(find_column(name, labels) is not None for name in names)
 
 
 def _place_in(table: pd.DataFrame, training: TrainingSample, index: int) -> int:
