@@ -15,7 +15,7 @@ from uqgof.numerics.arrays import Array
 TOLERANCE = 1e-8  # in NLL
 
 
-def disagreement_table(least_squares: Solution, recommendation: Recommendation) -> pd.DataFrame:
+def of_units(least_squares: Solution, recommendation: Recommendation) -> pd.DataFrame:
     found, likelihood = recommendation.disagreement, least_squares.likelihood
     table = {
         "name": recommendation.names,
@@ -43,7 +43,7 @@ def _shifts(least_squares: Solution) -> Array:
     return shifts
 
 
-def pull_table(least_squares: Solution) -> pd.DataFrame:
+def of_sources(least_squares: Solution) -> pd.DataFrame:
     """A source's share of a parameter's variance is Cov(θ, ν)² / Var θ, as θ follows its centre by Cov(θ, ν)."""
     likelihood, p = least_squares.likelihood, least_squares.likelihood.n_free
     steps = least_squares.steps[0].cpu().numpy()

@@ -129,12 +129,12 @@ class TensionReport(JobResult):
     @cached_property
     def disagreement(self) -> pd.DataFrame:
         """For each set, or each point of a single set: χ² and p-value against the rest, and the shift without it."""
-        return influence.disagreement_table(self._solution, self.recommendation)
+        return influence.of_units(self._solution, self.recommendation)
 
     @cached_property
     def pulls(self) -> pd.DataFrame:
         """For each named source: its pull in least squares, and its share of each parameter's variance."""
-        return influence.pull_table(self._solution)
+        return influence.of_sources(self._solution)
 
     # The other methods
 

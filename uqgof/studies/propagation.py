@@ -44,9 +44,8 @@ class Quantity:
         """Shape (N,) or (N, M)."""
         output = self._output(model, events)
         flags = isinstance(output, np.ndarray) and output.dtype == bool  # kept as they are: bins make many
-        values = (torch.tensor(output, device="cpu") if flags else as_numbers(output, "the function's values")).to(
-            events.device
-        )
+        values = torch.tensor(output, device="cpu") if flags else as_numbers(output, "the function's values")
+        values = values.to(events.device)
         if values.ndim not in (1, 2) or len(values) != len(events) or not 0 < values[0].numel() <= MAX_VALUES:
             raise InputError(
                 f"the function must give one value, or a row of up to {MAX_VALUES:,}, for each event; "

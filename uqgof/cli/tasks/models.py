@@ -24,11 +24,8 @@ def fit(config: Config, folder: Path) -> terminal.Rows:
     run = Run(config, folder, [MODEL_FILE, EMBEDDING_FILE] if embedding else [MODEL_FILE], embedding)
     train, _, weights, _ = read_train(run)
     with terminal.progress_bar("Fitting", config["progress"]):
-        stated = (
-            as_sample(train, "the training sample", weights)
-            .with_kinds(config.get("kinds"))
-            .with_given(config.get("given"))
-        )
+        stated = as_sample(train, "the training sample", weights)
+        stated = stated.with_kinds(config.get("kinds")).with_given(config.get("given"))
         model = model.tuned_for(stated, stated.counted().effective_size).fit(stated)  # as `validate` would for as many
     likelihood = float(np.average(model.log_prob(train).cpu().numpy(), weights=weights))
     with run.saving(model=model.describe(), mean_log_likelihood=likelihood) as draft:

@@ -27,7 +27,7 @@ def study(config: Config, folder: Path) -> terminal.Rows:
     else:
         result = studies.closure(background, **options)
     result.save(run.free_folder(), **run.facts())
-    return [*run.rows(), *summary.study_rows(result), run.saved("rates.pdf")]
+    return [*run.rows(), *result.rows(), run.saved("rates.pdf")]
 
 
 def gather(config: Config, folder: Path) -> terminal.Rows:

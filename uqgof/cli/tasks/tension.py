@@ -12,7 +12,6 @@ from uqgof.errors import InputError, whole_number
 from uqgof.global_fit import theories
 from uqgof.global_fit.formats.tables import read_measurements
 from uqgof.global_fit.measurements import Measurements
-from uqgof.global_fit.summary import tension_rows
 from uqgof.global_fit.tension import TENSION_FILES
 from uqgof.global_fit.tension import tension as run_tension
 from uqgof.report import terminal
@@ -43,7 +42,7 @@ def tension(config: Config, folder: Path) -> terminal.Rows:
         options, run.built_in = arguments | options, f"the built-in example {name}"
     report = run_tension(sets, **_with_positions(options))
     report.save(run.free_folder(), n_replicas, **run.facts())
-    return [*run.rows(), *tension_rows(report), run.saved(PAGE_FILE)]
+    return [*run.rows(), *report.rows(), run.saved(PAGE_FILE)]
 
 
 def _given(values: Config) -> Config:

@@ -43,10 +43,10 @@ class Request:
         self.cuts()
 
     def cuts(self) -> list[str]:
-        with quoting("select", self.select or ""):
-            return (
-                [] if self.select is None or self.select.strip().lower() == "true" else Syntax(self.select).conditions()
-            )
+        if self.select is None or self.select.strip().lower() == "true":
+            return []
+        with quoting("select", self.select):
+            return Syntax(self.select).conditions()
 
 
 class Selected(NamedTuple):
@@ -123,9 +123,8 @@ class Selection:
         pieces: dict[Label | None, list[Array]] = {name: [] for name in outputs}
         lines, passed, n_kept, flow = [], [np.zeros(0, bool)], 0, np.zeros((1 + len(self.cuts), 2))
         texts: dict[Label, set[str]] = {name: set() for name, each in self.chosen.items() if each.text}
-        with closing(
-            self.table.batches([each for each in dict.fromkeys(needed) if isinstance(each, Column)])
-        ) as batches:
+        stored = [each for each in dict.fromkeys(needed) if isinstance(each, Column)]
+        with closing(self.table.batches(stored)) as batches:
             for batch in batches:
                 if self.request.columns is None and not flow[0, 0]:
                     self._refuse_row_numbers(batch)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from uqgof import fisher
-from uqgof.data.events import EventsLike
+from uqgof.data.events import EventsLike, as_numbers
 from uqgof.data.sample import Sample
 from uqgof.density import DensityModel
 from uqgof.engine.kernel_basis import KernelBasis, kernel_widths
@@ -94,11 +94,7 @@ class Tilted(DensityModel):
 
     @property
     def _options(self) -> dict[str, Any]:
-        width = (
-            None
-            if self._kernels.width is None
-            else torch.tensor(self._kernels.width, dtype=torch.float64, device="cpu").tolist()
-        )
+        width = None if self._kernels.width is None else as_numbers(self._kernels.width, "width").tolist()
         return {"n_kernels": self._kernels.n, "width": width, "strength": self.strength, "ceiling": self.ceiling}
 
     @property
@@ -122,9 +118,8 @@ class Tilted(DensityModel):
         self.base.check_savable()
 
     def _as_file(self) -> ModelFile:
-        return replace(
-            super()._as_file(), base_training=self.base.training_sample.stored() if self._has_foreign_base else None
-        )
+        base_training = self.base.training_sample.stored() if self._has_foreign_base else None
+        return replace(super()._as_file(), base_training=base_training)
 
     @classmethod
     def from_file(cls, file: ModelFile, device: str | torch.device) -> Self:
