@@ -209,7 +209,7 @@ def test_columns_are_matched_by_name():
     assert torch.equal(model.log_prob(frame[["b", "a"]]), model.log_prob(frame.to_numpy()))
     for wrong, message in [
         (frame.rename(columns={"b": "c"}), "'a', 'c'"),
-        (frame.a.to_numpy(), "data have 1"),
+        (frame.a.to_numpy(), "events have 1"),
         (frame.assign(b="text"), "column 'b'"),
         (frame.assign(b=frame.b.mask(frame.index > 4)), r"'b' .* nan in row 6 \(index 5\)"),
         ("events.csv", "not str"),
