@@ -35,7 +35,8 @@ def ranking(tmp_path_factory):
         "<i>$collapsed_$": draw(4).assign(**{"=phi": 0.0}),
         "=uncorrelated": draw(5).assign(pt=draw(6).pt),
         "file": file,
-        "model": uqgof.GaussianMixture(1, device="cpu").fit(TRAIN.iloc[:, ::-1]),
+        # A fit to the 400 training events would really be worse than true events, and so need not tie with them
+        "model": uqgof.GaussianMixture(1, device="cpu").fit(draw(9, 20_000).iloc[:, ::-1]),
         "narrow": draw(7)[["pt"]],
         "few": draw(8, 10),
         "leak": DATA,
