@@ -24,6 +24,10 @@ def about(subject: str) -> Iterator[None]:
         raise InputError(f"{subject}: {error}") from None
 
 
+def first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0]
+
+
 def whole_number(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
     """`value` as an int. A float such as 1e5 counts, since that is how large numbers get typed."""
     if isinstance(value, float) and value.is_integer():

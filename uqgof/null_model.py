@@ -148,6 +148,8 @@ class NullModel(ABC):
 
     assumed_excess: float = 1.0  # the fit's error beyond first order, where no refits measure it. 1 is the ceiling.
 
+    follows_its_sample: bool = False  # so closely that a bias can hide in its training sample
+
     def check_calibration(self, calibration: str) -> None:  # noqa: B027
         """Raise `InputError` for one that the model cannot serve."""
 

@@ -14,8 +14,8 @@ from uqgof.data.weights import WeightVariance, draw_like
 from uqgof.density import DensityModel
 from uqgof.engine.settings import Settings
 from uqgof.engine.statistic import Statistic
-from uqgof.engine.workers import WORKER_STARTUP_SECONDS, Workers, first_line
-from uqgof.errors import InputError
+from uqgof.engine.workers import WORKER_STARTUP_SECONDS, Workers
+from uqgof.errors import InputError, first_line
 from uqgof.null_model import NullModel
 from uqgof.numerics.seeds import derive_seed
 

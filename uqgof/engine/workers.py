@@ -33,10 +33,6 @@ def checked_jobs(n_jobs: object) -> int:
     return -1 if n_jobs == -1 else whole_number("n_jobs (or -1 for all cores)", n_jobs, most=MOST_JOBS)
 
 
-def first_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}".splitlines()[0]
-
-
 @dataclass(frozen=True)
 class Workers:
     count: int  # joblib's n_jobs

@@ -12,8 +12,7 @@ import pandas as pd
 from uqgof.data.files import read_events
 from uqgof.data.sample import Sample, as_sample
 from uqgof.data.training import TrainingSample
-from uqgof.engine.workers import first_line
-from uqgof.errors import InputError
+from uqgof.errors import InputError, first_line
 from uqgof.models.generated.model import GeneratedSample
 from uqgof.models.generated.worth import LEAST_EVENTS
 from uqgof.models.loading import load

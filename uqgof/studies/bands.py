@@ -15,8 +15,8 @@ from uqgof.engine.calibrations import can_refit
 from uqgof.engine.options import MAX_REPEATS
 from uqgof.engine.tangent import whitening
 from uqgof.engine.toys import refuse_mostly_failed, repeat
-from uqgof.engine.workers import Progress, Workers, checked_jobs, first_line, silent
-from uqgof.errors import InputError, whole_number
+from uqgof.engine.workers import Progress, Workers, checked_jobs, silent
+from uqgof.errors import InputError, first_line, whole_number
 from uqgof.null_model import Reference
 from uqgof.numerics.blocks import blocks, weighted_covariance
 from uqgof.numerics.seeds import derive_seed

@@ -20,8 +20,8 @@ from uqgof.engine.computed.statistic import ComputedStatistic
 from uqgof.engine.nuisances import Nuisances
 from uqgof.engine.options import Options
 from uqgof.engine.toys import refuse_mostly_failed, repeat
-from uqgof.engine.workers import Progress, Workers, first_line
-from uqgof.errors import InputError
+from uqgof.engine.workers import Progress, Workers
+from uqgof.errors import InputError, first_line
 from uqgof.numerics.devices import one_thread
 from uqgof.numerics.seeds import derive_seed
 from uqgof.storage.checkpoint import Checkpoint, Record

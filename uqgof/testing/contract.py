@@ -14,8 +14,7 @@ from uqgof.density import DensityModel
 from uqgof.engine.calibrations import CALIBRATIONS
 from uqgof.engine.goodness_of_fit import GoodnessOfFit
 from uqgof.engine.kernels import Kernels
-from uqgof.engine.workers import first_line
-from uqgof.errors import InputError, whole_number
+from uqgof.errors import InputError, first_line, whole_number
 from uqgof.numerics.seeds import derive_seed, seeded
 from uqgof.testing.bridge import Bridge, next_seed
 from uqgof.testing.fault import ALARM, ModelFault

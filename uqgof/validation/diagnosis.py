@@ -21,7 +21,7 @@ def training_bias(test: ModelTest, train: Sample | None, result: Result) -> Bias
     if train.given and result.pvalue > WORTH_A_DIAGNOSIS:  # it would take a second prediction, at its own given values
         return None
     bias = test.training_bias(train, result)
-    can_hide = getattr(test.model, "follows_its_sample", False) or result.allowance == "ceiling" or train.given
+    can_hide = test.model.follows_its_sample or result.allowance == "ceiling" or train.given
     return None if bias.horizon == math.inf and can_hide else bias
 
 

@@ -21,8 +21,8 @@ from uqgof.engine.refitted.ties import RoundingCells
 from uqgof.engine.result import Result
 from uqgof.engine.tails import toy_tail
 from uqgof.engine.toys import refuse_mostly_failed, repeat
-from uqgof.engine.workers import WORKER_STARTUP_SECONDS, Workers, first_line, silent
-from uqgof.errors import InputError
+from uqgof.engine.workers import WORKER_STARTUP_SECONDS, Workers, silent
+from uqgof.errors import InputError, first_line
 from uqgof.numerics.arrays import Array
 from uqgof.numerics.seeds import derive_seed
 

@@ -18,8 +18,7 @@ from uqgof.engine.refitted.family import Family, Toys
 from uqgof.engine.refitted.scipy_fit import TOY_TOLERANCE, MaximumLikelihood, parameter_names
 from uqgof.engine.refitted.simplex import minimize
 from uqgof.engine.result import FitResult
-from uqgof.engine.workers import first_line
-from uqgof.errors import InputError
+from uqgof.errors import InputError, first_line
 from uqgof.numerics.arrays import Array, Indices
 
 EVENTS_AT_ONCE, MOST_AT_ONCE = 2**16, 256

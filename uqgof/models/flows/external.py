@@ -12,8 +12,7 @@ from uqgof.data.events import as_numbers
 from uqgof.data.sample import as_sample
 from uqgof.data.training import TrainingSample
 from uqgof.density import DensityModel
-from uqgof.engine.workers import first_line
-from uqgof.errors import InputError
+from uqgof.errors import InputError, first_line
 from uqgof.models.flows.members import Members
 from uqgof.models.wrapped.adapter import descends_from, has_methods
 from uqgof.numerics.blocks import blocks

@@ -63,7 +63,7 @@ class FlowEnsemble(DensityModel):
         checkpoint: A folder in which each epoch is recorded. The same fit then resumes after a kill.
     """
 
-    follows_its_sample = True  # so closely that a bias can hide there
+    follows_its_sample = True
     members: Members
     _covariance: Tensor
     _negative_mass: Tensor

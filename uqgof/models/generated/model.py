@@ -62,7 +62,7 @@ class GeneratedSample(NullModel):
     """
 
     is_fitted = True
-    follows_its_sample = True  # so closely that a bias can hide there
+    follows_its_sample = True
 
     def __init__(self, events: EventsLike, n_train: int, *, device: str | torch.device = "auto") -> None:
         n_train = whole_number("n_train", n_train, LEAST_EVENTS, MOST_EVENTS)

@@ -56,7 +56,7 @@ class Tilted(DensityModel):
     True
     """
 
-    follows_its_sample = True  # so closely that a bias can hide there
+    follows_its_sample = True
     centers: Tensor  # (J, D)
     widths: Tensor  # (D,)
     modes: Tensor  # (J, P): α = modes·θ

@@ -8,8 +8,7 @@ from typing import Any, Self
 from torch import Tensor
 
 from uqgof.data.events import Columns
-from uqgof.engine.workers import first_line
-from uqgof.errors import InputError
+from uqgof.errors import InputError, first_line
 
 
 class Adapter(ABC):
