@@ -113,7 +113,8 @@ class GaussianMixture(DensityModel):
     @property
     def weights(self) -> Tensor:
         """Of the components, shape (K,)."""
-        return self._components().log_weights.detach().exp()
+        self.training_sample  # noqa: B018 (refuses a model that is not fitted)
+        return parameters.log_probabilities(self.logits.detach()).exp()
 
     @property
     def means(self) -> Tensor:
@@ -136,7 +137,7 @@ class GaussianMixture(DensityModel):
 
     @property
     def _is_plain(self) -> bool:
-        return not (self.layout.pattern or self.given_spectrum)
+        return not (self.given_spectrum or any(kind.atoms for kind in self.training_sample.special.values()))
 
     @property
     def is_approximation(self) -> bool:
@@ -250,8 +251,8 @@ class GaussianMixture(DensityModel):
         return self.log_prob(events) - self.layout.see(events).log_jacobian.nan_to_num(neginf=0)
 
     def kernel_means(self, centers: Tensor, widths: Tensor) -> Tensor | None:
-        layout, rounding = self.layout, Rounding(self.training_sample)
-        if not self._is_plain or not rounding.is_fine or any(layout.warp.of(i).has_edge for i in rounding.kinds):
+        rounding = Rounding(self.training_sample)
+        if not self._is_plain or not rounding.is_fine or any(self.layout.warp.of(i).has_edge for i in rounding.kinds):
             return None  # an edge's warp stretches the cells beside it
         return gaussian_kernel_means(self.weights, self.means, self.covariances, centers, widths)
 

@@ -33,10 +33,10 @@ def as_components(
     rows = layout.open_rows
     frames[:, [1 + row for row in rows], 0] = (locations - layout.center[rows]) / layout.spread[rows]
     if tables is None or layout.pattern is None:
-        return Components(_log_probabilities(logits), frames)
+        return Components(log_probabilities(logits), frames)
     by_table = tables.split([size - 1 for size in layout.pattern.table_sizes], 1)
-    log_tables = torch.cat([*map(_log_probabilities, by_table)], 1)
-    return MixedComponents(_log_probabilities(logits), frames, log_tables, layout.pattern)
+    log_tables = torch.cat([*map(log_probabilities, by_table)], 1)
+    return MixedComponents(log_probabilities(logits), frames, log_tables, layout.pattern)
 
 
 def cholesky(shapes: Tensor, layout: Layout) -> Tensor:
@@ -77,9 +77,9 @@ def _shape_units(lengths: Tensor, layout: Layout) -> Tensor:
     return torch.where(row == column, 1, lengths[..., row])
 
 
-def _logits(log_probabilities: Tensor) -> Tensor:
-    return log_probabilities[..., :-1] - log_probabilities[..., -1:]
+def _logits(logs: Tensor) -> Tensor:
+    return logs[..., :-1] - logs[..., -1:]
 
 
-def _log_probabilities(logits: Tensor) -> Tensor:
+def log_probabilities(logits: Tensor) -> Tensor:
     return pad(logits, (0, 1)).log_softmax(-1)
