@@ -38,6 +38,8 @@ COLUMNS = [
     (lambda rng: sometimes(rng, 0.01, 0, rng.normal(size=N)), "continuous, with a spike at 0"),
     (lambda rng: np.r_[-999, -999, rng.normal(size=N)], "continuous, with a spike at -999"),
     (lambda rng: sometimes(rng, 0.1, -999, rng.poisson(2, N)), "count, with a spike at -999"),
+    (lambda rng: sometimes(rng, 0.02, -999, (100 + 100 * rng.pareto(2, N)).round()), "count, with a spike at -999"),
+    (lambda rng: (100 + 100 * rng.pareto(2, N)).round().repeat(2), "count"),
     (lambda rng: sometimes(rng, 0.1, -99, rng.random(N) < 0.5), "flag of 0 and 1, with a spike at -99"),
     (
         lambda rng: sometimes(rng, 0.5, -999, rng.vonmises(0, 0, N)),

@@ -11,7 +11,7 @@ from sidebands.cases import BROKEN, drifting, frame, of_all_kinds
 
 import uqgof
 from uqgof.data.sample import as_sample
-from uqgof.sidebands.spectrum import Spectrum
+from uqgof.sidebands.spectrum import BinnedSpectrum
 from uqgof.sidebands.tail import Field
 from uqgof.sidebands.windows import Windows
 
@@ -59,6 +59,26 @@ def test_units_order_and_a_common_weight_change_nothing():
     assert second.statistic == pytest.approx(first.statistic, abs=0.01)
     assert second.window == pytest.approx(1000 * np.array(first.window) + 5)
     assert second.regions[0].observed == pytest.approx(first.regions[0].observed / 100)
+
+
+def test_the_order_of_rows_and_columns_changes_nothing_among_equal_masses():
+    events = with_signal(30, 2000).round({"mass": 1, "x1": 1})
+    first, second = uqgof.search(events, "mass"), uqgof.search(events.to_numpy()[::-1, ::-1], 2)
+    assert second.pvalue == pytest.approx(first.pvalue, rel=1e-3)
+    assert sorted(len(events) - 1 - second.candidates.row) == sorted(first.candidates.row)
+    assert "column 2 1" in str(second)
+
+
+def test_copies_are_among_the_candidates():
+    events = with_signal(60, 2000)
+    result = uqgof.search(pd.concat([events, events]), "mass")
+    assert len(result.candidates) == result.regions[0].observed == 2 * (result.candidates.row < len(events)).sum()
+
+
+@pytest.mark.parametrize("n", [0, 1])
+def test_too_few_events_are_refused(n):
+    with pytest.raises(uqgof.InputError, match=f"events, not {n}"):
+        uqgof.search(with_signal(0, n), "mass")
 
 
 def test_a_strong_dependence_on_the_mass_raises_few_alarms():
@@ -137,7 +157,7 @@ def test_bad_input_is_refused(change, options, message):
 
 
 def test_the_sidebands_predict_a_cubic_exactly():
-    spectrum = Spectrum.of(as_sample(with_signal(), weights=np.linspace(1, 3, 4060)))
+    spectrum = BinnedSpectrum.of(as_sample(with_signal(), weights=np.linspace(1, 3, 4060)))
     windows, sums = Windows.of(spectrum), spectrum.yields * np.polyval([0.1, -0.3, 0.2, 5], spectrum.centers)
     assert windows.prediction() @ sums == pytest.approx(windows.profile @ sums)
     assert not (windows.prediction() * windows.inside).any()

@@ -55,6 +55,13 @@ class Tally(NamedTuple):
         low, high = self.values[self.counts.cumsum().searchsorted(self.counts.sum() * np.array([0.05, 0.95]))]
         return float(high - low or np.ptp(self.values))
 
+    @property
+    def tail_lengths(self) -> NDArray[np.float64]:
+        """The ranges of the lowest and the highest tenth of the events. Each spans at least some distinct values."""
+        low, high = self.counts.cumsum().searchsorted(self.counts.sum() * np.array([0.1, 0.9]))
+        inner = self.values[[max(low, NEIGHBOURS), min(high, len(self.values) - 1 - NEIGHBOURS)]]
+        return np.abs(inner - self.values[[0, -1]])
+
 
 def kinds_of(
     values: Tensor, stated: Mapping[int, Kind], columns: Columns = None, strict: bool = True
@@ -128,10 +135,14 @@ def _markers(tally: Tally) -> tuple[float, ...]:
         end = len(values) - n_high
         if end - n_low <= n_low + n_high or min([*counts[:n_low], *counts[end:]]) < 2:
             continue
-        gaps = [values[place] - values[place - 1] for place in (n_low, end) if 0 < place < len(values)]
+        sides = [side for side, n in enumerate((n_low, n_high)) if n]
+        gaps = np.diff(values)[[(n_low - 1, end - 1)[side] for side in sides]]
         rest = Tally(values[n_low:end], counts[n_low:end])
         ties_are_rare = len(rest.values) > UNTIED * rest.counts.sum()  # so that these are no chance
-        if min(gaps) > (rest.bulk_range if ties_are_rare else max(MARKER_GAP * rest.bulk_range, np.ptp(rest.values))):
+        least = np.full(2, rest.bulk_range if ties_are_rare else max(MARKER_GAP * rest.bulk_range, np.ptp(rest.values)))
+        if not ties_are_rare and len(rest.values) > FEW_LEVELS:  # a long tail at one end hides nothing at the other
+            least = np.minimum(least, MARKER_GAP * rest.tail_lengths)
+        if (gaps > least[sides]).all():
             return (*values[:n_low].tolist(), *values[end:].tolist())
     return ()
 

@@ -97,7 +97,10 @@ class Sample:
         return replace(self, values=self.values[chosen], weights=None if self.weights is None else self.weights[chosen])
 
     def shuffled(self) -> Self:
-        """In a random order that the events alone decide, whatever their units and the order of rows and columns."""
+        return self.rows(self.random_order())
+
+    def random_order(self) -> Tensor:
+        """One that the events alone decide, whatever their units and the order of rows and columns."""
         values, places = self.values.cpu().numpy(), np.argsort(np.argsort(self.columns or range(self.values.shape[1])))
         widths = np.ptp(values, axis=0)
         keys = values @ (np.sqrt(np.pi + places) / np.where(widths > 0, widths, 1))
@@ -105,7 +108,7 @@ class Sample:
         # With one seed for all samples, the same ranks would always be held out, and so their noise would be frozen.
         bulk = keys[order[len(order) // 10 :]].clip(max=keys[order[-1 - len(order) // 10]])
         seed = round(SEEDS * math.sqrt(len(bulk)) * (bulk - bulk[0]).mean() / (np.ptp(bulk) or 1))
-        return self.rows(torch.from_numpy(np.random.default_rng(seed).permutation(order)))
+        return torch.from_numpy(np.random.default_rng(seed).permutation(order))
 
     def to(self, device: torch.device | str, copy: bool = False) -> Self:
         weights = None if self.weights is None else self.weights.to(device, copy=copy)

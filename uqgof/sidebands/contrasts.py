@@ -11,7 +11,7 @@ from torch import Tensor
 
 from uqgof.numerics.arrays import Array
 from uqgof.sidebands.kernels import BinSums
-from uqgof.sidebands.spectrum import Spectrum
+from uqgof.sidebands.spectrum import BinnedSpectrum
 
 NEIGHBOURS = 8  # bins on either side, whose mean share a kernel varies about
 LEAST_VARIANCE = 0.8  # of what it would be if a kernel's share were flat
@@ -25,7 +25,7 @@ class Bins(NamedTuple):
     sums: BinSums
 
     @classmethod
-    def of(cls, spectrum: Spectrum, sums: BinSums) -> Self:
+    def of(cls, spectrum: BinnedSpectrum, sums: BinSums) -> Self:
         places = np.arange(len(spectrum.counts))
         arrays = spectrum.yields, spectrum.variances, abs(places - places[:, None]) <= NEIGHBOURS
         yields, variances, near = (torch.from_numpy(each).to(sums.first) for each in arrays)

@@ -13,7 +13,7 @@ from uqgof.data.kinds import Kinds
 from uqgof.data.origin import Origin
 from uqgof.data.processes import ProcessMix
 from uqgof.data.sample import Sample, as_sample
-from uqgof.errors import InputError
+from uqgof.errors import InputError, about
 from uqgof.numerics.arrays import Indices
 
 MOST_EVENTS, MOST_COLUMNS, MOST_NUMBERS = 2 * 10**7, 100, 2 * 10**8
@@ -48,10 +48,8 @@ class Events:
         labels, positions = labels_of(data, "the data")
 
         def places(key: str, names: Iterable[str | int]) -> list[int]:
-            try:
+            with about(key):
                 return [*by_column(dict.fromkeys(map(str, names)), labels, data.shape[1], positions)]
-            except InputError as error:
-                raise InputError(f"{key}: {error}") from None
 
         taken = places("mass", [mass])
         if isinstance(weight, str):
@@ -69,6 +67,11 @@ class Events:
         if constant := [repr(name) for name, same in zip(names, (lows == highs).tolist(), strict=True) if same]:
             raise InputError(f"column {', '.join(constant)} of the data is constant; a search needs columns that vary")
         return cls(data, sample, names, inputs)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """What a sentence calls the columns. A bare number would run into the limits that follow it."""
+        return tuple(f"column {name}" if name.isdigit() else name for name in self.names)
 
     def rows(self, by_region: Sequence[Indices]) -> pd.DataFrame:
         """These rows of the table, after their region and where they came from."""
@@ -89,5 +92,6 @@ def _refuse_size(n_events: int, n_columns: int) -> None:
         raise InputError("a search needs at least one column beside the mass")
     if n_columns > MOST_COLUMNS:
         raise InputError(f"a search takes {MOST_COLUMNS} columns, not {n_columns:,}; choose some with columns=")
-    if not 1 < n_events <= (most := min(MOST_EVENTS, MOST_NUMBERS // n_columns)):
+    most = min(MOST_EVENTS, MOST_NUMBERS // n_columns)
+    if not 1 < n_events <= most:
         raise InputError(f"a search in {n_columns} columns takes from 2 to {most:,} events, not {n_events:,}")

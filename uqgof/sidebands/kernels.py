@@ -11,7 +11,7 @@ from torch import Tensor
 from uqgof.numerics import kmeans
 from uqgof.numerics.arrays import Indices
 from uqgof.numerics.blocks import blocks
-from uqgof.sidebands.spectrum import Spectrum
+from uqgof.sidebands.spectrum import BinnedSpectrum
 from uqgof.two_sample.pool import PROBE_EVENTS, WHITENING_RIDGE
 
 N_KERNELS, KERNELS_PER_VIEW = 3072, 512
@@ -29,7 +29,7 @@ class BinSums(NamedTuple):
     third: Tensor  # Σ |w|³·k³
 
 
-class Kernels:
+class SignalKernels:
     """Each is the ratio of a normal signal's density to a standard normal one, softened and cut off at a ceiling.
 
     Half of them see the views as they are, and half see them whitened. Most see only some of the views, so that a
@@ -72,7 +72,7 @@ class Kernels:
         points = self._points[:, events].to(self._device).T @ self._frames.T
         return torch.cat([points, points.square(), torch.ones_like(points[:, :1])], 1)
 
-    def in_bins(self, spectrum: Spectrum) -> BinSums:
+    def in_bins(self, spectrum: BinnedSpectrum) -> BinSums:
         weights = torch.from_numpy(spectrum.weights).to(self._exponents)
         factors = torch.stack([weights, weights**2, weights.abs() ** 3])
         sums = weights.new_zeros(len(spectrum.counts), 4, len(self))

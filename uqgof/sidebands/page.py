@@ -46,8 +46,8 @@ def write(path: Path, result: Search, facts: dict[str, Any]) -> None:
 def _findings(result: Search) -> list[Section]:
     sections = [Section("Local significance", SCAN, [plots.significance(result)])]
     for region, histogram in zip(result.regions, result.histograms, strict=True):
-        figures = [plots.spectrum(histogram, region.window, result.mass, is_cut) for is_cut in (False, True)]
-        title = f"The window {result.mass} {terminal.interval(*region.window)}"
+        figures = [plots.spectrum(histogram, region.window, result._mass_label, is_cut) for is_cut in (False, True)]
+        title = f"The window {result._mass_label} {terminal.interval(*region.window)}"
         sections.append(Section(title, SPECTRUM.format(region.description), figures))
     first = result.candidates.head(MOST_ROWS).map(lambda cell: f"{cell:.5g}" if isinstance(cell, float) else cell)
     return [

@@ -34,7 +34,7 @@ def significance(result: Search) -> Figure:
         else:
             axes.set_xlim(low - (high - low) / 25, high + (high - low) / 25)
         axes.set(ylabel="Local Z", ylim=(0, None))
-        axes.set_xlabel(result.mass, **AS_TEXT)
+        axes.set_xlabel(result._mass_label, **AS_TEXT)
     return figure
 
 

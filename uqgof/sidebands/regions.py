@@ -33,6 +33,7 @@ class SignalRegion:
     bounds: dict[str, tuple[float, float]]  # for the columns that it cuts; low > high across the ends of a period
     observed: float
     expected: float  # the share that the sidebands predict, times the events in the window
+    expected_error: float  # statistical, of the sidebands
     significance: float  # local, of the kernel that the box is drawn around
     description: str  # the bounds in words, with a category's text
 
@@ -52,12 +53,12 @@ class Excess:
         passes = _holds(self.cuts, self.spectrum.values[:, inside])
         self.events: Indices = inside[passes][np.argsort(-kernel[passes], kind="stable")]
 
-    def region(self, names: Sequence[str]) -> SignalRegion:
+    def region(self, names: Sequence[str], labels: Sequence[str]) -> SignalRegion:
         low, high = self.spectrum.edges[[self.first, self.end]].tolist()
-        words = ", ".join(f"{names[place]} {self._in_words(place)}" for place in self.cuts)
+        words = ", ".join(f"{labels[place]} {self._in_words(place)}" for place in self.cuts)
         bounds = {names[place]: each for place, each in self.cuts.items()}
         observed, expected = float(self.spectrum.given_weights[self.events].sum()), self._expected(self.first, self.end)
-        return SignalRegion((low, high), bounds, observed, expected, self.significance, words or "all events")
+        return SignalRegion((low, high), bounds, observed, *expected, self.significance, words or "all events")
 
     def _in_words(self, place: int) -> str:
         (low, high), kind, column = self.cuts[place], self.spectrum.kinds[place], self.spectrum.values[place]
@@ -91,7 +92,7 @@ class Excess:
                 "expected": summed(sizes * np.exp(curve.values)),
                 "observed_after_cut": summed(spectrum.sums(passed)),
                 "error_after_cut": np.sqrt(summed(spectrum.sums(passed**2))),
-                "expected_after_cut": [self._expected(*each) for each in pairwise(limits.tolist())],
+                "expected_after_cut": [self._expected(*each)[0] for each in pairwise(limits.tolist())],
             }
         )
 
@@ -100,7 +101,7 @@ class Excess:
         spectrum, events, rng = self.spectrum, self._sidebands, np.random.default_rng(0)
         start, stop = spectrum.starts[[first, end]]
         values, targets = spectrum.values[:, events], spectrum.position[rng.integers(start, stop, len(events))]
-        for place in self._trends.keys() & columns:
+        for place in [each for each in spectrum.column_order if each in self._trends and each in columns]:
             kind, trend = spectrum.kinds[place], self._trends[place]
             spread = values[place] + kind.step * (rng.random(len(events)) - 0.5)
             moved = torch.from_numpy(trend.values(trend.residuals(spread, spectrum.position[events]), targets))
@@ -110,9 +111,11 @@ class Excess:
         weights = factors[self._bins[events]] * spectrum.weights[events]
         return values, weights * (spectrum.given_weights[start:stop].sum() / (weights.sum() or 1))
 
-    def _expected(self, first: int, end: int) -> float:
+    def _expected(self, first: int, end: int) -> tuple[float, float]:
+        """With its error. That counts one event more, since empty sidebands do not prove that nothing is expected."""
         values, weights = self._background(first, end, [*self.cuts])
-        return max(float(weights @ _holds(self.cuts, values)), 0.0)
+        passed = weights[_holds(self.cuts, values)]
+        return max(float(passed.sum()), 0.0), math.sqrt(passed @ passed + np.square(weights).mean())
 
     def _best_cuts(self, inside: Indices, kernel: Array, columns: set[int]) -> Cuts:
         """It starts about the kernel's events, and improves the limits of one column at a time."""
@@ -121,7 +124,9 @@ class Excess:
         samples = (values, weights), self._background(self.first, self.end, range(len(values)))
         unit = weights @ weights / abs(weights).sum()
         firsts = np.quantile(values, [FIRST_TAIL, 1 - FIRST_TAIL], 1, method="inverted_cdf", weights=kernel**2 + 1e-30)
-        cuts: Cuts = {place: (firsts[0, place], firsts[1, place]) for place in sorted(columns)}
+        cuts: Cuts = {
+            place: (firsts[0, place], firsts[1, place]) for place in spectrum.column_order if place in columns
+        }
         loosest_first = sorted(cuts, key=lambda place: -_holds({place: cuts[place]}, values).sum())
         for place in loosest_first * ROUNDS:
             cuts.pop(place, None)
@@ -129,7 +134,9 @@ class Excess:
             limits = np.quantile(passing[0][0], np.linspace(0, 1, LIMITS), method="inverted_cdf")
             limits = np.unique([*limits, spectrum.values[place].min(), spectrum.values[place].max()])
             observed, expected = (_between(limits, *each).clip(0) / unit for each in passing)
-            merits = np.sqrt(observed + 1) - np.sqrt(expected + 1)
+            # Without the prediction's variance, the box would seek out places where the cubic's factors cancel
+            variances = _between(limits, passing[1][0], (passing[1][1] / unit) ** 2).clip(0)
+            merits = (np.sqrt(observed + 1) - np.sqrt(expected + 1)) / np.sqrt(1 + variances / (expected + 1))
             lows, highs = np.indices(merits.shape)
             merits = merits / LEAST_GAIN ** ((lows > 0) * 1 + (highs < len(limits) - 1))
             merits[(observed <= 0) | ((lows > highs) & (not spectrum.kinds[place].period))] = -np.inf

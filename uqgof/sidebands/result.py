@@ -15,7 +15,7 @@ from uqgof.report.saving import JobResult
 from uqgof.sidebands.events import Events
 from uqgof.sidebands.regions import Excess, SignalRegion
 from uqgof.sidebands.scan import SCAN_COLUMNS
-from uqgof.sidebands.spectrum import Spectrum
+from uqgof.sidebands.spectrum import BinnedSpectrum
 
 CANDIDATES_FILE, SCAN_FILE = "candidates.csv", "scan.csv"
 SEARCH_FILES = (PAGE_FILE, PLOTS_FILE, CANDIDATES_FILE, SCAN_FILE)
@@ -41,11 +41,11 @@ class Search(JobResult):
     rough_ranges: list[tuple[float, float]]  # of the mass, where the background is not smooth
     notes: list[str]
     _events: Events
-    _spectrum: Spectrum
+    _spectrum: BinnedSpectrum
     _excesses: list[Excess]
 
     @classmethod
-    def _inconclusive(cls, events: Events, spectrum: Spectrum, alpha: float) -> Self:
+    def _inconclusive(cls, events: Events, spectrum: BinnedSpectrum, alpha: float) -> Self:
         scan = pd.DataFrame(columns=SCAN_COLUMNS)
         return cls(0.0, 1.0, 0.0, 0.0, alpha, [], events.rows([]), scan, [], [*spectrum.notes], events, spectrum, [])
 
@@ -66,6 +66,11 @@ class Search(JobResult):
     @property
     def mass(self) -> str:
         return self._events.names[0]
+
+    @property
+    def _mass_label(self) -> str:
+        """What the summary and the plots call the mass."""
+        return self._events.labels[0]
 
     @property
     def inputs(self) -> Inputs:
@@ -104,11 +109,13 @@ class Search(JobResult):
         strength = f"p = {self.pvalue:.2g}, Z = {self.significance:.2f} ± {self.significance_error:.2f}"
         rows = [("Global", f"{strength}; over {len(self.scan):,} windows and all regions")]
         for each in self.regions:
-            counts = f"{_count(each.observed)} events for {_count(each.expected)} expected"
+            counts = (
+                f"{_count(each.observed)} events for {_count(each.expected)} ± {_count(each.expected_error)} expected"
+            )
             rows += [
                 (
                     "Window" if self.verdict == "excess" else "Best window",
-                    f"{self.mass} {terminal.interval(*each.window)}, local Z = {each.significance:.1f}",
+                    f"{self._mass_label} {terminal.interval(*each.window)}, local Z = {each.significance:.1f}",
                 ),
                 ("Region", f"{each.description}: {counts}"),
             ]
@@ -120,7 +127,7 @@ class Search(JobResult):
         return [*rows, ("Not searched", f"{self._listed(self.thin_ranges)}, where the sidebands are too thin")]
 
     def _listed(self, ranges: list[tuple[float, float]]) -> str:
-        return f"{self.mass} {terminal.listed_briefly([terminal.interval(*each) for each in ranges])}"
+        return f"{self._mass_label} {terminal.listed_briefly([terminal.interval(*each) for each in ranges])}"
 
     def to_dict(self) -> dict[str, Any]:
         plain = ("verdict", "statistic", "pvalue", "significance", "significance_error", "alpha", "is_inconclusive")

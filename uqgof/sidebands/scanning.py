@@ -12,11 +12,11 @@ from uqgof.errors import positive_number, whole_number
 from uqgof.numerics.arrays import Array
 from uqgof.numerics.devices import choose_device, full_precision
 from uqgof.sidebands.events import Events
-from uqgof.sidebands.kernels import Kernels
+from uqgof.sidebands.kernels import SignalKernels
 from uqgof.sidebands.regions import Excess
 from uqgof.sidebands.result import Search
 from uqgof.sidebands.scan import Scan
-from uqgof.sidebands.spectrum import Spectrum
+from uqgof.sidebands.spectrum import BinnedSpectrum
 from uqgof.sidebands.tail import Field, Tail, evidence, window_shares
 from uqgof.sidebands.trends import Smoother
 from uqgof.sidebands.views import Views
@@ -62,7 +62,7 @@ def search(
     alpha, seed = positive_number("alpha", alpha, below=1), whole_number("seed", seed, least=0)
     device = choose_device(device)
     events = Events.checked(data, mass, columns, data_weight, kinds)
-    spectrum = Spectrum.of(events.sample)
+    spectrum = BinnedSpectrum.of(events.sample)
     windows = Windows.of(spectrum)
     if not len(windows):
         return Search._inconclusive(events, spectrum, alpha)
@@ -70,7 +70,7 @@ def search(
     # Take out each column's trend with the mass, and sum the kernels in fine bins
     smoother = Smoother(spectrum.centers)
     views = Views(spectrum, smoother, events.names[1:])
-    kernels = Kernels(views.points, device)
+    kernels = SignalKernels(views.points, device)
     scan = Scan.of(windows, kernels.in_bins(spectrum), views.breaks)
 
     # Combine all windows and kernels, and hold that against the null
@@ -90,8 +90,8 @@ def search(
         statistic=float(logsumexp(parts)),
         **tail._asdict(),
         alpha=alpha,
-        regions=[each.region(events.names[1:]) for each in excesses],
-        candidates=events.rows([spectrum.rows[each.events] for each in excesses]),
+        regions=[each.region(events.names[1:], events.labels[1:]) for each in excesses],
+        candidates=events.rows([spectrum.rows_of(each.events) for each in excesses]),
         scan=scan.table(),
         rough_ranges=scan.rough_ranges(beside=resonances),
         notes=[*spectrum.notes, *views.notes],

@@ -11,6 +11,7 @@ from scipy.ndimage import uniform_filter1d
 from uqgof.data.kinds import Kind
 from uqgof.data.sample import Sample
 from uqgof.data.training import NORMAL_90_PERCENT_RANGE
+from uqgof.errors import InputError
 from uqgof.numerics.arrays import Array, Indices
 from uqgof.two_sample.copies import can_only_be_copied
 from uqgof.two_sample.pool import compressed
@@ -21,33 +22,47 @@ NEIGHBOURS = 21  # bins
 
 
 @dataclass(frozen=True, eq=False)
-class Spectrum:
+class BinnedSpectrum:
     """The bins are even in the mean of the mass's rank and its value, so that peaks and tails are both resolved."""
 
     rows: Indices  # (N,): each event's place in the sample
+    owners: Indices  # for each row of the sample, the place of its first copy; -1 if its weight is 0
     mass: Array  # (N,), rising
     values: Array  # (D, N), of the other columns
     given_weights: Array  # (N,)
     kinds: tuple[Kind, ...]  # of the other columns
+    column_order: tuple[int, ...]  # their places, in an order that their values alone decide
     notes: tuple[str, ...]
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
         """The mass is the first column."""
-        values, (weights, notes) = sample.values.numpy(), _with_copies_merged(sample)
+        values, owners, notes = sample.values.numpy(), _first_copies(sample), []
+        given = sample.weights_or_ones.numpy()
+        weights = np.bincount(owners, given, len(owners))
+        if n_copies := int(((owners != np.arange(len(owners))) & (given != 0)).sum()):
+            notes.append(f"{n_copies:,} rows repeat another in all searched columns, and count with it as one event.")
         kind, masses = sample.kinds[0], values[:, 0]
         regular = masses[kind.beside_spikes(sample.values[:, 0]).numpy()]
-        if (regular == regular.min()).sum() > 1 and len(rest := regular[regular > regular.min()]):
-            is_apart = rest.min() - regular.min() > np.ptp(np.quantile(rest, [0.05, 0.95])) > 0
-            regular = rest if is_apart else regular  # a marker that a heavy tail has hidden
         is_marked = (masses < regular.min()) | (masses > regular.max())
         if is_marked.any():
             markers = kind.listed(tuple(np.unique(masses[is_marked]).tolist()), "or")
             notes.append(f"The {is_marked.sum():,} events whose mass is {markers} are left out.")
-        rows = np.random.default_rng(0).permutation(np.flatnonzero((weights != 0) & ~is_marked))  # for equal masses
+        rows = np.flatnonzero((weights != 0) & ~is_marked)
+        if len(rows) < 2:
+            raise InputError(f"a search takes at least 2 events that have a mass and a weight, not {len(rows)}")
+        order = _by_correlation(values[rows])
+        rows = rows[Sample(sample.values[rows][:, [0, *(1 + order)]]).random_order().numpy()]  # for equal masses
         rows = rows[np.argsort(masses[rows], kind="stable")]
         columns = np.stack([column[rows] for column in values.T[1:]])
-        return cls(rows, masses[rows], columns, weights[rows], sample.kinds[1:], (*notes,))
+        owners[given == 0] = -1
+        return cls(rows, owners, masses[rows], columns, weights[rows], sample.kinds[1:], (*order.tolist(),), (*notes,))
+
+    def rows_of(self, events: Indices) -> Indices:
+        """Their places in the sample, each followed by those of its copies."""
+        places = pd.Index(self.rows[events]).get_indexer(pd.Index(self.owners))
+        rows = np.flatnonzero(places >= 0)
+        return rows[places[rows].argsort(kind="stable")]
 
     def __len__(self) -> int:
         return len(self.mass)
@@ -109,16 +124,18 @@ class Spectrum:
         return self.sums(values * np.abs(self.weights)) / self.sums(np.abs(self.weights))
 
 
-def _with_copies_merged(sample: Sample) -> tuple[Array, list[str]]:
+def _by_correlation(values: Array) -> Indices:
+    """The other columns in the order of their correlation with the mass, which no unit or name affects."""
+    mass, *others = (each - each.mean() for each in values.T)
+    return np.argsort([each @ mass / (np.linalg.norm(each) or 1) for each in others], kind="stable")
+
+
+def _first_copies(sample: Sample) -> Indices:
     """A row that cannot repeat by nature is one event, so its first copy gets the weight of all."""
-    weights = sample.weights_or_ones.numpy()
     rows, distinct = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(sample.values.numpy()), index=False))
     if len(distinct) == len(rows):
-        return weights, []
+        return np.arange(len(rows))
     first = np.unique(rows, return_index=True)[1]
     mass, *others = (not (kind.step or kind.levels) for kind in sample.kinds)
     is_copy = can_only_be_copied(sample, first) | (mass and any(others))  # a stuck row makes spikes of its own
-    owners = np.where(is_copy[rows], first[rows], np.arange(len(rows)))
-    n_copies = int((owners != np.arange(len(rows))).sum())
-    note = f"{n_copies:,} rows repeat another, and count with it as one event."
-    return np.bincount(owners, weights, len(rows)), [note] * bool(n_copies)
+    return np.where(is_copy[rows], first[rows], np.arange(len(rows)))

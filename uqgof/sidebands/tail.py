@@ -20,7 +20,7 @@ from uqgof.engine import chi2
 from uqgof.engine.tails import significance_of
 from uqgof.numerics.arrays import Array
 from uqgof.numerics.seeds import derive_seed
-from uqgof.sidebands.kernels import Kernels
+from uqgof.sidebands.kernels import SignalKernels
 from uqgof.sidebands.trends import Smoother
 from uqgof.sidebands.windows import Windows
 
@@ -60,7 +60,7 @@ class Tail(NamedTuple):
 class Field:
     """The local significances under the null, for some of the kernels, which stand in for all."""
 
-    def __init__(self, windows: Windows, kernels: Kernels, shares: Array, seed: int) -> None:
+    def __init__(self, windows: Windows, kernels: SignalKernels, shares: Array, seed: int) -> None:
         self._seed, self._shares = derive_seed(seed, "search"), shares
         values = kernels(kernels.probe[:: math.ceil(len(kernels.probe) / PROBE_EVENTS)], slice(DRAWN_KERNELS))
         covariance = values.double().T.cov().cpu().numpy() + 1e-12 * np.eye(values.shape[1])

@@ -8,7 +8,7 @@ from numpy.polynomial import legendre
 from scipy.ndimage import median_filter, uniform_filter1d
 
 from uqgof.numerics.arrays import Array
-from uqgof.sidebands.spectrum import Spectrum
+from uqgof.sidebands.spectrum import BinnedSpectrum
 from uqgof.sidebands.windows import WIDEST
 
 DEGREES = (0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20)
@@ -103,7 +103,7 @@ class Trend(NamedTuple):
     breaks: list[int]
 
     @classmethod
-    def of(cls, spectrum: Spectrum, column: Array, smoother: Smoother) -> Self:
+    def of(cls, spectrum: BinnedSpectrum, column: Array, smoother: Smoother) -> Self:
         """The column is NaN where it has no meaning."""
         sizes = np.where(np.isnan(column), 0, abs(spectrum.weights))
         totals, squares = spectrum.sums(sizes), spectrum.sums(sizes**2)

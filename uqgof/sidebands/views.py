@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 from uqgof.errors import InputError
 from uqgof.numerics.arrays import Array
-from uqgof.sidebands.spectrum import Spectrum
+from uqgof.sidebands.spectrum import BinnedSpectrum
 from uqgof.sidebands.trends import Smoother, Trend
 from uqgof.two_sample.quantities import Quantity
 
@@ -24,8 +24,8 @@ class Views:
     flag of its own, as each category has. An angle gives its cosine and its sine.
     """
 
-    def __init__(self, spectrum: Spectrum, smoother: Smoother, names: Sequence[str]) -> None:
-        quantities = [each for place, kind in enumerate(spectrum.kinds) for each in Quantity.all_of(place, kind)]
+    def __init__(self, spectrum: BinnedSpectrum, smoother: Smoother, names: Sequence[str]) -> None:
+        quantities = [each for place in spectrum.column_order for each in Quantity.all_of(place, spectrum.kinds[place])]
         if len(quantities) > (most := min(MOST_VIEWS, MOST_NUMBERS // len(spectrum))):
             raise InputError(
                 f"a search of these events takes {most} columns, spikes and categories, not {len(quantities):,}"
@@ -60,7 +60,8 @@ class Views:
         if quantity.kind.levels or not np.nan_to_num(values - np.fmin.reduce(values)).any():
             return _normal_scores(values), None
         if quantity.role == "value" and quantity.kind.step:  # a comb that moves would ripple
-            values = values + quantity.kind.step * (np.random.default_rng(quantity.column).random(len(values)) - 0.5)
+            rng = np.random.default_rng(self._spectrum.column_order.index(quantity.column))
+            values = values + quantity.kind.step * (rng.random(len(values)) - 0.5)
         trend = Trend.of(self._spectrum, values, self._smoother)
         plain, moved = _normal_scores(values), _normal_scores(trend.residuals(values, self._spectrum.position))
         return (plain, None) if _dependence(plain) <= _dependence(moved) else (moved, trend)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uqgof.numerics.arrays import Array, Indices
-from uqgof.sidebands.spectrum import Spectrum
+from uqgof.sidebands.spectrum import BinnedSpectrum
 
 WIDTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 72, 108)  # in bins
 WIDEST = 1 / 8  # of all bins; or else of the range of the mass, for a peak that holds many of the events
@@ -30,12 +30,12 @@ FEWEST_EFFECTIVE_EVENTS = 30  # in a sideband
 class Windows:
     """Runs of bins. The matrices have a row for each window, and a column for each bin."""
 
-    spectrum: Spectrum
+    spectrum: BinnedSpectrum
     first: Indices
     end: Indices
 
     @classmethod
-    def of(cls, spectrum: Spectrum) -> Self:
+    def of(cls, spectrum: BinnedSpectrum) -> Self:
         """All whose sidebands are thick enough."""
         n, centers = len(spectrum.counts), spectrum.centers
         runs = [
