@@ -75,6 +75,24 @@ def test_copies_are_among_the_candidates():
     assert len(result.candidates) == result.regions[0].observed == 2 * (result.candidates.row < len(events)).sum()
 
 
+def test_masses_of_few_digits_beside_a_flag_are_no_copies():
+    rng = np.random.default_rng(0)
+    events = frame((9 + rng.exponential(0.3, 4000)).round(5), rng.random(4000) < 0.3)
+    assert events.duplicated().sum() > 50
+    once, twice = (BinnedSpectrum.of(as_sample(each)) for each in (events, pd.concat([events, events])))
+    assert (len(once), once.notes, len(twice) <= 4000) == (4000, (), True)
+
+
+@pytest.mark.parametrize(("n", "width"), [(3000, 0.02), (9000, 0.01)])
+def test_a_peak_that_towers_over_the_spectrum_is_found(n, width):
+    rng = np.random.default_rng(0)
+    events = frame(np.r_[rng.random(3000), rng.normal(0.47, width, n)], np.r_[rng.random(3000) < 0.5, np.ones(n)])
+    result = uqgof.search(events, "mass")
+    assert (result.significance > 10, result.window[0] < 0.47 < result.window[1]) == (True, True)
+    (region,) = result.regions
+    assert abs(region.expected - events.mass.between(*region.window).sum() / 2) < 3 * region.expected_error < n / 4
+
+
 @pytest.mark.parametrize("n", [0, 1])
 def test_too_few_events_are_refused(n):
     with pytest.raises(uqgof.InputError, match=f"events, not {n}"):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from uqgof.report.figures import AS_TEXT, GUIDE, LOOKS, panel, ratio_axes
 from uqgof.sidebands.result import Search
@@ -11,6 +12,7 @@ WINDOW = {"color": LOOKS["computed"]["color"], "alpha": 0.3, "linewidth": 0, "la
 BACKGROUND = LOOKS["gaussian"]["color"]
 POINTS = 120
 DECADES = 20  # the ratio of its ends, from which an axis can be logarithmic
+FEW_DECADES = 200  # and up to which its powers of ten are too few to read it
 
 
 def significance(result: Search) -> Figure:
@@ -30,6 +32,8 @@ def significance(result: Search) -> Figure:
         low, high = scan.low.min(), scan.high.max()
         if 0 < DECADES * low < high and best.middle.median() < high / 4:
             axes.set(xscale="log", xlim=(low / 1.1, high * 1.1))
+            if high < FEW_DECADES * low:
+                axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axes.xaxis.set_major_formatter("{x:g}")
         else:
             axes.set_xlim(low - (high - low) / 25, high + (high - low) / 25)

@@ -81,7 +81,7 @@ class Excess:
         weights, sizes = spectrum.given_weights, np.diff(spectrum.edges).clip(1e-300)
         yields, variances = spectrum.sums(weights), spectrum.sums(weights**2)
         errors = np.sqrt(variances) / (positive := yields.clip(np.sqrt(variances) / 2))
-        curve = Smoother(spectrum.centers)(np.log(positive / sizes), errors * (1 + 1e3 * self.window.inside[0]))
+        curve = Smoother(spectrum)(np.log(positive / sizes), errors * (1 + 1e3 * self.window.inside[0]))
         passed = weights * _holds(self.cuts, spectrum.values)
         return pd.DataFrame(
             {
@@ -123,6 +123,7 @@ class Excess:
         values, weights = spectrum.values[:, inside], spectrum.given_weights[inside]
         samples = (values, weights), self._background(self.first, self.end, range(len(values)))
         unit = weights @ weights / abs(weights).sum()
+        one_more = np.square(samples[1][1] / unit).mean()  # as in the expected count's error
         firsts = np.quantile(values, [FIRST_TAIL, 1 - FIRST_TAIL], 1, method="inverted_cdf", weights=kernel**2 + 1e-30)
         cuts: Cuts = {
             place: (firsts[0, place], firsts[1, place]) for place in spectrum.column_order if place in columns
@@ -135,7 +136,7 @@ class Excess:
             limits = np.unique([*limits, spectrum.values[place].min(), spectrum.values[place].max()])
             observed, expected = (_between(limits, *each).clip(0) / unit for each in passing)
             # Without the prediction's variance, the box would seek out places where the cubic's factors cancel
-            variances = _between(limits, passing[1][0], (passing[1][1] / unit) ** 2).clip(0)
+            variances = _between(limits, passing[1][0], (passing[1][1] / unit) ** 2).clip(0) + one_more
             merits = (np.sqrt(observed + 1) - np.sqrt(expected + 1)) / np.sqrt(1 + variances / (expected + 1))
             lows, highs = np.indices(merits.shape)
             merits = merits / LEAST_GAIN ** ((lows > 0) * 1 + (highs < len(limits) - 1))

@@ -68,7 +68,7 @@ def search(
         return Search._inconclusive(events, spectrum, alpha)
 
     # Take out each column's trend with the mass, and sum the kernels in fine bins
-    smoother = Smoother(spectrum.centers)
+    smoother = Smoother(spectrum)
     views = Views(spectrum, smoother, events.names[1:])
     kernels = SignalKernels(views.points, device)
     scan = Scan.of(windows, kernels.in_bins(spectrum), views.breaks)

@@ -13,7 +13,8 @@ from uqgof.data.sample import Sample
 from uqgof.data.training import NORMAL_90_PERCENT_RANGE
 from uqgof.errors import InputError
 from uqgof.numerics.arrays import Array, Indices
-from uqgof.two_sample.copies import can_only_be_copied
+from uqgof.sidebands.copies import first_copies
+from uqgof.sidebands.peaks import Peak, tall_peaks
 from uqgof.two_sample.pool import compressed
 
 MOST_BINS, FEWEST_BINS, EVENTS_PER_BIN = 320, 40, 40
@@ -37,10 +38,10 @@ class BinnedSpectrum:
     @classmethod
     def of(cls, sample: Sample) -> Self:
         """The mass is the first column."""
-        values, owners, notes = sample.values.numpy(), _first_copies(sample), []
+        values, owners, notes = sample.values.numpy(), first_copies(sample), []
         given = sample.weights_or_ones.numpy()
         weights = np.bincount(owners, given, len(owners))
-        if n_copies := int(((owners != np.arange(len(owners))) & (given != 0)).sum()):
+        if n_copies := np.count_nonzero(given) - np.count_nonzero(np.bincount(owners, given != 0)):
             notes.append(f"{n_copies:,} rows repeat another in all searched columns, and count with it as one event.")
         kind, masses = sample.kinds[0], values[:, 0]
         regular = masses[kind.beside_spikes(sample.values[:, 0]).numpy()]
@@ -97,6 +98,10 @@ class BinnedSpectrum:
         return self.means(self.position)
 
     @cached_property
+    def peaks(self) -> list[Peak]:
+        return tall_peaks(self.centers, self.counts)
+
+    @cached_property
     def weights(self) -> Array:
         """Of size 1 at every mass. A factor that depends on the mass alone changes no share."""
         sizes = uniform_filter1d(np.log(self.sums(abs(self.given_weights)) / self.counts), NEIGHBOURS)
@@ -128,14 +133,3 @@ def _by_correlation(values: Array) -> Indices:
     """The other columns in the order of their correlation with the mass, which no unit or name affects."""
     mass, *others = (each - each.mean() for each in values.T)
     return np.argsort([each @ mass / (np.linalg.norm(each) or 1) for each in others], kind="stable")
-
-
-def _first_copies(sample: Sample) -> Indices:
-    """A row that cannot repeat by nature is one event, so its first copy gets the weight of all."""
-    rows, distinct = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(sample.values.numpy()), index=False))
-    if len(distinct) == len(rows):
-        return np.arange(len(rows))
-    first = np.unique(rows, return_index=True)[1]
-    mass, *others = (not (kind.step or kind.levels) for kind in sample.kinds)
-    is_copy = can_only_be_copied(sample, first) | (mass and any(others))  # a stuck row makes spikes of its own
-    return np.where(is_copy[rows], first[rows], np.arange(len(rows)))

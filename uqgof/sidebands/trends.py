@@ -35,8 +35,8 @@ class Smoother:
     are fitted beside it. Kinks and turns become part of the curve, whereas peaks and steps are left for the scan.
     """
 
-    def __init__(self, centers: Array) -> None:
-        n = len(centers)
+    def __init__(self, spectrum: BinnedSpectrum) -> None:
+        centers, n = spectrum.centers, len(spectrum.centers)
         places = np.arange(n)
         distances = places - places[:, None]
         shapes = [("kink", 0.0, places, (centers - centers[:, None]).clip(0)), ("step", 0.0, places, distances >= 0)]
@@ -48,6 +48,9 @@ class Smoother:
             some = places[(extents <= WIDEST * np.ptp(centers)) & (places % math.ceil(width / 4) == 0)]
             for power in (2, 8):
                 shapes.append(("peak", width, some, np.exp(-((distances[some] / width) ** power).clip(max=40) / 2)))
+        for peak in spectrum.peaks:
+            purity = peak.purity(centers)  # a mixture's mean follows that, and its variance also the square
+            shapes.append(("peak", 0.0, np.full(2, purity.argmax()), np.stack([purity, purity**2])))
         self._labels = [(kind, width, place) for kind, width, some, _ in shapes for place in some.tolist()]
         self._shapes = np.concatenate([each for *_, each in shapes]).T
         self._degrees = [each for each in DEGREES if each <= max(1, n / BINS_PER_DEGREE)]

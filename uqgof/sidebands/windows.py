@@ -44,6 +44,8 @@ class Windows:
             for first in range(FEWEST_BINS, n - FEWEST_BINS - width + 1, max(1, round(width / STEPS_PER_WIDTH)))
             if width <= WIDEST * n or centers[first + width] - centers[first] <= WIDEST * (centers[-1] - centers[0])
         ]
+        on_peaks = {each for peak in spectrum.peaks for each in peak.runs(centers)} - {*runs}
+        runs += [(first, end) for first, end in sorted(on_peaks) if FEWEST_BINS <= first < end <= n - FEWEST_BINS]
         every = cls(spectrum, *np.array(runs, int).reshape(-1, 2).T)
         variances, yields = spectrum.variances, spectrum.yields
         if not len(every):
