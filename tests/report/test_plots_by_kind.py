@@ -83,7 +83,7 @@ def test_a_marker_that_only_the_data_have_is_set_apart():
 
 def test_marginals_give_each_value_its_probability():
     model = uqgof.GaussianMixture(1).fit(W[["channel", "pt2"]])
-    channel, pt2 = marginals(model, DATA[["pt2", "channel"]], 10, "gaussian", chunk=2048)
+    channel, pt2 = marginals(model, DATA[["pt2", "channel"]], 10, "gaussian", is_quick=True)
     assert channel.describe()["bins"] == ["$ee$", "_tau", "mu", "new"]
     assert channel.probability == pytest.approx([*W.channel.value_counts(normalize=True).sort_index(), 0], abs=0.015)
     assert channel.errors["gaussian"][:3] == pytest.approx([(2 / 9 / len(W)) ** 0.5] * 3, rel=0.3)

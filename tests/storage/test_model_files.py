@@ -149,3 +149,12 @@ def test_a_model_and_its_null_of_version_0_3_give_the_same_values():
     assert (model.digest(), result.pvalue) == (then["digest"], then["pvalue"])
     assert model.log_prob(blobs(3, 2)).tolist() == pytest.approx(then["log_prob"])
     assert result.statistic == pytest.approx(then["statistic"], rel=1e-4)
+
+
+def test_a_conditional_mixture_of_all_kinds_from_0_4_0_opens():
+    then, model = (
+        json.loads((SAVED / "values-0.4.0.json").read_text()),
+        uqgof.load(SAVED / "conditional-0.4.0.safetensors"),
+    )
+    assert model.log_prob(pd.DataFrame(then["events"])).tolist() == pytest.approx(then["log_prob"], rel=1e-9)
+    assert (model.given, model.digest()) == (("group", "pt"), then["digest"])

@@ -8,7 +8,7 @@ from scipy import linalg, stats
 
 import uqgof
 from uqgof import InputError, LikelihoodMixture, Measurements, theories
-from uqgof.global_fit.influence import pull_table
+from uqgof.global_fit.influence import of_sources
 from uqgof.global_fit.least_squares import LeastSquares
 
 OWN = 0.03**2 * (np.eye(len(X)) + 0.5 * np.outer(X, X))
@@ -67,7 +67,7 @@ def test_least_squares_is_the_direct_solution_on_the_full_covariance():
     assert (least_squares.chi2, least_squares.degrees_of_freedom) == pytest.approx(
         (residuals @ precision @ residuals, 33)
     )
-    shares = pull_table(fit.solution).set_index("source").sort_index().filter(like="share")
+    shares = of_sources(fit.solution).set_index("source").sort_index().filter(like="share")
     np.testing.assert_allclose(shares, (moves @ estimator.T) ** 2 / covariance.diagonal(), rtol=1e-6)
     np.testing.assert_allclose(least_squares.tolerance(4).covariance, 4 * covariance, rtol=1e-4)
     np.testing.assert_allclose(least_squares.replicas(400).covariance.diagonal(), covariance.diagonal(), rtol=0.22)
@@ -85,7 +85,7 @@ def test_least_squares_matches_iminuit_on_a_non_linear_theory():
     covariance = covariance_at(nll, np.array(other.values))
     np.testing.assert_allclose([*fit.mean, *fit.pulls.values()], other.values, atol=1e-4)
     np.testing.assert_allclose(fit.covariance, covariance[:2, :2], rtol=1e-4)
-    np.testing.assert_allclose(pull_table(fit.solution)["error"] ** 2, covariance.diagonal()[2:], rtol=1e-4)
+    np.testing.assert_allclose(of_sources(fit.solution)["error"] ** 2, covariance.diagonal()[2:], rtol=1e-4)
 
 
 def test_the_components_of_a_mixture_share_each_source():
