@@ -45,6 +45,7 @@ def write(path: Path, report: Report, facts: dict[str, Any]) -> None:
     inputs = replace(report.inputs, mix=None) if report.embedded else report.inputs  # its rows are not embedded
     pulls = {name: (each["pull"], each["constraint"]) for name, each in report.result.systematics.items()}
     warnings, details = split_rows(summary.detail_rows(report), ("Warning",))
+    marginals = quick_marginals(report.model_at_data, report.data, report.result.seed)
     sections = [
         *(sample_page.sections(replace(report.samples, inputs=inputs)) if report.samples else []),
         *pull_section(pulls),
@@ -63,7 +64,7 @@ def write(path: Path, report: Report, facts: dict[str, Any]) -> None:
         Section(
             "Marginals",
             "The data against the model. A band is the fit's uncertainty at first order, without any systematics.",
-            [*map(marginal_panel, quick_marginals(report.model_at_data, report.data, report.result.seed))],
+            [marginal_panel(marginals[index]) for index in report.model.training_sample.modelled],
         ),
         Section(
             "Null distributions",
