@@ -264,3 +264,9 @@ def test_a_row_of_a_frame_gives_its_values_by_name(gaussian, of_kinds):
 def test_given_text_must_be_known(of_kinds):
     with pytest.raises(InputError, match="no event with group 'z'"):
         of_kinds.sample_frame(given={"group": "z", "pt": 50, "age": 3})
+
+
+def test_the_error_at_a_far_given_value_is_that_of_the_least_squares_line(gaussian):
+    far = gaussian.training_sample.labelled(gaussian.sample(100, seed=0, given=3))
+    estimate = uqgof.propagate(gaussian.at_given(far), lambda events: events.x, method="gaussian")
+    assert estimate.error == pytest.approx(0.5 * ((1 + 3**2) / 2000) ** 0.5, rel=0.15)

@@ -36,7 +36,7 @@ def test_another_slope_is_found_named_and_sized_at_the_spectrum_of_the_data(coar
 
 
 def test_weights_that_depend_on_the_modelled_column_bring_no_bias(coarse):
-    """Dividing by each stratum's own sum of weights would shift its mean, by the same amount in every one."""
+    """Without its weights, the training sample is 1.5 widths too high at every given value."""
     train, data = events(8000, 0), events(8000, 1, 0.5)
     train["x"] += 0.3
     weights = np.exp(-1.5 * (train.x - train.a) / 0.2)
